@@ -1,0 +1,1 @@
+"""Hybrid Bayesian networks of mixtures of truncated basis functions, with exact inference."""

@@ -1,0 +1,1 @@
+"""Variables, piecewise bases and potentials, with SymPy at the boundary."""

@@ -1,0 +1,1 @@
+"""One density from a sample or a formula."""

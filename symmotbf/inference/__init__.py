@@ -1,0 +1,1 @@
+"""Evidence, planning, exact engines and samplers."""

@@ -1,0 +1,1 @@
+"""Conditionals, parameters and structure from data frames."""

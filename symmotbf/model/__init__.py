@@ -1,0 +1,1 @@
+"""Distributions, conditional distributions and their validated collection."""
