@@ -1,0 +1,258 @@
+"""The univariate piecewise basis along one axis of a potential."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from symmotbf.algebra import numbers
+from symmotbf.algebra.blocks import Block
+from symmotbf.algebra.numbers import Number
+
+Terms: TypeAlias = tuple[tuple[Number, int], ...]  # the (rate, degree) of each block of a cell
+
+# Counting the cuts below each value beats a binary search up to about this many.
+_FEW_CUTS = 40
+
+
+class _Layout(NamedTuple):
+    """Each region's functions, padded to one width so that they evaluate together."""
+
+    index: np.ndarray
+    weight: np.ndarray
+    rising_power: np.ndarray
+    falling_power: np.ndarray
+    slope: np.ndarray
+    rate: np.ndarray
+    anchor: np.ndarray
+    edge: np.ndarray
+    far_end: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Blocks of functions on the cells between `cuts`, then one function for each of `points`.
+
+    The cuts span the variable's domain. Cells are [a, b), the last one closed, except that at one
+    of `points` only that point's function is non-zero. Cells and points are the *regions*.
+    """
+
+    cuts: tuple[Number, ...]
+    terms: tuple[Terms, ...]
+    points: tuple[Number, ...] = ()
+    exact: bool = False
+
+    @classmethod
+    def steps(cls, cuts: Iterable[Number], points: Iterable[Number], exact: bool) -> Basis:
+        """The basis with one constant in each region."""
+        cuts = tuple(cuts)
+        constant = ((numbers.convert(0, exact), 0),)
+        return cls(cuts, (constant,) * (len(cuts) - 1), tuple(points), exact)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Basis, self._key
+
+    @property
+    def _key(self) -> tuple:
+        return self.cuts, self.terms, self.points, self.exact
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Basis) and self._key == other._key)
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first function of each region, and last the number of functions."""
+        sizes = [sum(degree + 1 for _, degree in cell) for cell in self.terms]
+        return [0, *accumulate(sizes + [1] * len(self.points))]
+
+    @property
+    def size(self) -> int:
+        return self.starts[-1]
+
+    @property
+    def n_regions(self) -> int:
+        return len(self.terms) + len(self.points)
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        """The region of each function."""
+        return np.repeat(np.arange(self.n_regions), np.diff(self.starts))
+
+    @cached_property
+    def cells(self) -> list[list[tuple[int, Block]]]:
+        """Each cell's blocks, with the position of their first function."""
+        cells = []
+        for (low, high), terms, start in zip(pairwise(self.cuts), self.terms, self.starts):  # noqa: B905
+            starts = accumulate((degree + 1 for _, degree in terms), initial=start)
+            cells.append([(next(starts), Block(low, high, *term, self.exact)) for term in terms])
+        return cells
+
+    def blocks(self) -> Iterator[tuple[int, Block]]:
+        return (entry for cell in self.cells for entry in cell)
+
+    @cached_property
+    def is_stepwise(self) -> bool:
+        """Whether every function is constant on its cell."""
+        return all(not rate and not degree for cell in self.terms for rate, degree in cell)
+
+    def cell_at(self, x: Number) -> int:
+        """The cell that holds `x`, a number within the domain."""
+        return min(bisect_right(self.cuts, x), len(self.terms)) - 1
+
+    def region_at(self, x: Number) -> int | None:
+        """The region that holds `x`; None outside the domain."""
+        if x in self.points:
+            return len(self.terms) + self.points.index(x)
+        inside = self.cuts[0] <= x <= self.cuts[-1] and abs(x) != math.inf
+        return self.cell_at(x) if inside else None
+
+    def values_at(self, x: Number) -> tuple[slice, np.ndarray]:
+        """The functions that can be non-zero at `x`, and their values."""
+        region = self.region_at(x)
+        if region is None or self.starts[region] == self.starts[region + 1]:
+            return slice(0, 0), numbers.zeros(0, self.exact)
+        span = slice(self.starts[region], self.starts[region + 1])
+        if region >= len(self.terms):
+            return span, numbers.zeros(1, self.exact) + 1
+        return span, np.concatenate([block.values(x) for _, block in self.cells[region]])
+
+    @cached_property
+    def integrals(self) -> np.ndarray:
+        """Each function's integral over length; zero for points and for those that diverge."""
+        integrals = numbers.zeros(self.size, self.exact)
+        for start, block in self.blocks():
+            if block.integrable:
+                integrals[start : start + block.degree + 1] = block.integrals()
+        return integrals
+
+    @cached_property
+    def divergent(self) -> list[int]:
+        """The functions that do not decay on their unbounded cell."""
+        return [
+            start + k
+            for start, block in self.blocks()
+            if not block.integrable
+            for k in range(block.degree + 1)
+        ]
+
+    def measure(self, atoms: Iterable[Number]) -> np.ndarray:
+        """Each function's integral over length plus its values at `atoms`."""
+        measure = self.integrals.copy()
+        for atom in atoms:
+            span, values = self.values_at(atom)
+            measure[span] += values
+        return measure
+
+    # What follows is vectorised, and for floats alone.
+
+    def locate(self, x: np.ndarray) -> np.ndarray:
+        """The region of each value, and `n_regions` for those outside the domain."""
+        low, *inner, high = self.cuts
+        if len(inner) < _FEW_CUTS and x.size > 50 * len(inner):
+            counts = np.zeros(x.shape, dtype=np.uint8)
+            for cut in inner:
+                counts += (x >= cut).view(np.uint8)
+            region = counts.astype(np.intp)
+        else:
+            region = np.asarray(np.searchsorted(inner, x, side="right"))
+        for position, point in enumerate(self.points):
+            region[x == point] = len(self.terms) + position
+        largest = np.finfo(float).max
+        region[~((x >= max(low, -largest)) & (x <= min(high, largest)))] = self.n_regions
+        return region
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        width = max(1, *np.diff(self.starts))
+        layout = _Layout(*np.zeros((len(_Layout._fields), self.n_regions + 1, width)))
+        layout = layout._replace(index=layout.index.astype(np.intp))
+        for start, block in self.blocks():
+            cell, orders = self.regions[start], np.arange(block.degree + 1)
+            place = cell, start - self.starts[cell] + orders
+            falling, far_end = (orders[::-1], block.high) if block.bounded else (0, block.edge)
+            entries = (start + orders, block.weights, orders, falling, block.slope, block.rate)
+            for field, entry in zip(
+                layout, (*entries, block.anchor, block.edge, far_end), strict=True
+            ):
+                field[place] = entry
+        for region in range(len(self.terms), self.n_regions):
+            layout.index[region, 0], layout.weight[region, 0] = self.starts[region], 1.0
+        return layout
+
+    def values(
+        self, x: np.ndarray, region: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each of `x`, a row of function indices and a row of those functions' values.
+
+        Giving the `region` evaluates that region's formula, at its ends too.
+        """
+        region = self.locate(x) if region is None else region
+        layout = self._layout
+        values = layout.weight.take(region, axis=0)
+        x = np.where(region < self.n_regions, x, 0.0)[:, None]
+
+        def each(field: np.ndarray) -> np.ndarray:
+            return field.take(region, axis=0)
+
+        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+            if layout.rate.any():
+                values *= np.exp(each(layout.rate) * (x - each(layout.anchor)))
+            if layout.rising_power.any():
+                slope, vanished = each(layout.slope), values == 0
+                values *= (slope * (x - each(layout.edge))) ** each(layout.rising_power)
+                values *= (slope * (each(layout.far_end) - x)) ** each(layout.falling_power)
+                values[vanished] = 0.0  # far out, the exponential wins over an overflowed power
+        return each(layout.index), values
+
+    def matrix(self, x: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
+        """Every function at each of `x`, a row for each value."""
+        index, values = self.values(x, region)
+        flat = (index + self.size * np.arange(len(x))[:, None]).ravel()
+        dense = np.bincount(flat, values.ravel(), minlength=max(1, len(x) * self.size))
+        return dense[: len(x) * self.size].reshape(len(x), self.size)
+
+    def probes(self, density: int = 3) -> tuple[np.ndarray, np.ndarray]:
+        """Points that show the shape of any function in each cell, ends included, and their cells.
+
+        There are about `density` of them for each degree of freedom.
+        """
+        grids = [
+            _probes(low, high, terms, density)
+            for (low, high), terms in zip(pairwise(self.cuts), self.terms, strict=True)
+        ]
+        return np.concatenate(grids), np.repeat(np.arange(len(grids)), [len(g) for g in grids])
+
+
+def _probes(low: float, high: float, terms: Terms, density: int) -> np.ndarray:
+    size = sum(degree + 1 for _, degree in terms)
+    rates = [abs(rate) for rate, _ in terms if rate]
+    cell = Block(low, high, 0.0, 0, False)
+    if size <= 1 and not rates:
+        return np.array([low, high] if cell.bounded else [cell.edge])
+    count = density * min(size, 400) + 2
+    if cell.bounded:
+        width = high - low
+        grid = low + width * np.sin(np.linspace(0, np.pi / 2, count)) ** 2
+        if rates and max(rates) * width > count:
+            near = np.geomspace(0.1 / max(rates), width / 2, 4 * count)
+            grid = np.concatenate([grid, low + near, high - near])
+        return np.unique(np.clip(np.append(grid, high), low, high))
+    reach = (40 + 2 * size) / min(rates) if rates else 1e6 * max(1.0, abs(cell.edge))
+    nearest = 0.02 / max(rates) if rates else 1e-9 * reach
+    distances = np.append(0, np.geomspace(nearest, reach, 4 * count))
+    grid = cell.edge + np.concatenate([-distances, distances])
+    return np.unique(grid[(grid >= low) & (grid <= high)])

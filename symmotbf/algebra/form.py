@@ -1,0 +1,374 @@
+"""The normal form of a potential: an array of coefficients with an axis for each variable.
+
+A discrete axis runs over states, and a continuous one over the functions of a `Basis`. Every
+operation is written once, for floats and for exact numbers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symmotbf.algebra import blocks, constants, maps, numbers
+from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.numbers import Arithmetic, Number
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
+from symmotbf.errors import SymMoTBFError, TooLargeError
+
+MAX_FLOAT_ENTRIES = 1 << 26
+MAX_EXACT_ENTRIES = 1 << 22
+MAX_AXES = 60
+_CHUNK_ENTRIES = 1 << 17
+
+
+def check_size(variables: Sequence[Variable], shape: Iterable[int], exact: bool) -> None:
+    """Refuse an array past the limits, before it is allocated."""
+    entries, limit = math.prod(shape), MAX_EXACT_ENTRIES if exact else MAX_FLOAT_ENTRIES
+    if entries > limit or len(variables) > MAX_AXES:
+        raise TooLargeError(
+            f"a potential over {', '.join(repr(v.name) for v in variables)} would have "
+            f"{entries:,} coefficients; the limits are {limit:,} and {MAX_AXES} variables"
+        )
+
+
+class Form:
+    """Coefficients over the product of each variable's states or basis functions."""
+
+    __slots__ = ("_parameters", "arithmetic", "bases", "coefficients", "variables")
+
+    def __init__(
+        self,
+        variables: Iterable[Variable],
+        bases: Mapping[Name, Basis],
+        coefficients: Any,
+        arithmetic: Arithmetic = Arithmetic.FLOAT,
+    ) -> None:
+        self.variables = tuple(variables)
+        self.bases = bases
+        self.coefficients: np.ndarray = np.asarray(
+            coefficients, dtype=object if arithmetic is not Arithmetic.FLOAT else None
+        )
+        self.arithmetic = arithmetic
+        self._parameters: frozenset[sympy.Symbol] | None = None
+
+    @classmethod
+    def constant(cls, value: Number) -> Form:
+        exact = not isinstance(value, float)
+        return cls((), {}, value, Arithmetic.EXACT if exact else Arithmetic.FLOAT)
+
+    @classmethod
+    def indicator(
+        cls, variable: Continuous, low: Number, high: Number, closed: bool = True
+    ) -> Form:
+        """One from `low` up to `high`, which is included if `closed`, and zero elsewhere."""
+        exact = not (variable.has_floats or numbers.is_float(low) or numbers.is_float(high))
+        start, end = variable.ends(exact)
+        low, high = numbers.convert(low, exact), numbers.convert(high, exact)
+        cuts = sorted({start, end, *(cut for cut in (low, high) if start < cut < end)})
+        constant = ((numbers.convert(0, exact), 0),)
+        terms = tuple(constant if low <= cut < high else () for cut in cuts[:-1])
+        ends = {cut for cut in (low, high) if start <= cut <= end and abs(cut) != math.inf}
+        plain = Basis(tuple(cuts), terms, (), exact)
+        inside = {x: low <= x < high or (closed and low <= x == high) for x in sorted(ends)}
+        points = tuple(x for x in inside if inside[x] != bool(terms[plain.cell_at(x)]))
+        values = [1] * plain.size + [int(inside[x]) for x in points]
+        return cls(
+            [variable],
+            {variable.name: replace(plain, points=points)},
+            numbers.array([numbers.convert(value, exact) for value in values], exact),
+            Arithmetic.of(not exact, False),
+        )
+
+    @property
+    def exact(self) -> bool:
+        return self.arithmetic is not Arithmetic.FLOAT
+
+    @property
+    def names(self) -> list[Name]:
+        return [variable.name for variable in self.variables]
+
+    @property
+    def parameters(self) -> frozenset[sympy.Symbol]:
+        if self._parameters is None:
+            rates = [rate for b in self.bases.values() for cell in b.terms for rate, _ in cell]
+            values = [*self.coefficients.flat, *rates] if self.exact else []
+            self._parameters = frozenset().union(*(getattr(v, "free_symbols", ()) for v in values))
+        return self._parameters
+
+    def axis(self, name: Name) -> int:
+        return self.names.index(name)
+
+    def variable(self, name: Name) -> Any:
+        return self.variables[self.axis(name)]
+
+    def with_coefficients(self, coefficients: Any) -> Form:
+        return Form(self.variables, self.bases, coefficients, self.arithmetic)
+
+    def mapped(self, name: Name, basis: Basis, linear: maps.LinearMap) -> Form:
+        """The result of a linear map from one variable's basis to another."""
+        coefficients = linear(self.coefficients, self.axis(name))
+        return Form(self.variables, {**self.bases, name: basis}, coefficients, self.arithmetic)
+
+    def embedded(self, name: Name, basis: Basis) -> Form:
+        """The same function in a finer basis."""
+        if basis == self.bases[name]:
+            return self
+        return self.mapped(name, basis, maps.embedding(self.bases[name], basis))
+
+    def _without(self, name: Name, coefficients: Any) -> Form:
+        variables = [variable for variable in self.variables if variable.name != name]
+        bases = {other: basis for other, basis in self.bases.items() if other != name}
+        return Form(variables, bases, coefficients, self.arithmetic)
+
+    def aligned(self, names: Sequence[Name]) -> np.ndarray:
+        """The coefficients with axes in the order of `names`, of length one where absent."""
+        own = self.names
+        array = self.coefficients.transpose([own.index(name) for name in names if name in own])
+        return array[(*(slice(None) if name in own else None for name in names), ...)]
+
+    def ordered(self, names: Sequence[Name]) -> Form:
+        variables = [self.variable(name) for name in names]
+        return Form(variables, self.bases, self.aligned(names), self.arithmetic)
+
+    def spanning(self, variables: Sequence[Variable]) -> Form:
+        """The same function as one of all these variables, in their order."""
+        names = [variable.name for variable in variables]
+        bases = {
+            v.name: self.bases.get(v.name) or Basis.steps(v.ends(self.exact), (), self.exact)
+            for v in variables
+            if isinstance(v, Continuous)
+        }
+        shape = _shape(variables, bases)
+        check_size(variables, shape, self.exact)
+        return Form(variables, bases, np.broadcast_to(self.aligned(names), shape), self.arithmetic)
+
+    def renamed(self, names: Mapping[Name, Name]) -> Form:
+        variables = [replace(v, name=names.get(v.name, v.name)) for v in self.variables]
+        bases = {names.get(name, name): basis for name, basis in self.bases.items()}
+        return Form(variables, bases, self.coefficients, self.arithmetic)
+
+    def __mul__(self, other: Form) -> Form:
+        a, b = unified([self, other])
+        variables = joint_variables([a, b])
+        names = [variable.name for variable in variables]
+        pairs = {n: maps.product(a.bases[n], b.bases[n]) for n in a.bases if n in b.bases}
+        bases = {**a.bases, **b.bases, **{name: pair.basis for name, pair in pairs.items()}}
+        widths = zip(names, _shape(variables, bases), strict=True)
+        check_size(
+            variables, (len(pairs[n].first) if n in pairs else w for n, w in widths), a.exact
+        )
+
+        left, right = a.aligned(names), b.aligned(names)
+        for name, pair in pairs.items():
+            axis = names.index(name)
+            left = pair.left(left, axis).take(pair.first, axis)
+            right = pair.right(right, axis).take(pair.second, axis)
+        coefficients = left * right
+        for name, pair in pairs.items():
+            coefficients = pair.collect(coefficients, names.index(name))
+        return Form(variables, bases, coefficients, a.arithmetic)
+
+    def __add__(self, other: Form) -> Form:
+        a, b = common_basis([self, other])
+        return a.with_coefficients(a.coefficients + b.coefficients)
+
+    def __neg__(self) -> Form:
+        return self.with_coefficients(-self.coefficients)
+
+    def contracted(self, name: Name, weights: np.ndarray, span: Any = slice(None)) -> Form:
+        """Drop an axis by a weighted sum over some of its entries."""
+        entries = np.moveaxis(self.coefficients, self.axis(name), -1)[..., span]
+        if not weights.size:
+            return self._without(name, numbers.zeros(entries.shape[:-1], self.exact))
+        return self._without(name, entries @ weights)
+
+    def marginalized(self, names: Iterable[Name]) -> Form:
+        """Sum or integrate out the named variables."""
+        form = self
+        for name in sorted(names, key=lambda name: name in self.bases):
+            if name in form.bases:
+                form = form.contracted(name, form.measure(name))
+            else:
+                form = form._without(name, form.coefficients.sum(form.axis(name)))
+        return form
+
+    def measure(self, name: Name) -> np.ndarray:
+        """The integral of each function along an axis, provided that those in use converge."""
+        basis = self.bases[name]
+        if basis.divergent and np.count_nonzero(
+            self.coefficients.take(basis.divergent, self.axis(name))
+        ):
+            raise SymMoTBFError(
+                f"the integral over {name!r} diverges: a term does not decay on an unbounded piece"
+            )
+        return basis.measure(self.variable(name).atoms_as(self.exact))
+
+    def total(self) -> Number:
+        return self.marginalized(self.names).coefficients[()]
+
+    def restricted(self, name: Name, value: Number) -> Form:
+        """Fix a variable at a number, or at the state with this code."""
+        if name not in self.bases:
+            return self._without(name, self.coefficients.take(value, self.axis(name)))
+        form = self.beside_floats() if numbers.is_float(value) else self
+        span, values = form.bases[name].values_at(numbers.convert(value, form.exact))
+        return form.contracted(name, values, span)
+
+    def derivative(self, name: Name) -> Form:
+        return self.mapped(name, *maps.derivative(self.bases[name]))
+
+    def antiderivative(self, name: Name, from_right: bool = False) -> Form:
+        """The integral up to and including each value, or over all that lies beyond it."""
+        basis, axis, variable = self.bases[name], self.axis(name), self.variable(name)
+        cells = np.arange(len(basis.terms))
+        functions = np.arange(basis.starts[len(cells)])
+        by_cell = maps.LinearMap(
+            len(cells), basis.regions[functions], functions, basis.integrals[functions]
+        )
+        masses = np.moveaxis(by_cell(self.coefficients, axis), axis, 0)[:: -1 if from_right else 1]
+        before = np.cumsum(np.concatenate([0 * masses[:1], masses[:-1]]), axis=0)
+        steps = Form(
+            self.variables,
+            {**self.bases, name: Basis.steps(basis.cuts, (), self.exact)},
+            np.moveaxis(before[:: -1 if from_right else 1], 0, axis),
+            self.arithmetic,
+        )
+        result = self.mapped(name, *maps.partial_integral(basis, from_right)) + steps
+        for atom in variable.atoms_as(self.exact):
+            ends = (-math.inf, atom, False) if from_right else (atom, math.inf)
+            result += self.restricted(name, atom) * Form.indicator(variable, *ends)
+        return result
+
+    def at(self, columns: Mapping[Name, np.ndarray]) -> np.ndarray:
+        """A float form at rows of values or state codes: the rows' axis, then those not given."""
+        given = [name for name in self.names if name in columns]
+        array = self.aligned(given + [name for name in self.names if name not in columns])
+        rest, n_rows = array.shape[len(given) :], len(columns[given[0]]) if given else 1
+        if not given or not array.size:
+            return np.broadcast_to(array if array.size else 0.0, (n_rows, *rest))
+        table = array.reshape(-1, math.prod(rest))
+        width = math.prod(max(np.diff(self.bases[n].starts)) for n in given if n in self.bases)
+        step = max(1, _CHUNK_ENTRIES // (width * table.shape[1]))
+        result = np.empty((n_rows, table.shape[1]))
+        for start in range(0, n_rows, step):
+            rows = slice(start, start + step)
+            index, weights = np.zeros((1, 1), np.intp), np.ones((1, 1))
+            for name, size in zip(given, array.shape, strict=False):
+                column = columns[name][rows]
+                if name in self.bases:
+                    entries, values = self.bases[name].values(column)
+                    weights = (weights[:, :, None] * values[:, None]).reshape(len(column), -1)
+                else:
+                    entries = column[:, None]
+                index = (size * index[:, :, None] + entries[:, None]).reshape(len(column), -1)
+            result[rows] = np.einsum("nk,nkr->nr", weights, table.take(index, axis=0))
+        return result.reshape(n_rows, *rest)
+
+    def held_as(self, arithmetic: Arithmetic) -> Form:
+        """The same function in another arithmetic; floats become the decimals that they show."""
+        if arithmetic is self.arithmetic:
+            return self
+        if arithmetic.held_exactly == self.exact:
+            return Form(self.variables, self.bases, self.coefficients, arithmetic)
+        form = self._converted(arithmetic, lambda v: numbers.convert(v, arithmetic.held_exactly))
+        if arithmetic is Arithmetic.EXACT:
+            form.variables = tuple(variable.exact() for variable in form.variables)
+        return form
+
+    def as_float(self) -> Form:
+        return self.held_as(Arithmetic.FLOAT)
+
+    def beside_floats(self) -> Form:
+        """The form as it is held once a float has joined it."""
+        return self.held_as(Arithmetic.of(True, bool(self.parameters)))
+
+    def substituted(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> Form:
+        """Fill in parameters, exactly."""
+        return self._converted(self.arithmetic, lambda value: constants.substitute(value, values))
+
+    def _converted(self, arithmetic: Arithmetic, convert: Callable[[Number], Number]) -> Form:
+        """Convert every coefficient and rate, keeping the numbers exact until the end."""
+        exact = arithmetic.held_exactly
+        array = numbers.elementwise(convert, self.coefficients) if exact else self.coefficients
+        bases = {}
+        for name, basis in self.bases.items():
+            bases[name], linear = _conversion(self.variable(name), basis, exact, convert)
+            array = linear(array, self.axis(name))
+        form = Form(self.variables, bases, numbers.array(array, exact), arithmetic)
+        for name, basis in bases.items():  # rates that have become equal share a block
+            form = form.embedded(name, maps.union(basis))
+        return form
+
+
+def _conversion(
+    variable: Continuous, basis: Basis, exact: bool, convert: Callable[[Number], Number]
+) -> tuple[Basis, maps.LinearMap]:
+    """A basis with its numbers converted, and the exact map to it."""
+    marks = dict(
+        zip(
+            (*variable.ends(basis.exact), *variable.atoms_as(basis.exact)),
+            (*variable.ends(exact), *variable.atoms_as(exact)),
+            strict=True,
+        )
+    )
+    cuts, points = (
+        [marks.get(x, numbers.convert(x, exact)) for x in xs] for xs in (basis.cuts, basis.points)
+    )
+    # Two rationals may round to one float, which leaves nothing of the cell between them.
+    kept = [cell for cell in range(len(basis.terms)) if cuts[cell] < cuts[cell + 1]]
+    terms = tuple(tuple((convert(r), n) for r, n in basis.terms[cell]) for cell in kept)
+    target = Basis((*(cuts[cell] for cell in kept), cuts[-1]), terms, tuple(points), exact)
+    sources = (entry for cell in kept for entry in basis.cells[cell])
+    columns, weights = [], []
+    for (start, old), (_, new) in zip(sources, target.blocks(), strict=True):
+        columns += range(start, start + old.degree + 1)
+        weights += list(blocks.rescaling(old, new)) if new.rate else [1] * (old.degree + 1)
+    columns += range(basis.size - len(points), basis.size)
+    factors = numbers.array(weights + [1] * len(points), True)
+    return target, maps.LinearMap(
+        target.size, np.arange(target.size), np.array(columns, int), factors
+    )
+
+
+def _shape(variables: Iterable[Variable], bases: Mapping[Name, Basis]) -> list[int]:
+    return [len(v.states) if isinstance(v, Discrete) else bases[v.name].size for v in variables]
+
+
+def joint_variables(forms: Iterable[Form]) -> list[Variable]:
+    """The variables of all the forms, which must agree on what each name stands for."""
+    variables: dict[Name, Variable] = {}
+    for form in forms:
+        for variable in form.variables:
+            known = variables.setdefault(variable.name, variable)
+            if known is not variable and known != variable:
+                raise SymMoTBFError(f"one name stands for two variables: {known} and {variable}")
+    return list(variables.values())
+
+
+def common_arithmetic(forms: Sequence[Any]) -> Arithmetic:
+    """The arithmetic of a result: one float makes it float."""
+    has_floats = any(form.arithmetic is not Arithmetic.EXACT for form in forms)
+    return Arithmetic.of(has_floats, has_floats and any(form.parameters for form in forms))
+
+
+def unified(forms: Sequence[Form]) -> Sequence[Form]:
+    if all(form.arithmetic is forms[0].arithmetic for form in forms):
+        return forms
+    arithmetic = common_arithmetic(forms)
+    return [form.held_as(arithmetic) for form in forms]
+
+
+def common_basis(forms: Sequence[Form]) -> list[Form]:
+    """The forms over the same variables and bases, so that their coefficients line up."""
+    variables = joint_variables(forms)
+    spanning = [form.spanning(variables) for form in unified(forms)]
+    bases = {n: maps.union(*{f.bases[n]: 0 for f in spanning}) for n in spanning[0].bases}
+    check_size(variables, _shape(variables, bases), spanning[0].exact)
+    for name, basis in bases.items():
+        spanning = [form.embedded(name, basis) for form in spanning]
+    return spanning

@@ -1,0 +1,226 @@
+"""Linear maps between bases: all that the algebra does along one axis.
+
+Each is built once for its bases and cached, so repeating a computation repeats only array work.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from symmotbf.algebra import blocks, numbers
+from symmotbf.algebra.basis import Basis, Terms
+from symmotbf.algebra.blocks import Block
+from symmotbf.algebra.constants import Constant
+from symmotbf.algebra.numbers import Number
+from symmotbf.errors import TooLargeError
+
+MAX_RATES = 2_000
+_RATE_ROUNDING = 1e-14
+_CACHED_MAPS = 512
+
+
+class LinearMap:
+    """A sparse matrix that acts along one axis of an array of floats or of exact numbers."""
+
+    def __init__(self, size: int, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray):
+        kept = np.flatnonzero(weights)
+        kept = kept[np.argsort(rows[kept], kind="stable")]
+        self.size, self.columns, self.weights = size, columns[kept], weights[kept]
+        self.rows, self.starts = np.unique(rows[kept], return_index=True)
+        self.is_unweighted = bool((self.weights == 1).all())
+
+    @classmethod
+    def of(cls, size: int, patches: Iterable[tuple[int, int, np.ndarray]]) -> LinearMap:
+        """The sum of dense matrices, each placed at its first row and column."""
+        rows, columns, weights = [np.zeros(0, int)], [np.zeros(0, int)], []
+        for row, column, matrix in patches:
+            i, j = matrix.nonzero()
+            rows.append(i + row)
+            columns.append(j + column)
+            weights.append(matrix[i, j])
+        return cls(size, *map(np.concatenate, (rows, columns, weights or [np.zeros(0)])))
+
+    def __call__(self, array: np.ndarray, axis: int) -> np.ndarray:
+        terms = array.take(self.columns, axis)
+        if not self.is_unweighted:
+            terms = terms * self.weights.reshape(-1, *[1] * (array.ndim - 1 - axis))
+        if len(self.starts) < len(self.columns):
+            terms = np.add.reduceat(terms, self.starts, axis)
+        if len(self.rows) == self.size:
+            return terms
+        shape = (*array.shape[:axis], self.size, *array.shape[axis + 1 :])
+        result = numbers.zeros(shape, array.dtype == object)
+        result[(slice(None),) * axis + (self.rows,)] = terms
+        return result
+
+
+def merged_terms(terms: Iterable[tuple[Number, int]]) -> Terms:
+    """One block for each rate, of the highest degree given, in a fixed order."""
+    degrees: dict[Number, int] = {}
+    for rate, degree in terms:
+        degrees[rate] = max(degree, degrees.get(rate, 0))
+    if len(degrees) > MAX_RATES:
+        raise TooLargeError(
+            f"a closed form would have more than {MAX_RATES:,} different exponentials in one piece"
+        )
+    return tuple(sorted(degrees.items(), key=lambda term: _rate_order(term[0])))
+
+
+def _rate_order(rate: Number) -> tuple[str, Number]:
+    return (repr(rate), 0) if isinstance(rate, Constant) else ("", rate)
+
+
+def _terms_on(basis: Basis, cuts: Sequence[Number]) -> list[Terms]:
+    return [basis.terms[basis.cell_at(low)] for low in cuts[:-1]]
+
+
+def _partition(bases: Sequence[Basis]) -> tuple[tuple[Number, ...], tuple[Number, ...]]:
+    cuts = {cut for basis in bases for cut in basis.cuts}
+    return tuple(sorted(cuts)), tuple(sorted({p for basis in bases for p in basis.points}))
+
+
+@lru_cache(maxsize=_CACHED_MAPS)
+def union(*bases: Basis) -> Basis:
+    """The least basis that holds all of these."""
+    cuts, points = _partition(bases)
+    cells = zip(*(_terms_on(basis, cuts) for basis in bases), strict=True)
+    terms = tuple(merged_terms(term for terms in cell for term in terms) for cell in cells)
+    return Basis(cuts, terms, points, bases[0].exact)
+
+
+@lru_cache(maxsize=_CACHED_MAPS)
+def refined(basis: Basis, cuts: tuple[Number, ...], points: tuple[Number, ...] = ()) -> Basis:
+    """The same terms on cells that are split at further cuts, with further points."""
+    cuts, points = (
+        tuple(sorted({*a, *b})) for a, b in ((basis.cuts, cuts), (basis.points, points))
+    )
+    return Basis(cuts, tuple(_terms_on(basis, cuts)), points, basis.exact)
+
+
+@lru_cache(maxsize=_CACHED_MAPS)
+def embedding(source: Basis, target: Basis) -> LinearMap:
+    """Rewrite in a basis with finer regions. What falls in a cell without terms is dropped."""
+    patches = []
+    for low, cell in zip(target.cuts, target.cells, strict=False):
+        by_rate = {block.rate: (start, block) for start, block in cell}
+        for column, block in source.cells[source.cell_at(low)] if cell else ():
+            row, into = by_rate[block.rate]
+            patches.append((row, column, blocks.conversion(block, into)))
+    for row, point in enumerate(target.points, target.size - len(target.points)):
+        span, values = source.values_at(point)
+        patches.append((row, span.start, values[None]))
+    return LinearMap.of(target.size, patches)
+
+
+class Product(NamedTuple):
+    """`collect(left(a)[first] * right(b)[second])` are the coefficients of a times b in `basis`."""
+
+    basis: Basis
+    left: LinearMap
+    right: LinearMap
+    first: np.ndarray
+    second: np.ndarray
+    collect: LinearMap
+
+
+@lru_cache(maxsize=_CACHED_MAPS)
+def product(left: Basis, right: Basis) -> Product:
+    """Pair up the functions of two bases on the common refinement of their regions."""
+    exact = left.exact
+    cuts, points = _partition((left, right))
+    shared = list(zip(_terms_on(left, cuts), _terms_on(right, cuts), strict=True))
+    a = Basis(cuts, tuple(p if q else () for p, q in shared), points, exact)
+    b = Basis(cuts, tuple(q if p else () for p, q in shared), points, exact)
+    sums = [_rate_sums(p, q, exact) for p, q in shared]
+    terms = tuple(
+        merged_terms((rates[r + s], m + n) for r, m in p for s, n in q)
+        for (p, q), rates in zip(shared, sums, strict=True)
+    )
+    basis = Basis(cuts, terms, points, exact)
+
+    at_points = np.arange(-len(points), 0)
+    ones = numbers.zeros(len(points), exact) + 1
+    pairs = [(a.size + at_points, b.size + at_points, basis.size + at_points, ones)]
+    for cell_a, cell_b, cell, rates in zip(a.cells, b.cells, basis.cells, sums, strict=True):
+        by_rate = {block.rate: (start, block) for start, block in cell}
+        for i, p in cell_a:
+            for j, q in cell_b:
+                row, target = by_rate[rates[p.rate + q.rate]]
+                m, n, order, weights = _block_pairs(p, q, target)
+                pairs.append((i + m, j + n, row + order, weights))
+    first, second, rows, weights = map(np.concatenate, zip(*pairs, strict=True))
+    collect = LinearMap(basis.size, rows, np.arange(len(rows)), weights)
+    return Product(basis, embedding(left, a), embedding(right, b), first, second, collect)
+
+
+def _block_pairs(left: Block, right: Block, target: Block) -> tuple[np.ndarray, ...]:
+    """Left function, right function, target function and weight of each term of a product."""
+    natural = target._replace(degree=left.degree + right.degree)
+    weights = blocks.product_weights(left, right, natural).ravel()
+    first, second = np.divmod(np.arange(weights.size), right.degree + 1)
+    order = first + second
+    if target.bounded and target.degree > natural.degree:
+        unit = target._replace(rate=0 * target.one, degree=target.degree - natural.degree)
+        raised = weights[:, None] * blocks.product_weights(natural, unit, target)[order]
+        pair, extra = np.divmod(np.arange(raised.size), unit.degree + 1)
+        return first[pair], second[pair], order[pair] + extra, raised.ravel()
+    return first, second, order, weights
+
+
+def _rate_sums(left: Terms, right: Terms, exact: bool) -> dict[Number, Number]:
+    """Each sum of two rates, and what stands for it once sums equal to rounding are merged."""
+    sums = {r + s: r + s for r, _ in left for s, _ in right}
+    if not exact and len(sums) > 0:
+        noise = _RATE_ROUNDING * max(abs(rate) for rate, _ in left + right)
+        sums = {total: total if abs(total) > noise else 0.0 for total in sums}
+        for before, total in pairwise(sorted(sums)):
+            if total - before <= _RATE_ROUNDING * max(abs(total), abs(before)) * 4:
+                sums[total] = sums[before]
+    return sums
+
+
+@lru_cache(maxsize=_CACHED_MAPS)
+def derivative(basis: Basis) -> tuple[Basis, LinearMap]:
+    """Differentiate within each cell, which ignores jumps and points."""
+    target = Basis(basis.cuts, basis.terms, (), basis.exact)
+    patches = [(start, start, block.derivative()) for start, block in basis.blocks()]
+    return target, LinearMap.of(target.size, patches)
+
+
+@lru_cache(maxsize=_CACHED_MAPS)
+def partial_integral(basis: Basis, from_right: bool) -> tuple[Basis, LinearMap]:
+    """Integrate from one end of each cell; from its edge, where that end gives no finite value."""
+    parts = [
+        [(column, *part) for column, block in cell for part in _block_integral(block, from_right)]
+        for cell in basis.cells
+    ]
+    terms = tuple(merged_terms((b.rate, b.degree) for _, b, _ in cell) for cell in parts)
+    target = Basis(basis.cuts, terms, (), basis.exact)
+    patches = []
+    for cell_parts, cell in zip(parts, target.cells, strict=True):
+        by_rate = {block.rate: (start, block) for start, block in cell}
+        for column, block, matrix in cell_parts:
+            row, into = by_rate[block.rate]
+            patches.append((row, column, blocks.conversion(block, into) @ matrix))
+    return target, LinearMap.of(target.size, patches)
+
+
+def _block_integral(block: Block, from_right: bool) -> list[tuple[Block, np.ndarray]]:
+    if block.rate and block.primitive_cancels():
+        polynomial, series = block.as_polynomial()
+        ((target, matrix),) = _block_integral(polynomial, from_right)
+        return [(target, matrix @ series)]
+    if not block.rate:
+        return [(block._replace(degree=block.degree + 1), block.polynomial_integral(from_right))]
+    primitive = -block.primitive() if from_right else block.primitive()
+    start = block.high if from_right else block.low
+    if abs(start) == math.inf and block.integrable:
+        return [(block, primitive)]
+    offset = -block.values(block.edge if abs(start) == math.inf else start) @ primitive
+    return [(block, primitive), (block._replace(rate=0 * block.one, degree=0), offset[None])]

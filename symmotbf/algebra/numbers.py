@@ -1,0 +1,141 @@
+"""The kinds of number that the algebra computes with, and the way in from users' numbers."""
+
+from __future__ import annotations
+
+import enum
+import math
+import numbers
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy
+from gmpy2 import mpq
+
+from symmotbf.algebra import constants
+from symmotbf.algebra.constants import Constant
+from symmotbf.errors import SymMoTBFError
+
+Number: TypeAlias = Any  # a float, an mpq or a Constant; infinity is always a float
+
+
+class Arithmetic(enum.Enum):
+    """How coefficients are held and shown."""
+
+    EXACT = "exact"
+    FLOAT = "float"
+    # Floats beside parameters: held as exact decimals, shown as floats, and floats once filled in.
+    PARAMETRIC_FLOAT = "parametric float"
+
+    @property
+    def held_exactly(self) -> bool:
+        return self is not Arithmetic.FLOAT
+
+    @staticmethod
+    def of(has_floats: bool, has_parameters: bool) -> Arithmetic:
+        if not has_floats:
+            return Arithmetic.EXACT
+        return Arithmetic.PARAMETRIC_FLOAT if has_parameters else Arithmetic.FLOAT
+
+    def shown(self, value: Number) -> Any:
+        """A result as users get it: a float, or a SymPy value."""
+        if self is Arithmetic.FLOAT:
+            return float(value)
+        expr = constants.to_sympy(value)
+        return expr if self is Arithmetic.EXACT else sympy.nfloat(expr)
+
+
+def real(value: Any, what: str) -> Number:
+    """A user's real number as an `mpq`, if it is rational, or else as a float."""
+    if type(value) is float and value == value:
+        return value
+    if isinstance(value, numbers.Rational | Decimal) and abs(value) < math.inf:
+        return mpq(*value.as_integer_ratio()) if isinstance(value, Decimal) else _rational(value)
+    try:
+        number = math.nan if isinstance(value, str | bytes) else float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if math.isnan(number):
+        raise SymMoTBFError(f"{what} must be a real number, not {value!r}")
+    return number
+
+
+def _rational(value: Any) -> Any:
+    return mpq(int(value.numerator), int(value.denominator))
+
+
+def is_float(value: Number) -> bool:
+    """Whether the number makes a result inexact, which an infinite bound does not."""
+    return isinstance(value, float) and not math.isinf(value)
+
+
+def convert(value: Number, exact: bool) -> Number:
+    """The number as the arithmetic in use holds it."""
+    if not exact:
+        return float(value)
+    if isinstance(value, float):
+        return value if math.isinf(value) else constants.decimal(value)
+    return value if isinstance(value, Constant) else mpq(value)
+
+
+def array(values: Any, exact: bool) -> np.ndarray:
+    return np.asarray(values, dtype=object if exact else float)
+
+
+def zeros(shape: int | tuple[int, ...], exact: bool) -> np.ndarray:
+    return np.full(shape, mpq(0), dtype=object) if exact else np.zeros(shape)
+
+
+def elementwise(function: Any, values: np.ndarray) -> np.ndarray:
+    """An object array of `function` of each entry, whatever the number of axes."""
+    return np.asarray(np.frompyfunc(function, 1, 1)(values), dtype=object)
+
+
+def exp(value: Number) -> Number:
+    return float(np.exp(value)) if isinstance(value, float) else constants.exp(value)
+
+
+def sign(value: Number) -> int | None:
+    """-1, 0 or 1; None where it depends on parameters."""
+    if not isinstance(value, Constant):
+        return int(value > 0) - int(value < 0)
+    if not value.free_symbols:
+        return sign(constants.to_wide(value))
+    expr = constants.to_sympy(value)
+    return 1 if expr.is_positive else -1 if expr.is_negative else None
+
+
+def to_sympy(value: Number) -> sympy.Expr:
+    """The SymPy number, with enough digits that printing it loses nothing."""
+    if not isinstance(value, float):
+        return constants.to_sympy(value)
+    return sympy.Float(value, 15 if float(f"{value:.15g}") == value else 17)
+
+
+def read_array(values: Any, what: str) -> tuple[np.ndarray, Arithmetic]:
+    """An array of users' numbers or SymPy constants, and the arithmetic that they call for."""
+    try:
+        raw = np.asarray(values)
+    except ValueError:
+        raise SymMoTBFError(f"{what} must have rows of equal length") from None
+    if raw.dtype.kind == "f":
+        if not np.isfinite(raw).all():
+            raise SymMoTBFError(f"{what} must be finite, not {raw[~np.isfinite(raw)].flat[0]}")
+        return raw.astype(float), Arithmetic.FLOAT
+    exprs = elementwise(lambda value: expression(value, what), raw.astype(object))
+    arithmetic = Arithmetic.of(
+        any(e.has(sympy.Float) for e in exprs.flat), any(e.free_symbols for e in exprs.flat)
+    )
+    entries = elementwise(constants.from_sympy, exprs)
+    return array(entries, arithmetic.held_exactly), arithmetic
+
+
+def expression(value: Any, what: str) -> sympy.Expr:
+    """A number or SymPy expression as SymPy. Text is refused, since parsing it would run code."""
+    if isinstance(value, sympy.Expr):
+        return value
+    if isinstance(value, str):
+        raise SymMoTBFError(f"{what} must be a number or a SymPy expression, not text: {value!r}")
+    if hasattr(value, "_sympy_") and not isinstance(value, numbers.Number):
+        return value._sympy_()
+    return to_sympy(real(value, what))

@@ -1,0 +1,259 @@
+"""Continuous and discrete variables."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy
+
+from symmotbf.algebra import numbers
+from symmotbf.errors import SymMoTBFError
+
+Name: TypeAlias = Any  # a str, or an int as a frame's column label may be
+State: TypeAlias = Any  # a str, int, float or bool
+
+
+class Label(sympy.AtomicExpr):
+    """A state that is not a number, as SymPy sees it: unequal to every other label and number."""
+
+    __slots__ = ("state",)
+    is_commutative = True
+    is_number = False
+    state: State
+
+    def __new__(cls, state: State) -> Label:
+        label = super().__new__(cls)
+        label.state = state
+        return label
+
+    def __getnewargs__(self) -> tuple[State]:
+        return (self.state,)
+
+    def _hashable_content(self) -> tuple[str]:
+        return (repr(self.state),)
+
+    def _eval_Eq(self, other: sympy.Basic) -> sympy.Basic | None:
+        if isinstance(other, Label) or other.is_number:
+            return sympy.true if self == other else sympy.false
+        return None
+
+    def _sympystr(self, printer: Any) -> str:
+        return repr(self.state)
+
+    _pythoncode = _numpycode = _lambdacode = _mpmathcode = _sympystr
+
+    def _latex(self, printer: Any) -> str:
+        return latex_text(self.state)
+
+
+_LATEX_ESCAPES = str.maketrans(
+    {character: "\\" + character for character in "#$%&_{}"}
+    | {"\\": r"}\backslash\text{", "~": r"}\sim\text{", "^": r"}\wedge\text{", "\n": " "}
+    | {character: "}{" + character + r"}\text{" for character in "<>|"}
+)
+
+
+def latex_text(text: Any) -> str:
+    """Users' text as it must be written inside a formula to stay text."""
+    return rf"\text{{{str(text).translate(_LATEX_ESCAPES)}}}".replace(r"\text{}", "")
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _checked_name(name: Name) -> Name:
+    name = name.name if isinstance(name, sympy.Symbol) else _plain(name)
+    if not isinstance(name, str | int):
+        raise SymMoTBFError(f"a variable's name must be text or an integer, not {name!r}")
+    return name
+
+
+class _Named:
+    name: Name
+
+    @cached_property
+    def symbol(self) -> sympy.Symbol:
+        """The variable in SymPy expressions."""
+        return sympy.Symbol(str(self.name))
+
+    def _sympy_(self) -> sympy.Symbol:
+        return self.symbol
+
+    def latex(self) -> str:
+        """The name for use in a formula."""
+        text = str(self.name)
+        return text if len(text) == 1 and text.isascii() and text.isalpha() else latex_text(text)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Continuous(_Named):
+    """A real variable on [low, high].
+
+    Its measure is length plus a count at each of `atoms`: there a potential's value is a mass,
+    which integrals add.
+    """
+
+    name: Name
+    low: Any = -math.inf
+    high: Any = math.inf
+    atoms: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        name = _checked_name(self.name)
+        if not isinstance(self.atoms, Iterable):
+            raise SymMoTBFError(f"the atoms of {name!r} must be a list, not {self.atoms!r}")
+        low, high, *atoms = (
+            _python_number(value, f"a bound or atom of {name!r}")
+            for value in (self.low, self.high, *self.atoms)
+        )
+        if not low < high:
+            raise SymMoTBFError(f"{name!r} needs low < high, not low={low} and high={high}")
+        for atom in atoms:
+            if not float(low) <= float(atom) <= float(high) or math.isinf(atom):
+                raise SymMoTBFError(f"the atom {atom} of {name!r} is outside [{low}, {high}]")
+        vars(self).update(name=name, low=low, high=high, atoms=tuple(sorted(set(atoms))))
+
+    @cached_property
+    def _key(self) -> tuple:
+        return self.name, *map(float, (self.low, self.high, *self.atoms))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Continuous) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        atoms = f", atoms={self.atoms}" if self.atoms else ""
+        return f"Continuous({self.name!r}, {self.low}, {self.high}{atoms})"
+
+    @property
+    def has_floats(self) -> bool:
+        return any(map(numbers.is_float, (self.low, self.high, *self.atoms)))
+
+    def ends(self, exact: bool) -> tuple[numbers.Number, numbers.Number]:
+        return numbers.convert(self.low, exact), numbers.convert(self.high, exact)
+
+    def atoms_as(self, exact: bool) -> tuple[numbers.Number, ...]:
+        return tuple(numbers.convert(atom, exact) for atom in self.atoms)
+
+    def exact(self) -> Continuous:
+        """The same variable with rational bounds and atoms."""
+        return Continuous(self.name, *self.ends(True), self.atoms_as(True))
+
+
+def _python_number(value: Any, what: str) -> int | Fraction | float:
+    number = numbers.real(value, what)
+    if isinstance(number, float):
+        return number
+    fraction = Fraction(int(number.numerator), int(number.denominator))
+    return fraction.numerator if fraction.denominator == 1 else fraction
+
+
+@dataclass(frozen=True, repr=False)
+class Discrete(_Named):
+    """A variable with finitely many states, which are labels and never positions."""
+
+    name: Name
+    states: tuple[State, ...]
+
+    def __post_init__(self) -> None:
+        name = _checked_name(self.name)
+        if isinstance(self.states, str | set | frozenset) or not isinstance(self.states, Iterable):
+            raise SymMoTBFError(f"the states of {name!r} must be a list, not {self.states!r}")
+        states = tuple(int(s) if isinstance(s, sympy.Integer) else _plain(s) for s in self.states)
+        if not states:
+            raise SymMoTBFError(f"{name!r} needs at least one state")
+        for state in states:
+            if not isinstance(state, str | int | float) or state != state:
+                raise SymMoTBFError(
+                    f"a state of {name!r} must be text, a number or a Boolean, not {state!r}"
+                )
+        if len(set(states)) < len(states):
+            repeated = Counter(states).most_common(1)[0][0]
+            raise SymMoTBFError(f"{name!r} has the state {repeated!r} more than once")
+        vars(self).update(name=name, states=states)
+
+    has_floats = False
+
+    def __repr__(self) -> str:
+        return f"Discrete({self.name!r}, {list(self.states)})"
+
+    @cached_property
+    def codes(self) -> dict[State, int]:
+        return {state: code for code, state in enumerate(self.states)}
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return not any(isinstance(state, str) for state in self.states)
+
+    def code(self, state: State) -> int:
+        """The position of a state along this variable's axes."""
+        if isinstance(state, Label):
+            state = state.state
+        elif isinstance(state, sympy.Number | Fraction) and state not in self.codes:
+            state = float(state)
+        if not isinstance(state, Hashable) or state not in self.codes:
+            known = ", ".join(map(repr, self.states[:20])) + ", ..." * (len(self.states) > 20)
+            raise SymMoTBFError(
+                f"{_plain(state)!r} is not a state of {self.name!r}, whose states are {known}"
+            )
+        return self.codes[state]
+
+    def equals(self, state: State) -> sympy.Eq:
+        """The SymPy condition that the variable is in `state`."""
+        return sympy.Eq(self.symbol, self.values[self.code(state)], evaluate=False)
+
+    @cached_property
+    def values(self) -> tuple[sympy.Expr, ...]:
+        """The states as SymPy sees them."""
+        return tuple(
+            Label(s) if isinstance(s, str | bool) else numbers.expression(s, "a state")
+            for s in self.states
+        )
+
+    def exact(self) -> Discrete:
+        return self
+
+
+Variable: TypeAlias = Continuous | Discrete
+
+
+def distinct(variables: Iterable[Any], what: str) -> tuple[Variable, ...]:
+    """The variables as a tuple, refusing anything else and any name that is used twice."""
+    listed = as_tuple(variables)
+    for variable in listed:
+        if not isinstance(variable, Continuous | Discrete):
+            raise SymMoTBFError(
+                f"{what} must be Continuous or Discrete variables, not {variable!r}"
+            )
+    texts = [str(variable.name) for variable in listed]
+    if len(set(texts)) < len(texts):
+        raise SymMoTBFError(f"{what} have the name {Counter(texts).most_common(1)[0][0]!r} twice")
+    return listed
+
+
+def as_tuple(items: Any) -> tuple:
+    """Several things, or one thing given on its own."""
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        return (items,)
+    return tuple(items)
+
+
+def name_of(key: Any) -> Name:
+    """The name that a user means by a name, a variable or its symbol."""
+    return key.name if isinstance(key, Continuous | Discrete | sympy.Symbol) else key
+
+
+def unknown_name(name: Name, known: Iterable[Name], kind: str = "variable") -> SymMoTBFError:
+    names = [repr(other) for other in known]
+    listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+    return SymMoTBFError(f"there is no {kind} {name!r}; the {kind}s are: {listed or 'none'}")
