@@ -1,0 +1,89 @@
+"""Global MOP and MTE densities, by constrained least squares on the empirical CDF."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from symmotbf.algebra.basis import Basis
+from symmotbf.densities.families import Family, family_named
+from symmotbf.densities.programs import FLOOR, Program, best_size, whiten
+from symmotbf.densities.support import Support, row_counts
+
+_PIECES = 32  # Subintervals on which non-negativity is certified.
+_GRID = 5000  # More distinct values than this are thinned to an equal-frequency grid.
+
+
+def fit_leaves(
+    samples: Sequence[np.ndarray],
+    support: Support,
+    basis: str,
+    n_terms: int | None = None,
+    max_terms: int | None = None,
+    weights: Sequence[np.ndarray | None] | None = None,
+) -> tuple[Basis, np.ndarray, int]:
+    """Fit one density to each sample, all written in one basis.
+
+    On the body of the support, F minimises Σ (F(x) − ECDF(x))² over the distinct values x,
+    subject to F(low) = 0, F(high) = 1 and F′ ≥ 0.001 / (high − low) everywhere. The density is
+    F′. Unless `n_terms` fixes it, each size n maximises Σ log f(x) − (n + 1)/2 · log N.
+
+    Returns
+    -------
+    The basis, a normalised row of coefficients for each sample, and the number of parameters:
+    the terms of every density and the masses of its atoms.
+    """
+    family = family_named(basis)
+    sizes = family.candidates(n_terms, max_terms)
+    width = support.high - support.low
+    weights = [None] * len(samples) if weights is None else weights
+    shapes = []
+    for sample, weight in zip(samples, weights, strict=True):
+        x = np.asarray(sample, dtype=float)
+        counts = row_counts(weight, len(x))
+        kept = support.in_body(x) & (counts > 0)
+        shapes.append(_fit_shape((x[kept] - support.low) / width, counts[kept], family, sizes))
+    size = max(map(len, shapes))
+    padded = np.array([np.pad(shape, (0, size - len(shape))) for shape in shapes])
+    bodies = padded @ family.to_terms(size).T / width
+    cuts, terms = (support.low, support.high), (family.terms(size, width),)
+    full_basis, leaves = support.complete(cuts, terms, bodies, samples, weights)
+    leaves /= (leaves @ full_basis.measure(support.variable.atoms))[:, None]
+    return full_basis, leaves, sum(map(len, shapes)) + len(samples) * len(support.atoms)
+
+
+def _fit_shape(t: np.ndarray, counts: np.ndarray, family: Family, sizes: range) -> np.ndarray:
+    """The coefficients of the family's orthonormal functions, for a sample in [0, 1]."""
+    t, counts, ecdf = _empirical_cdf(t, counts)
+    if len(sizes) > 1:
+        sizes = range(1, min(sizes[-1], max(len(t), 1)) + 1, sizes.step)
+    if sizes[-1] == 1 or not len(t):
+        return np.eye(1, sizes[0])[0]
+    values, integrals = (array[:, 1 : sizes[-1]] for array in family.evaluate(t))
+    projection, unwhiten = whiten(integrals)
+    target = projection @ (ecdf - t)
+    values = values @ unwhiten
+
+    @cache
+    def program(size: int) -> Program:
+        controls = family.controls(size, _PIECES)[:, 1:] @ unwhiten[: size - 1, : size - 1]
+        return Program(target[: size - 1], controls)
+
+    def bic(size: int) -> float:
+        density = 1 + values[:, : size - 1] @ program(size).preview
+        return counts @ np.log(density.clip(FLOOR)) - (size + 1) / 2 * np.log(counts.sum())
+
+    size = best_size(sizes, bic) if len(sizes) > 1 else sizes[0]
+    return np.append(1, unwhiten[: size - 1, : size - 1] @ program(size).solve())
+
+
+def _empirical_cdf(t: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The points at which the CDF is fitted, the rows that each stands for, and the ECDF there."""
+    t, which = np.unique(t, return_inverse=True)
+    counts = np.bincount(which, counts, minlength=len(t))
+    below = np.cumsum(counts)
+    if len(t) > _GRID:
+        levels = (np.arange(_GRID) + 0.5) / _GRID * below[-1]
+        kept, repeats = np.unique(np.searchsorted(below, levels), return_counts=True)
+        return t[kept], repeats * below[-1] / _GRID, below[kept] / below[-1]
+    return t, counts, below / counts.sum()

@@ -1,0 +1,111 @@
+"""The quadratic program behind every CDF fit, and the search for its size."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import cvxopt
+import numpy as np
+from scipy.optimize import nnls
+
+from symmotbf.errors import SymMoTBFError
+
+Size = TypeVar("Size")
+
+FLOOR = 1e-3  # The least density, relative to the uniform one.
+_RIDGE = 1e-9  # A pull toward the uniform density, which decides what the sample leaves open.
+_OPTIONS = {"show_progress": False, "abstol": 1e-10, "reltol": 1e-8, "feastol": 1e-8}
+_ACCEPTED_EXCESS = 1e-8  # As a share of the squared error of the uniform density.
+_REMEDY = "try fewer terms, or basis='spline'"
+
+
+@dataclass(frozen=True)
+class Program:
+    """Minimise ‖z − target‖² subject to 1 + controls·z ≥ FLOOR.
+
+    z holds whitened coefficients, in which the squared error of the CDF is a plain distance.
+    z = 0 is the uniform density, so the program is always strictly feasible.
+    """
+
+    target: np.ndarray
+    controls: np.ndarray
+
+    @cached_property
+    def preview(self) -> np.ndarray:
+        """The solution by an active-set method on the dual: cheap enough to rank many sizes."""
+        if self._is_feasible(self.target):
+            return self.target
+        normals, bounds, target, scale = self._scaled
+        system = np.vstack([-normals.T, normals @ target - bounds])
+        unit = np.zeros(len(system))
+        unit[-1] = 1
+        try:
+            residual = system @ nnls(system, unit, maxiter=100 * len(system) + 1000)[0] - unit
+        except RuntimeError as error:
+            raise SymMoTBFError(f"the fit to the CDF did not converge; {_REMEDY}") from error
+        return self._repaired(scale * (target - residual[:-1] / residual[-1]))
+
+    def solve(self) -> np.ndarray:
+        """The solution by cvxopt, feasible to rounding and checked against the preview."""
+        if self._is_feasible(self.target):
+            return self.target
+        normals, bounds, target, scale = self._scaled
+        allowed = np.sum((self.preview / scale - target) ** 2) + _ACCEPTED_EXCESS
+        tightest = np.argsort(bounds - normals @ self.preview / scale)
+        # Few constraints bind, so try the tightest alone. The second try is slower and safer.
+        for rows, refinement in ((tightest[: 4 * len(target)], 0), (tightest, 1)):
+            arguments = map(
+                cvxopt.matrix, (np.eye(len(target)), -target, normals[rows], bounds[rows])
+            )
+            try:
+                answer = cvxopt.solvers.qp(
+                    *arguments, options=_OPTIONS | {"refinement": refinement}
+                )
+                z = self._repaired(scale * np.array(answer["x"], dtype=float).reshape(len(target)))
+            except (ArithmeticError, ValueError) as error:
+                outcome = str(error)
+                continue
+            if np.sum((z / scale - target) ** 2) <= allowed:
+                return z
+            outcome = f"status {answer['status']!r}"
+        raise SymMoTBFError(f"cvxopt failed to fit the CDF ({outcome}); {_REMEDY}")
+
+    def _is_feasible(self, z: np.ndarray) -> bool:
+        return 1 + (self.controls @ z).min() >= FLOOR
+
+    @cached_property
+    def _scaled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """The constraints as normals·z ≤ bounds, with unit normals and a target of length one."""
+        scale = float(np.sqrt(self.target @ self.target))
+        lengths = np.sqrt(np.einsum("ij,ij->i", self.controls, self.controls))
+        # A short row cannot bind: the solution is never longer than the target.
+        binding = lengths * scale > 1 - FLOOR
+        lengths = lengths[binding]
+        normals = self.controls[binding] / -lengths[:, None]
+        return normals, (1 - FLOOR) / (scale * lengths), self.target / scale, scale
+
+    def _repaired(self, z: np.ndarray) -> np.ndarray:
+        """Step toward the uniform density just far enough to undo a solver's tolerance."""
+        return z / max(1.0, (self.controls @ z).min() / (FLOOR - 1))
+
+
+def whiten(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Matrices P and U for which ‖design·U·z − y‖² is ‖z − P·y‖² plus a constant and the ridge.
+
+    U is upper triangular, so its leading blocks serve every smaller size too.
+    """
+    rows, size = design.shape
+    q, r = np.linalg.qr(np.vstack([design, np.sqrt(_RIDGE * rows) * np.eye(size)]))
+    return q[:rows].T, np.linalg.inv(r)
+
+
+def best_size(sizes: Iterable[Size], score: Callable[[Size], float]) -> Size:
+    """The size of highest score, growing until two further sizes fail to improve on it."""
+    scores: dict[Size, float] = {}
+    for size in sizes:
+        scores[size] = score(size)
+        best = max(scores, key=scores.__getitem__)
+        if best not in list(scores)[-2:]:
+            break
+    return best
