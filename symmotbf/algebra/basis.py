@@ -159,16 +159,19 @@ class Basis:
 
     # What follows is vectorised, and for floats alone.
 
+    def cells_of(self, x: np.ndarray) -> np.ndarray:
+        """The cell of each value, as if the outer cells had no end."""
+        inner = self.cuts[1:-1]
+        if len(inner) > _FEW_CUTS or x.size < 200 * len(inner):
+            return np.searchsorted(inner, x, side="right")
+        counts = np.zeros(x.shape, dtype=np.uint8)
+        for cut in inner:
+            counts += (x >= cut).view(np.uint8)
+        return counts.astype(np.intp)
+
     def locate(self, x: np.ndarray) -> np.ndarray:
         """The region of each value, and `n_regions` for those outside the domain."""
-        low, *inner, high = self.cuts
-        if len(inner) < _FEW_CUTS and x.size > 50 * len(inner):
-            counts = np.zeros(x.shape, dtype=np.uint8)
-            for cut in inner:
-                counts += (x >= cut).view(np.uint8)
-            region = counts.astype(np.intp)
-        else:
-            region = np.asarray(np.searchsorted(inner, x, side="right"))
+        low, high, region = self.cuts[0], self.cuts[-1], self.cells_of(x)
         for position, point in enumerate(self.points):
             region[x == point] = len(self.terms) + position
         largest = np.finfo(float).max
@@ -193,30 +196,34 @@ class Basis:
             layout.index[region, 0], layout.weight[region, 0] = self.starts[region], 1.0
         return layout
 
-    def values(
-        self, x: np.ndarray, region: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For each of `x`, a row of function indices and a row of those functions' values.
+    def factors(self, x: np.ndarray, region: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+        """For each of `x`, rows of function indices, their polynomial parts and their exponents.
 
         Giving the `region` evaluates that region's formula, at its ends too.
         """
         region = self.locate(x) if region is None else region
         layout = self._layout
-        values = layout.weight.take(region, axis=0)
         x = np.where(region < self.n_regions, x, 0.0)[:, None]
 
         def each(field: np.ndarray) -> np.ndarray:
             return field.take(region, axis=0)
 
+        polynomials = each(layout.weight)
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            if layout.rate.any():
-                values *= np.exp(each(layout.rate) * (x - each(layout.anchor)))
             if layout.rising_power.any():
-                slope, vanished = each(layout.slope), values == 0
-                values *= (slope * (x - each(layout.edge))) ** each(layout.rising_power)
-                values *= (slope * (each(layout.far_end) - x)) ** each(layout.falling_power)
-                values[vanished] = 0.0  # far out, the exponential wins over an overflowed power
-        return each(layout.index), values
+                slope = each(layout.slope)
+                polynomials *= (slope * (x - each(layout.edge))) ** each(layout.rising_power)
+                polynomials *= (slope * (each(layout.far_end) - x)) ** each(layout.falling_power)
+            exponents = each(layout.rate) * (x - each(layout.anchor))
+        return each(layout.index), polynomials, exponents
+
+    def values(self, x: np.ndarray, region: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+        """For each of `x`, a row of function indices and a row of those functions' values."""
+        index, polynomials, exponents = self.factors(x, region)
+        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+            scales = np.exp(exponents)
+            # Far out, the exponential wins over a power that has overflowed.
+            return index, np.where(scales > 0, polynomials * scales, 0.0)
 
     def matrix(self, x: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
         """Every function at each of `x`, a row for each value."""
@@ -225,19 +232,20 @@ class Basis:
         dense = np.bincount(flat, values.ravel(), minlength=max(1, len(x) * self.size))
         return dense[: len(x) * self.size].reshape(len(x), self.size)
 
-    def probes(self, density: int = 3) -> tuple[np.ndarray, np.ndarray]:
+    def probes(self, density: int = 3, reach: float = 40) -> tuple[np.ndarray, np.ndarray]:
         """Points that show the shape of any function in each cell, ends included, and their cells.
 
-        There are about `density` of them for each degree of freedom.
+        There are about `density` of them for each degree of freedom, and they follow a tail
+        until it has fallen by `exp(-reach)`.
         """
         grids = [
-            _probes(low, high, terms, density)
+            _probes(low, high, terms, density, reach)
             for (low, high), terms in zip(pairwise(self.cuts), self.terms, strict=True)
         ]
         return np.concatenate(grids), np.repeat(np.arange(len(grids)), [len(g) for g in grids])
 
 
-def _probes(low: float, high: float, terms: Terms, density: int) -> np.ndarray:
+def _probes(low: float, high: float, terms: Terms, density: int, reach: float) -> np.ndarray:
     size = sum(degree + 1 for _, degree in terms)
     rates = [abs(rate) for rate, _ in terms if rate]
     cell = Block(low, high, 0.0, 0, False)
@@ -251,7 +259,7 @@ def _probes(low: float, high: float, terms: Terms, density: int) -> np.ndarray:
             near = np.geomspace(0.1 / max(rates), width / 2, 4 * count)
             grid = np.concatenate([grid, low + near, high - near])
         return np.unique(np.clip(np.append(grid, high), low, high))
-    reach = (40 + 2 * size) / min(rates) if rates else 1e6 * max(1.0, abs(cell.edge))
+    reach = (reach + 2 * size) / min(rates) if rates else 1e6 * max(1.0, abs(cell.edge))
     nearest = 0.02 / max(rates) if rates else 1e-9 * reach
     distances = np.append(0, np.geomspace(nearest, reach, 4 * count))
     grid = cell.edge + np.concatenate([-distances, distances])

@@ -22,8 +22,7 @@ from symmotbf.errors import SymMoTBFError, TooLargeError
 
 MAX_FLOAT_ENTRIES = 1 << 26
 MAX_EXACT_ENTRIES = 1 << 22
-MAX_AXES = 60
-_CHUNK_ENTRIES = 1 << 17
+MAX_AXES = 64
 
 
 def check_size(variables: Sequence[Variable], shape: Iterable[int], exact: bool) -> None:
@@ -96,7 +95,7 @@ class Form:
     def parameters(self) -> frozenset[sympy.Symbol]:
         if self._parameters is None:
             rates = [rate for b in self.bases.values() for cell in b.terms for rate, _ in cell]
-            values = [*self.coefficients.flat, *rates] if self.exact else []
+            values = [*self.coefficients.ravel(), *rates] if self.exact else []
             self._parameters = frozenset().union(*(getattr(v, "free_symbols", ()) for v in values))
         return self._parameters
 
@@ -173,6 +172,35 @@ class Form:
             coefficients = pair.collect(coefficients, names.index(name))
         return Form(variables, bases, coefficients, a.arithmetic)
 
+    def summed_product(self, other: Form, names: Iterable[Name]) -> Form:
+        """`(self * other).marginalized(names)`, without forming the product along those axes.
+
+        That is smaller, and keeps the digits that one factor's cancellation would cost the other.
+        """
+        a, b = unified([self, other])
+        for name in (names := list(names)):
+            if name in a.bases and name in b.bases:
+                if a.bases[name].size < b.bases[name].size:
+                    a, b = b, a
+                left, right = a.bases[name], b.bases[name]
+                if right.size and not maps.product(left, right).basis.divergent:
+                    integrals = a.coefficients
+                    for linear in maps.pairing(left, right, a.variable(name).atoms_as(a.exact)):
+                        integrals = linear(integrals, a.axis(name))
+                    a, b = a._as_states(name, integrals), b._as_states(name, b.coefficients)
+        shared = [name for name in names if name in a.names and name in b.names]
+        a, b = (
+            f.marginalized(n for n in f.names if n in names and n not in shared) for f in (a, b)
+        )
+        return (a * b).marginalized(shared)
+
+    def _as_states(self, name: Name, coefficients: np.ndarray) -> Form:
+        """These coefficients, with one axis taken as discrete."""
+        index = Discrete(name, tuple(range(coefficients.shape[self.axis(name)])))
+        variables = [index if variable.name == name else variable for variable in self.variables]
+        bases = {other: basis for other, basis in self.bases.items() if other != name}
+        return Form(variables, bases, coefficients, self.arithmetic)
+
     def __add__(self, other: Form) -> Form:
         a, b = common_basis([self, other])
         return a.with_coefficients(a.coefficients + b.coefficients)
@@ -207,6 +235,12 @@ class Form:
                 f"the integral over {name!r} diverges: a term does not decay on an unbounded piece"
             )
         return basis.measure(self.variable(name).atoms_as(self.exact))
+
+    def expectation(self, name: Name, order: int, origin: Number = 0) -> Form:
+        """Integrate out a continuous variable against `(x - origin)**order`."""
+        self.measure(name)
+        atoms = self.variable(name).atoms_as(self.exact)
+        return self.contracted(name, maps.moments(self.bases[name], atoms, order, origin))
 
     def total(self) -> Number:
         return self.marginalized(self.names).coefficients[()]
@@ -243,31 +277,6 @@ class Form:
             ends = (-math.inf, atom, False) if from_right else (atom, math.inf)
             result += self.restricted(name, atom) * Form.indicator(variable, *ends)
         return result
-
-    def at(self, columns: Mapping[Name, np.ndarray]) -> np.ndarray:
-        """A float form at rows of values or state codes: the rows' axis, then those not given."""
-        given = [name for name in self.names if name in columns]
-        array = self.aligned(given + [name for name in self.names if name not in columns])
-        rest, n_rows = array.shape[len(given) :], len(columns[given[0]]) if given else 1
-        if not given or not array.size:
-            return np.broadcast_to(array if array.size else 0.0, (n_rows, *rest))
-        table = array.reshape(-1, math.prod(rest))
-        width = math.prod(max(np.diff(self.bases[n].starts)) for n in given if n in self.bases)
-        step = max(1, _CHUNK_ENTRIES // (width * table.shape[1]))
-        result = np.empty((n_rows, table.shape[1]))
-        for start in range(0, n_rows, step):
-            rows = slice(start, start + step)
-            index, weights = np.zeros((1, 1), np.intp), np.ones((1, 1))
-            for name, size in zip(given, array.shape, strict=False):
-                column = columns[name][rows]
-                if name in self.bases:
-                    entries, values = self.bases[name].values(column)
-                    weights = (weights[:, :, None] * values[:, None]).reshape(len(column), -1)
-                else:
-                    entries = column[:, None]
-                index = (size * index[:, :, None] + entries[:, None]).reshape(len(column), -1)
-            result[rows] = np.einsum("nk,nkr->nr", weights, table.take(index, axis=0))
-        return result.reshape(n_rows, *rest)
 
     def held_as(self, arithmetic: Arithmetic) -> Form:
         """The same function in another arithmetic; floats become the decimals that they show."""

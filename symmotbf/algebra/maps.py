@@ -46,6 +46,11 @@ class LinearMap:
             weights.append(matrix[i, j])
         return cls(size, *map(np.concatenate, (rows, columns, weights or [np.zeros(0)])))
 
+    def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The row, column and weight of each entry."""
+        counts = np.diff(self.starts, append=len(self.columns))
+        return np.repeat(self.rows, counts), self.columns, self.weights
+
     def __call__(self, array: np.ndarray, axis: int) -> np.ndarray:
         terms = array.take(self.columns, axis)
         if not self.is_unweighted:
@@ -92,6 +97,12 @@ def union(*bases: Basis) -> Basis:
     cells = zip(*(_terms_on(basis, cuts) for basis in bases), strict=True)
     terms = tuple(merged_terms(term for terms in cell for term in terms) for cell in cells)
     return Basis(cuts, terms, points, bases[0].exact)
+
+
+@lru_cache(maxsize=_CACHED_MAPS)
+def steps(*bases: Basis) -> Basis:
+    """The basis with one constant in each region of the common refinement of these."""
+    return Basis.steps(*_partition(bases), bases[0].exact)
 
 
 @lru_cache(maxsize=_CACHED_MAPS)
@@ -159,6 +170,20 @@ def product(left: Basis, right: Basis) -> Product:
     return Product(basis, embedding(left, a), embedding(right, b), first, second, collect)
 
 
+@lru_cache(maxsize=_CACHED_MAPS)
+def pairing(left: Basis, right: Basis, atoms: tuple[Number, ...]) -> tuple[LinearMap, ...]:
+    """Maps that, in turn, take coefficients in `left` to their integrals against `right`."""
+    pairs = product(left, right)
+    rows, pair, weights = pairs.collect.entries()
+    integrals = weights * pairs.basis.measure(atoms)[rows]
+    fine, coarse, shares = pairs.right.entries()
+    return (
+        pairs.left,
+        LinearMap(pairs.right.size, pairs.second[pair], pairs.first[pair], integrals),
+        LinearMap(right.size, coarse, fine, shares),
+    )
+
+
 def _block_pairs(left: Block, right: Block, target: Block) -> tuple[np.ndarray, ...]:
     """Left function, right function, target function and weight of each term of a product."""
     natural = target._replace(degree=left.degree + right.degree)
@@ -224,3 +249,32 @@ def _block_integral(block: Block, from_right: bool) -> list[tuple[Block, np.ndar
         return [(block, primitive)]
     offset = -block.values(block.edge if abs(start) == math.inf else start) @ primitive
     return [(block, primitive), (block._replace(rate=0 * block.one, degree=0), offset[None])]
+
+
+def moments(basis: Basis, atoms: tuple[Number, ...], order: int, origin: Number) -> np.ndarray:
+    """Each function's integral against `(x - origin)**order`, atoms included."""
+    anchors, local = _local_moments(basis, order)
+    total = numbers.zeros(basis.size, basis.exact)
+    for power, moment in enumerate(local):  # Horner's rule for the binomial expansion
+        total = total * (anchors - origin) + math.comb(order, power) * moment
+    for atom in atoms:
+        span, values = basis.values_at(atom)
+        total[span] += values * (atom - origin) ** order
+    return total
+
+
+@lru_cache(maxsize=_CACHED_MAPS)
+def _local_moments(basis: Basis, order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each function's anchor, and its moments about that anchor up to `order`."""
+    anchors = numbers.zeros(basis.size, basis.exact)
+    local = numbers.zeros((order + 1, basis.size), basis.exact)
+    for start, block in basis.blocks():
+        if block.integrable:
+            span = slice(start, start + block.degree + 1)
+            powers = block._replace(rate=0 * block.one, degree=order)
+            raised = block._replace(degree=block.degree + order)
+            orders = np.add.outer(np.arange(block.degree + 1), np.arange(order + 1))
+            products = blocks.product_weights(block, powers, raised) * raised.integrals()[orders]
+            offsets = powers.expand([[((block.anchor, 1, 0), k)] for k in range(order + 1)])
+            anchors[span], local[:, span] = block.anchor, (products @ offsets).T
+    return anchors, local

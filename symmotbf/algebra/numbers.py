@@ -124,7 +124,7 @@ def read_array(values: Any, what: str) -> tuple[np.ndarray, Arithmetic]:
         return raw.astype(float), Arithmetic.FLOAT
     exprs = elementwise(lambda value: expression(value, what), raw.astype(object))
     arithmetic = Arithmetic.of(
-        any(e.has(sympy.Float) for e in exprs.flat), any(e.free_symbols for e in exprs.flat)
+        any(e.has(sympy.Float) for e in exprs.ravel()), any(e.free_symbols for e in exprs.ravel())
     )
     entries = elementwise(constants.from_sympy, exprs)
     return array(entries, arithmetic.held_exactly), arithmetic

@@ -1,0 +1,110 @@
+"""Forms evaluated at many rows of values at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from symmotbf.algebra import constants, numbers
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.variables import Name
+
+Columns: TypeAlias = Mapping[Name, np.ndarray]  # state codes, or floats
+
+_CHUNK_ENTRIES = 1 << 15
+# Floats are trusted for an exact potential until its terms cancel by this factor.
+_MAX_CANCELLATION = 1e5
+
+
+def values_at(form: Form, columns: Columns) -> np.ndarray:
+    """A float form at each row: the rows' axis comes first, then the variables not given."""
+    with np.errstate(all="ignore"):
+        chunks = [
+            np.einsum("nk,nkr->nr", np.where(exponents > -750, weights * np.exp(exponents), 0), c)
+            for c, weights, exponents in _terms(form, columns)
+        ]
+    return _joined(form, columns, chunks)
+
+
+def logs_at(form: Form, columns: Columns) -> np.ndarray:
+    """The logarithm of `values_at`, which stays finite however far out in a tail.
+
+    Where a value is negative its logarithm is complex.
+    """
+    chunks = []
+    with np.errstate(all="ignore"):
+        for coefficients, weights, exponents in _terms(form, columns):
+            terms = coefficients * weights[:, :, None]
+            if exponents.min(initial=0) > -300 and exponents.max(initial=0) < 300:
+                top, total = 0.0, np.einsum("nk,nkr->nr", np.exp(exponents), terms)
+            else:
+                exponents = np.where(terms != 0, exponents[:, :, None], -np.inf)
+                top = np.nan_to_num(exponents.max(axis=1), neginf=0.0)
+                total = (terms * np.exp(exponents - top[:, None])).sum(axis=1)
+            chunks.append(np.emath.log(total) + top)
+    return _joined(form, columns, chunks)
+
+
+def real_logs(logs: np.ndarray) -> np.ndarray:
+    """Logarithms of what cannot be negative, save by rounding: there it is taken as zero."""
+    return np.where(np.cos(logs.imag) > 0, logs.real, -np.inf) if np.iscomplexobj(logs) else logs
+
+
+def _joined(form: Form, columns: Columns, chunks: list[np.ndarray]) -> np.ndarray:
+    sizes = zip(form.names, form.coefficients.shape, strict=True)
+    rest = [size for name, size in sizes if name not in columns]
+    return np.concatenate(chunks).reshape(sum(map(len, chunks)), *rest)
+
+
+def _terms(form: Form, columns: Columns) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """In chunks of rows: the coefficients that matter, their polynomial parts and exponents."""
+    given = [name for name in form.names if name in columns]
+    array = form.aligned(given + [name for name in form.names if name not in columns])
+    rest = math.prod(array.shape[len(given) :])
+    table = array.reshape(-1, rest) if array.size else np.zeros((1, rest))
+    width = math.prod(max(1, *np.diff(form.bases[n].starts)) for n in given if n in form.bases)
+    step = max(1, _CHUNK_ENTRIES // max(1, width * rest))
+    for start in range(0, max(1, len(columns[given[0]])) if given else 1, step):
+        index, weights, exponents = np.zeros((1, 1), np.intp), np.ones((1, 1)), np.zeros((1, 1))
+        for name, size in zip(given, array.shape, strict=False):
+            column = columns[name][start : start + step]
+            entries = column[:, None]
+            if name in form.bases:
+                entries, polynomials, powers = form.bases[name].factors(column)
+                weights = _row_outer(np.multiply, weights, polynomials)
+                exponents = _row_outer(np.add, exponents, powers)
+            index = _row_outer(np.add, size * index, entries)
+        yield table.take(index, axis=0, mode="clip"), weights, exponents
+
+
+def _row_outer(operation: np.ufunc, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    pairs = operation(left[:, :, None], right[:, None])
+    return pairs.reshape(len(pairs), left.shape[1] * right.shape[1])
+
+
+def evaluate(form: Form, columns: Columns) -> np.ndarray:
+    """Floats at rows of encoded values; exact forms are evaluated exactly where floats cancel."""
+    floats = form.as_float()
+    result = np.array(values_at(floats, columns))
+    if form.exact and form.bases and (floats.coefficients < 0).any():
+        sizes = values_at(floats.with_coefficients(np.abs(floats.coefficients)), columns)
+        for row in np.flatnonzero(np.abs(result) * _MAX_CANCELLATION < sizes):
+            point = form
+            for name, column in columns.items():
+                value = column[row].item()
+                point = point.restricted(name, _as_written(form, name, value))
+            result[row] = float(point.coefficients[()])
+    for name in form.bases:
+        result[np.isnan(columns[name])] = np.nan
+    return result
+
+
+def _as_written(form: Form, name: Name, value: float) -> numbers.Number:
+    """The exact number that a float stands for: a cut that rounds to it, or else its decimal."""
+    if name not in form.bases:
+        return value
+    marks = form.bases[name].cuts + form.bases[name].points
+    return next((mark for mark in marks if float(mark) == value), constants.decimal(value))

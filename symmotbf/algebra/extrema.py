@@ -1,0 +1,153 @@
+"""The least and greatest values of float forms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from symmotbf.algebra import maps
+from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.variables import Name
+
+_MAX_GRID_ENTRIES = 1 << 22
+_CANDIDATES = 32
+_ZOOMS = 10
+_ZOOM_POINTS = 9
+
+
+def _axis_grid(basis: Basis, density: int) -> tuple[np.ndarray, np.ndarray]:
+    x, regions = basis.probes(density)
+    points = np.arange(len(basis.terms), basis.n_regions)
+    return np.append(x, basis.points), np.append(regions, points)
+
+
+def _on_grid(form: Form, grids: dict[Name, tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    values = form.coefficients
+    for name, grid in grids.items():
+        axis = form.axis(name)
+        values = np.moveaxis(
+            np.moveaxis(values, axis, -1) @ form.bases[name].matrix(*grid).T, -1, axis
+        )
+    return values
+
+
+def peak(form: Form) -> float:
+    """Nearly the largest magnitude, and never more. Masses at points count only if alone."""
+    grids = {name: basis.probes(1) for name, basis in form.bases.items()}
+    with np.errstate(all="ignore"):
+        values = np.abs(_on_grid(form, grids))
+    return float(values[np.isfinite(values)].max(initial=0) or np.abs(form.coefficients).max())
+
+
+def most_negative(form: Form, tolerance: float) -> tuple[float, dict[Name, float]] | None:
+    """A value below zero by more than `tolerance` times the size of its terms, and where it is.
+
+    The basis functions are non-negative, so non-negative coefficients settle the matter. Otherwise
+    a grid finds the dips, and each is followed down to its bottom.
+    """
+    if (form.coefficients >= 0).all():
+        return None
+    room = (_MAX_GRID_ENTRIES / form.coefficients.size) ** (1 / max(len(form.bases), 1))
+    grids = {n: _axis_grid(b, int(np.clip(room, 2, 12))) for n, b in form.bases.items()}
+    sizes = form.with_coefficients(np.abs(form.coefficients))
+
+    def relative(grids: dict, states: dict[Name, int]) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            value, size = (_on_grid(_fixed(f, states), grids) for f in (form, sizes))
+            return np.nan_to_num(value / size, nan=1.0)
+
+    values = relative(grids, {})
+    for index in _dips(values, [form.axis(name) for name in grids]):
+        place = dict(zip(form.names, map(int, index), strict=True))
+        states = {name: code for name, code in place.items() if name not in grids}
+        local, least = grids, values[index]
+        for _ in range(_ZOOMS if grids else 0):
+            local = {name: _around(*local[name], place[name]) for name in grids}
+            zoomed = relative(local, states)
+            best = np.unravel_index(zoomed.argmin(), zoomed.shape)
+            place |= zip((n for n in form.names if n in grids), map(int, best), strict=True)
+            least = zoomed[best]
+        if least < -tolerance:
+            spot = {n: (x[[place[n]]], regions[[place[n]]]) for n, (x, regions) in local.items()}
+            value = _on_grid(_fixed(form, states), spot).item()
+            return value, states | {name: float(x[0]) for name, (x, _) in spot.items()}
+    return None
+
+
+def _fixed(form: Form, states: dict[Name, int]) -> Form:
+    for name, code in states.items():
+        form = form.restricted(name, code)
+    return form
+
+
+def _dips(values: np.ndarray, axes: list[int]) -> list[tuple]:
+    """The lowest grid points that are no higher than their neighbours along `axes`."""
+    is_dip = np.ones(values.shape, dtype=bool)
+    for axis in axes:
+        rises = np.diff(values, axis=axis, prepend=math.inf, append=math.inf)
+        is_dip &= np.delete(rises, -1, axis) <= 0
+        is_dip &= np.delete(rises, 0, axis) >= 0
+    dips = np.flatnonzero(is_dip)
+    lowest = dips[np.argsort(values.ravel()[dips])[:_CANDIDATES]]
+    return [np.unravel_index(index, values.shape) for index in lowest]
+
+
+def _around(x: np.ndarray, regions: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
+    near = slice(max(index - 1, 0), index + 2)
+    ends = x[near][regions[near] == regions[index]]
+    return np.linspace(ends[0], ends[-1], _ZOOM_POINTS), np.full(_ZOOM_POINTS, regions[index])
+
+
+def suprema(basis: Basis, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of coefficients and each region: the greatest value, and where it is taken.
+
+    A supremum at a cell's open end is placed at the nearest float inside the cell.
+    """
+    x, regions = _axis_grid(basis, 8)
+    on_grid = rows @ basis.matrix(x, regions).T
+    # Every local maximum on the grid is a candidate, since two peaks may be nearly level.
+    same_left = np.append(False, regions[1:] == regions[:-1])
+    same_right = np.append(same_left[1:], False)
+    left, right = np.arange(len(x)) - same_left, np.arange(len(x)) + same_right
+    is_top = (~same_left | (on_grid > on_grid[:, left])) & (on_grid >= on_grid[:, right])
+    row, top = np.nonzero(is_top)
+    region, low, high = regions[top], x[left[top]], x[right[top]]
+
+    def value(coefficients: np.ndarray, at: np.ndarray) -> np.ndarray:
+        index, values = basis.values(at, region)
+        return np.einsum("nk,nk->n", coefficients[row[:, None], index], values)
+
+    best = x[top]
+    if not basis.is_stepwise and len(top):
+        best = _bisected_peak(basis, rows, value, low, high)
+        best = np.where(value(rows, best) > on_grid[row, top], best, x[top])
+    heights = value(rows, best) if rows.size else np.zeros(len(top))
+    order = np.argsort(heights, kind="stable")[::-1]
+    slots, first = np.unique((row * basis.n_regions + region)[order], return_index=True)
+    greatest, place = np.zeros((2, len(rows), basis.n_regions))
+    greatest.flat[slots], place.flat[slots] = heights[order[first]], best[order[first]]
+    return greatest, _inside(basis, place)
+
+
+def _bisected_peak(
+    basis: Basis, rows: np.ndarray, value: Callable, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """Where the slope changes sign, which is found far more sharply than a flat top."""
+    _, derivative = maps.derivative(basis)
+    slopes = np.pad(derivative(rows, 1), [(0, 0), (0, len(basis.points))])
+    for _ in range(52):
+        middle = (low + high) / 2
+        rising = value(slopes, middle) > 0
+        low, high = np.where(rising, middle, low), np.where(rising, high, middle)
+    return (low + high) / 2
+
+
+def _inside(basis: Basis, place: np.ndarray) -> np.ndarray:
+    cuts = np.array(basis.cuts)
+    low = np.where(np.isin(cuts, basis.points), np.nextafter(cuts, math.inf), cuts)[:-1]
+    high = np.nextafter(cuts[1:], -math.inf)
+    high[-1] = high[-1] if basis.cuts[-1] in basis.points else cuts[-1]
+    return np.clip(place, np.append(low, basis.points), np.append(high, basis.points))

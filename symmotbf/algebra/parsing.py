@@ -1,0 +1,303 @@
+"""From a SymPy expression to the normal form.
+
+Everything is expanded in exact arithmetic, floats as the decimals that they show, and rounded once
+at the end. So an expression about a far origin loses no digits on the way in.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import sympy
+from gmpy2 import mpq
+
+from symmotbf.algebra import constants, maps, numbers
+from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.blocks import MAX_DEGREE
+from symmotbf.algebra.conditions import Grid
+from symmotbf.algebra.form import Form, check_size
+from symmotbf.algebra.numbers import Arithmetic, Number
+from symmotbf.algebra.variables import Discrete, Label, Variable
+from symmotbf.errors import SymMoTBFError, TooLargeError
+
+MAX_TERM_PAIRS = 300_000
+
+# A term's key holds a power and a rate for each variable in turn: (k0, rate0, k1, rate1, ...).
+Polynomial: TypeAlias = dict[tuple, Number]
+
+
+class Piece(NamedTuple):
+    mask: np.ndarray
+    polynomial: Polynomial
+
+
+_REWRITES: dict[Any, Callable[[Any], sympy.Basic]] = {
+    sympy.Abs: lambda f: sympy.Piecewise((f.args[0], f.args[0] >= 0), (-f.args[0], True)),
+    sympy.Contains: lambda f: f.args[1].as_relational(f.args[0]),
+    **dict.fromkeys((sympy.Min, sympy.Max, sympy.Heaviside), lambda f: f.rewrite(sympy.Piecewise)),
+    **dict.fromkeys((sympy.sinh, sympy.cosh), lambda f: f.rewrite(sympy.exp)),
+}
+
+
+def parse(expr: sympy.Expr, variables: Sequence[Variable]) -> Form:
+    """The normal form of a sum of products of powers and exponentials on boxes."""
+    try:
+        expr = _in_plain_terms(expr, variables)
+        grid = Grid(expr, variables)
+        pieces = _Expansion(grid).pieces(expr)
+    except RecursionError:
+        raise TooLargeError("the expression is nested too deeply to be read") from None
+    form = _assemble(grid, pieces)
+    if grid.has_irrational_cuts or any(v.has_floats for v in variables) or _has_floats(expr):
+        form = form.beside_floats()
+        if not form.exact and not np.isfinite(form.coefficients).all():
+            raise SymMoTBFError("the expression takes values too large for a float")
+    return form
+
+
+def _has_floats(expr: sympy.Basic) -> bool:
+    """Whether any value is a float; one in a condition may be only a state's label."""
+    if isinstance(expr, sympy.Piecewise):
+        return any(_has_floats(value) for value, _ in expr.args)
+    return bool(expr.is_Float) or any(map(_has_floats, expr.args))
+
+
+def _in_plain_terms(expr: sympy.Expr, variables: Sequence[Variable]) -> sympy.Expr:
+    """Match symbols to variables by name, and spell out the functions that hide pieces."""
+    own = {str(variable.name): variable.symbol for variable in variables}
+    strangers = {s: own[s.name] for s in expr.atoms(sympy.Symbol) if own.get(s.name, s) != s}
+    expr = expr.xreplace(strangers) if strangers else expr
+    if expr.has(*_REWRITES):
+        expr = expr.replace(
+            lambda node: type(node) in _REWRITES and node.has(*own.values()),
+            lambda node: _REWRITES[type(node)](node),
+        )
+    return expr
+
+
+class _Expansion:
+    """Expands an expression into polynomials on masks that partition the grid."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self.everywhere = grid.mask(sympy.true)
+        self.unit_key = (0, mpq(0)) * len(grid.variables)
+        self.known: dict[sympy.Expr, list[Piece]] = {}
+
+    def pieces(self, expr: sympy.Expr) -> list[Piece]:
+        if expr not in self.known:
+            self.known[expr] = self._expand(expr)
+        return self.known[expr]
+
+    def _expand(self, expr: Any) -> list[Piece]:
+        if isinstance(expr, sympy.Piecewise):
+            return self._branches(expr)
+        if expr.free_symbols.isdisjoint(self.grid.axes) and not expr.has(sympy.Piecewise, Label):
+            return [Piece(self.everywhere, _nonzero({self.unit_key: constants.from_sympy(expr)}))]
+        if expr.is_Symbol:
+            return self._variable(self.grid.axes[expr])
+        if expr.is_Add or expr.is_Mul:
+            combine = _add if expr.is_Add else _multiply
+            return reduce(lambda a, b: _crossed(combine, a, b), map(self.pieces, expr.args))
+        if type(expr) is sympy.exp:
+            return [Piece(mask, self._exp(p, expr)) for mask, p in self.pieces(expr.exp)]
+        if expr.is_Pow:
+            return _crossed(lambda b, e: self._power(b, e, expr), *map(self.pieces, expr.args))
+        return self._function_of_states(expr)
+
+    def _branches(self, expr: sympy.Piecewise) -> list[Piece]:
+        pieces, remaining = [], self.everywhere
+        for value, condition in expr.args:
+            holds = self.grid.mask(condition)
+            mask, remaining = remaining & holds, remaining & ~holds
+            if mask.any():
+                pieces += _crossed(_add, [Piece(mask, {})], self.pieces(value))
+        return [*pieces, Piece(remaining, {})] if remaining.any() else pieces
+
+    def _variable(self, axis: int) -> list[Piece]:
+        variable = self.grid.variables[axis]
+        if not isinstance(variable, Discrete):
+            key = (*self.unit_key[: 2 * axis], 1, *self.unit_key[2 * axis + 1 :])
+            return [Piece(self.everywhere, {key: mpq(1)})]
+        if not variable.is_numeric:
+            raise SymMoTBFError(
+                f"{variable.name!r} is used as a number, but its states are not numbers; "
+                "write conditions on it with its equals() method"
+            )
+        values = (numbers.convert(numbers.real(s, "a state"), True) for s in variable.states)
+        return [
+            Piece(self.grid.mask(variable.equals(state)), _nonzero({self.unit_key: value}))
+            for state, value in zip(variable.states, values, strict=True)
+        ]
+
+    def _function_of_states(self, expr: sympy.Expr) -> list[Piece]:
+        """Any function of discrete variables, such as a factorial, by listing their states."""
+        variables = [v for v in self.grid.variables if v.symbol in expr.free_symbols]
+        first = next((v for v in variables if isinstance(v, Discrete) and v.is_numeric), None)
+        if first is None:
+            raise _outside_family(expr)
+        cases = zip(first.states, first.values, strict=True)
+        branches = ((expr.xreplace({first.symbol: v}), first.equals(s)) for s, v in cases)
+        return self._branches(sympy.Piecewise(*branches, evaluate=False))
+
+    def _exp(self, exponent: Polynomial, source: sympy.Expr) -> Polynomial:
+        rates = list(self.unit_key)
+        for key, rate in exponent.items():
+            if sum(key[::2]) > 1 or any(key[1::2]):
+                raise _outside_family(source)
+            if any(key):
+                rates[2 * key[::2].index(1) + 1] = rate
+        return {tuple(rates): constants.exp(exponent.get(self.unit_key, 0))}
+
+    def _power(self, base: Polynomial, exponent: Polynomial, source: sympy.Expr) -> Polynomial:
+        base_value, power = (p.get(self.unit_key, mpq(0)) for p in (base, exponent))
+        is_fixed_base, is_fixed_power = (p.keys() <= {self.unit_key} for p in (base, exponent))
+        is_whole = is_fixed_power and isinstance(power, mpq) and power.denominator == 1
+        if is_fixed_power and isinstance(power, mpq) and abs(power) > MAX_DEGREE:
+            raise TooLargeError(f"the power in {source} is above the limit of {MAX_DEGREE}")
+        if is_whole and power >= 0:
+            return reduce(_multiply, [base] * int(power), {self.unit_key: mpq(1)})
+        if is_fixed_base and is_fixed_power:
+            value = constants.to_sympy(base_value) ** constants.to_sympy(power)
+            return _nonzero({self.unit_key: constants.from_sympy(value)})
+        if is_fixed_base and numbers.sign(base_value) == 1:
+            rate = constants.from_sympy(sympy.log(constants.to_sympy(base_value)))
+            return self._exp(_multiply({self.unit_key: rate}, exponent), source)
+        raise _outside_family(source)
+
+
+def _outside_family(expr: sympy.Expr) -> SymMoTBFError:
+    return SymMoTBFError(
+        f"the term {expr} is not a product of whole powers and exponentials of linear forms; "
+        "approximate() can translate a density that has such terms"
+    )
+
+
+def _nonzero(polynomial: Polynomial) -> Polynomial:
+    return {key: value for key, value in polynomial.items() if value}
+
+
+def _add(left: Polynomial, right: Polynomial) -> Polynomial:
+    return _nonzero(left | {key: left.get(key, 0) + value for key, value in right.items()})
+
+
+def _multiply(left: Polynomial, right: Polynomial) -> Polynomial:
+    _check_pairs(left, right)
+    product: Polynomial = defaultdict(int)
+    for first, a in left.items():
+        for second, b in right.items():
+            product[tuple(map(operator.add, first, second))] += a * b
+    return _nonzero(product)
+
+
+def _crossed(combine: Callable, left: list[Piece], right: list[Piece]) -> list[Piece]:
+    _check_pairs(left, right)
+    overlaps = ((a.mask & b.mask, a, b) for a in left for b in right)
+    return [Piece(m, combine(a.polynomial, b.polynomial)) for m, a, b in overlaps if m.any()]
+
+
+def _check_pairs(left: Any, right: Any) -> None:
+    if len(left) * len(right) > MAX_TERM_PAIRS:
+        raise TooLargeError(
+            f"expanding the expression would multiply more than {MAX_TERM_PAIRS:,} pairs of terms"
+        )
+
+
+def _assemble(grid: Grid, pieces: list[Piece]) -> Form:
+    """Choose each variable's basis, then write each piece's polynomial into it."""
+    pieces = [Piece(np.broadcast_to(m, grid.shape), p) for m, p in pieces if p]
+    bases, positions = {}, [np.arange(size) for size in grid.shape]
+    for axis in grid.cuts:
+        bases[axis], positions[axis] = _basis(grid, axis, pieces)
+    shape = [len(p) for p in positions]
+    check_size(grid.variables, shape, exact=True)
+    coefficients = numbers.zeros(tuple(shape), exact=True)
+    for mask, polynomial in pieces:
+        used = [np.flatnonzero(_shadow(mask, axis)[p]) for axis, p in enumerate(positions)]
+        if all(map(len, used)):
+            inside = mask[np.ix_(*(p[u] for p, u in zip(positions, used, strict=True)))]
+            block = np.where(inside, _in_bases(polynomial, bases, used), 0)
+            coefficients[np.ix_(*used)] += block
+    named = {grid.variables[axis].name: basis for axis, basis in bases.items()}
+    form = Form(grid.variables, named, coefficients, Arithmetic.EXACT)
+    return reduce(_without_needless_points, named, form)
+
+
+def _shadow(mask: np.ndarray, axis: int) -> np.ndarray:
+    return mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis))
+
+
+def _basis(grid: Grid, axis: int, pieces: list[Piece]) -> tuple[Basis, np.ndarray]:
+    """A variable's basis, and where on the grid's axis each of its functions lives."""
+    cuts, name = grid.cuts[axis], grid.variables[axis].name
+    marks = np.array([2 * i for i, cut in enumerate(cuts) if abs(cut) != math.inf], dtype=int)
+    usual_cell = np.where(marks < grid.shape[axis] - 1, marks + 1, marks - 1)
+    is_point = np.zeros(len(marks), dtype=bool)
+    terms: list[set] = [set() for _ in cuts[1:]]
+    for mask, polynomial in pieces:
+        is_point |= _shadow(mask.take(marks, axis) != mask.take(usual_cell, axis), axis)
+        for cell in np.flatnonzero(_shadow(mask, axis)[1::2]):
+            terms[cell] |= {(key[2 * axis + 1], key[2 * axis]) for key in polynomial}
+    points = tuple(cuts[mark // 2] for mark in marks[is_point])
+    basis = Basis(tuple(cuts), tuple(map(maps.merged_terms, terms)), points, exact=True)
+    for _, block in basis.blocks():
+        if not block.bounded and numbers.sign(block.rate) is None:
+            raise SymMoTBFError(
+                f"the rate {block.rate} of {name!r} has no known sign on an unbounded piece; "
+                "declare its parameters with an assumption such as positive=True"
+            )
+    return basis, np.append(np.arange(1, grid.shape[axis], 2), marks[is_point])[basis.regions]
+
+
+def _in_bases(polynomial: Polynomial, bases: dict[int, Basis], used: list[np.ndarray]) -> Any:
+    """The polynomial's coefficients on the functions in use; length one on discrete axes."""
+    factors = [
+        {term: i for i, term in enumerate({key[2 * a : 2 * a + 2]: 0 for key in polynomial})}
+        for a in range(len(used))
+    ]
+    array = numbers.zeros(tuple(map(len, factors)), exact=True)
+    for key, value in polynomial.items():
+        array[tuple(terms[key[2 * a : 2 * a + 2]] for a, terms in enumerate(factors))] = value
+    for axis, basis in bases.items():
+        matrix = _monomial_matrix(basis, list(factors[axis]), used[axis])
+        array = np.moveaxis(np.moveaxis(array, axis, -1) @ matrix.T, -1, axis)
+    return array
+
+
+def _monomial_matrix(basis: Basis, terms: list[tuple], functions: np.ndarray) -> np.ndarray:
+    """A column for each x**power * exp(rate * x), over whole regions' functions."""
+    parts = []
+    for region in dict.fromkeys(basis.regions[functions].tolist()):
+        if region >= len(basis.terms):
+            x = basis.points[region - len(basis.terms)]
+            parts.append(numbers.array([[x**k * constants.exp(r * x) for k, r in terms]], True))
+            continue
+        for _, block in basis.cells[region]:
+            part = numbers.zeros((block.degree + 1, len(terms)), exact=True)
+            if own := [i for i, (_, rate) in enumerate(terms) if rate == block.rate]:
+                powers = block.expand([[((0, 1, 0), terms[i][0])] for i in own])
+                part[:, own] = powers * constants.exp(block.rate * block.anchor)
+            parts.append(part)
+    return np.concatenate(parts)
+
+
+def _without_needless_points(form: Form, name: Any) -> Form:
+    """Drop the points at which the function has the value that its cell gives anyway."""
+    basis = form.bases[name]
+    plain = replace(basis, points=())
+    rows = np.moveaxis(form.coefficients, form.axis(name), -1)
+    needed = {}
+    for row, point in enumerate(basis.points, plain.size):
+        span, values = plain.values_at(point)
+        if np.any(rows[..., row] != (rows[..., span] * values).sum(axis=-1)):
+            needed[point] = row
+    coefficients = form.coefficients.take([*range(plain.size), *needed.values()], form.axis(name))
+    bases = {**form.bases, name: replace(basis, points=tuple(needed))}
+    return Form(form.variables, bases, coefficients, form.arithmetic)

@@ -1,0 +1,338 @@
+"""`Potential`: the algebra as users see it, with SymPy at the boundary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symmotbf.algebra import constants, numbers, printing
+from symmotbf.algebra.evaluation import evaluate
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.parsing import parse
+from symmotbf.algebra.pieces import closed_form
+from symmotbf.algebra.variables import (
+    Continuous,
+    Discrete,
+    Name,
+    Variable,
+    as_tuple,
+    distinct,
+    name_of,
+    unknown_name,
+)
+from symmotbf.errors import SymMoTBFError
+
+_DISPLAYED_PIECES = 16
+_MAX_DISPLAYED_COEFFICIENTS = 3_000
+
+
+class Potential:
+    r"""A mixture of truncated basis functions of discrete and continuous variables.
+
+    On each box it is a sum of products of terms :math:`x^k e^{\lambda x}`, and outside the
+    variables' domains it is zero. Integers, rationals and symbols stay exact; one float makes a
+    result float.
+
+    Parameters
+    ----------
+    expr
+        A SymPy expression or a number. Its symbols match variables by name; others are parameters.
+    variables
+        The `Continuous` and `Discrete` variables.
+
+    Examples
+    --------
+    >>> x = Continuous("x", 0, 1)
+    >>> p = Potential(6 * x.symbol * (1 - x.symbol), [x])
+    >>> p.integrate("x", 0, sympy.Rational(1, 4)).expr
+    5/32
+    """
+
+    __slots__ = ("_form",)
+    _form: Form
+    # Makes NumPy scalars and SymPy expressions on the left defer to the reflected operators.
+    __array_ufunc__ = None
+    _op_priority = 20.0
+
+    def __init__(self, expr: Any, variables: Iterable[Variable] = ()) -> None:
+        variables = distinct(variables, "a potential's variables")
+        self._form = parse(numbers.expression(expr, "a potential"), variables)
+
+    @classmethod
+    def of(cls, form: Form) -> Any:
+        """The potential with this normal form."""
+        potential = object.__new__(cls)
+        potential._form = form
+        return potential
+
+    @property
+    def form(self) -> Form:
+        """The normal form that the algebra computes on."""
+        return self._form
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.form.variables
+
+    @property
+    def parameters(self) -> tuple[sympy.Symbol, ...]:
+        """The symbols that are not variables, in order of name."""
+        return tuple(sorted(self.form.parameters, key=str))
+
+    @property
+    def expr(self) -> sympy.Expr:
+        """The SymPy piecewise expression, at full precision."""
+        return printing.to_piecewise(self._pieces(None), self.variables)
+
+    def _sympy_(self) -> sympy.Expr:
+        return self.expr
+
+    def _pieces(self, digits: int | None) -> list:
+        return closed_form(self.form, digits)
+
+    def rounded(self, digits: int = 4) -> sympy.Expr:
+        """The expression that is printed: within `10**-digits` of the peak, everywhere."""
+        return printing.to_piecewise(self._pieces(digits), self.variables)
+
+    def latex(self, digits: int = 4) -> str:
+        """The closed form in LaTeX, within `10**-digits` of the peak."""
+        return printing.to_latex(self._pieces(digits), self.variables)
+
+    def __str__(self) -> str:
+        return printing.to_text(self._pieces(4), self.variables)
+
+    def _is_displayable(self) -> bool:
+        return self.form.coefficients.size <= _MAX_DISPLAYED_COEFFICIENTS
+
+    def __repr__(self) -> str:
+        names = ", ".join(map(repr, self.form.names)) or "no variables"
+        title = f"{type(self).__name__} of {names}"
+        if not self._is_displayable():
+            return f"<{title}, too long to display>"
+        return f"{title}:\n{printing.to_text(self._pieces(4), self.variables, _DISPLAYED_PIECES)}"
+
+    def _repr_latex_(self) -> str | None:
+        if not self._is_displayable():
+            return None
+        latex = printing.to_latex(self._pieces(4), self.variables, _DISPLAYED_PIECES)
+        return rf"$\displaystyle {latex}$"
+
+    def __float__(self) -> float:
+        if self.variables:
+            raise SymMoTBFError(f"the potential is not a number: it depends on {self.form.names}")
+        return float(self.form.coefficients[()])
+
+    def __eq__(self, other: object) -> bool:
+        """Whether two potentials are the same function; floats may differ by rounding."""
+        if not isinstance(other, Potential):
+            return NotImplemented
+        if set(self.variables) != set(other.variables):
+            return False
+        gap = self.form + -other.form
+        if gap.exact:
+            return all(map(is_zero, gap.coefficients.ravel()))
+        size = max(np.abs(p.form.as_float().coefficients).max(initial=0) for p in (self, other))
+        return bool(np.abs(gap.coefficients).max(initial=0) <= 1e-10 * size)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.variables))
+
+    def _operand(self, other: Any) -> Form:
+        if isinstance(other, Potential):
+            return other.form
+        expr = numbers.expression(other, "what is combined with a potential")
+        names = {symbol.name for symbol in expr.atoms(sympy.Symbol)}
+        return parse(expr, [v for v in self.variables if str(v.name) in names])
+
+    def _combined(self, other: Any) -> tuple[Form, Form]:
+        forms = self.form, self._operand(other)
+        names = {str(name) for form in forms for name in form.names}
+        for parameter in forms[0].parameters | forms[1].parameters:
+            if parameter.name in names:
+                raise SymMoTBFError(f"{parameter.name!r} is both a variable and a parameter")
+        return forms
+
+    def __mul__(self, other: Any) -> Potential:
+        left, right = self._combined(other)
+        return Potential.of(left * right)
+
+    def __add__(self, other: Any) -> Potential:
+        left, right = self._combined(other)
+        return Potential.of(left + right)
+
+    def __sub__(self, other: Any) -> Potential:
+        left, right = self._combined(other)
+        return Potential.of(left + -right)
+
+    def __neg__(self) -> Potential:
+        return Potential.of(-self.form)
+
+    def __rsub__(self, other: Any) -> Potential:
+        return -self + other
+
+    def __truediv__(self, other: Any) -> Potential:
+        divisor = self._operand(other)
+        if divisor.variables or not divisor.coefficients[()]:
+            raise SymMoTBFError("a potential can be divided only by a constant that is not zero")
+        return Potential.of(self.form * divisor.with_coefficients(1 / divisor.coefficients[()]))
+
+    __rmul__ = __mul__
+    __radd__ = __add__
+
+    def _variable(self, key: Any) -> Variable:
+        name = name_of(key)
+        for variable in self.variables:
+            if variable.name == name or variable.symbol == key:
+                return variable
+        raise unknown_name(name, self.form.names)
+
+    def _continuous(self, key: Any) -> Continuous:
+        variable = self._variable(key)
+        if not isinstance(variable, Continuous):
+            raise SymMoTBFError(f"{variable.name!r} is discrete; marginalize() sums over states")
+        return variable
+
+    def _names(self, keys: Iterable[Any]) -> list[Name]:
+        return list({self._variable(key).name: 0 for group in keys for key in as_tuple(group)})
+
+    def marginalize(self, *names: Name) -> Potential:
+        """Sum or integrate out the named variables."""
+        return Potential.of(self.form.marginalized(self._names(names)))
+
+    def integrate(self, name: Name, low: Any = -math.inf, high: Any = math.inf) -> Potential:
+        """Integrate a continuous variable over the closed interval from `low` to `high`."""
+        variable = self._continuous(name)
+        low, high = (numbers.real(limit, "a limit of integration") for limit in (low, high))
+        window = Form.indicator(variable, min(low, high), max(low, high))
+        integral = (self.form * window).marginalized([variable.name])
+        return Potential.of(integral if low <= high else -integral)
+
+    def antiderivative(self, name: Name) -> Potential:
+        """The integral from the domain's low end, or from a finite cut where that diverges."""
+        return Potential.of(self.form.antiderivative(self._continuous(name).name))
+
+    def diff(self, name: Name) -> Potential:
+        """The derivative in a continuous variable, ignoring jumps."""
+        return Potential.of(self.form.derivative(self._continuous(name).name))
+
+    def restrict(self, values: Mapping[Name, Any]) -> Potential:
+        """Fix variables at values, which drops them."""
+        form = self.form
+        for key, value in values.items():
+            variable = self._variable(key)
+            form = form.restricted(variable.name, encoded(variable, value))
+        return Potential.of(form)
+
+    def normalize(self) -> Potential:
+        """The potential divided by its total."""
+        return Potential.of(normalized(self.form))
+
+    def subs(self, values: Mapping[Any, Any]) -> Any:
+        """Fill in parameters, matched by name; where a formula is singular, take its limit."""
+        return self._like(with_parameters(self.form, parameter_values(values, self.parameters)))
+
+    def rename(self, names: Mapping[Name, Name]) -> Any:
+        """Give variables new names."""
+        form = self.form.renamed({self._variable(a).name: name_of(b) for a, b in names.items()})
+        distinct(form.variables, "the renamed variables")
+        return self._like(form)
+
+    def _like(self, form: Form) -> Any:
+        """What an operation that keeps the meaning of the potential returns."""
+        return Potential.of(form)
+
+    def __call__(self, values: Mapping[Name, Any]) -> Any:
+        """Evaluate, as floats, at values that broadcast together. Other names are ignored."""
+        if not hasattr(values, "keys"):
+            raise SymMoTBFError("a potential is evaluated at a mapping from names to values")
+        given = {name_of(key): values[key] for key in values.keys()}  # noqa: SIM118
+        if missing := [name for name in self.form.names if name not in given]:
+            raise SymMoTBFError(f"no value is given for {', '.join(map(repr, missing))}")
+        try:
+            arrays = np.broadcast_arrays(*(encoded_array(v, given[v.name]) for v in self.variables))
+        except SymMoTBFError:
+            raise
+        except ValueError:
+            raise SymMoTBFError("the values' shapes do not broadcast together") from None
+        columns = {name: array.ravel() for name, array in zip(self.form.names, arrays, strict=True)}
+        result = evaluate(self.form, columns).reshape(arrays[0].shape if arrays else ())
+        return result if result.ndim else float(result)
+
+
+def is_zero(value: numbers.Number) -> bool:
+    value = constants.cancelled(value)
+    return not value or constants.to_sympy(value).expand() == 0
+
+
+def encoded(variable: Variable, value: Any) -> numbers.Number:
+    """A state's code, or a continuous variable's value as a number."""
+    if isinstance(variable, Discrete):
+        return variable.code(value)
+    return numbers.real(value, f"the value of {variable.name!r}")
+
+
+def encoded_array(variable: Variable, values: Any) -> np.ndarray:
+    """State codes, or floats."""
+    if isinstance(variable, Discrete):
+        states = np.asarray(values, dtype=object)
+        codes = {state: variable.code(state) for state in set(states.flat)}
+        return np.fromiter(map(codes.get, states.flat), np.intp, states.size).reshape(states.shape)
+    try:
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise SymMoTBFError(f"the values of {variable.name!r} must be numbers: {error}") from None
+
+
+def normalized(form: Form) -> Form:
+    total = form.total()
+    if not total:
+        raise SymMoTBFError("the potential cannot be normalised: its total is zero")
+    return form.with_coefficients(form.coefficients / total)
+
+
+def parameter_values(
+    values: Mapping[Any, Any], parameters: Iterable[sympy.Symbol]
+) -> dict[sympy.Symbol, sympy.Expr]:
+    """Users' values for parameters, matched by name."""
+    parameters = list(parameters)
+    matched = {}
+    for key, value in values.items():
+        name = str(name_of(key))
+        if not (symbols := [symbol for symbol in parameters if symbol.name == name]):
+            raise unknown_name(name, map(str, parameters), "parameter")
+        matched |= dict.fromkeys(symbols, numbers.expression(value, f"the value of {name!r}"))
+    return matched
+
+
+def with_parameters(form: Form, values: Mapping[sympy.Symbol, sympy.Expr]) -> Form:
+    """A form with those of `values` that it uses filled in."""
+    values = {symbol: value for symbol, value in values.items() if symbol in form.parameters}
+    if not values:
+        return form
+    has_floats = form.arithmetic is not Arithmetic.EXACT or sympy.Tuple(*values.values()).has(
+        sympy.Float
+    )
+    rationals = {s: constants.to_sympy(constants.from_sympy(v)) for s, v in values.items()}
+    try:
+        filled = form.substituted(rationals)
+    except ZeroDivisionError:
+        filled = _limit(form.held_as(Arithmetic.EXACT), rationals)
+    return filled.beside_floats() if has_floats else filled
+
+
+def _limit(form: Form, values: Mapping[sympy.Symbol, sympy.Expr]) -> Form:
+    """The limit of each piece, for values at which a denominator vanishes."""
+    pieces = []
+    for piece in closed_form(form):
+        formula = piece.formula
+        for symbol, value in values.items():
+            formula = sympy.limit(formula, symbol, value)
+        if formula.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan, sympy.Limit):
+            raise SymMoTBFError(f"there is no finite value, nor limit, at {dict(values)}")
+        pieces.append(piece._replace(formula=formula))
+    return parse(printing.to_piecewise(pieces, form.variables), form.variables)

@@ -1,0 +1,196 @@
+"""Pieces as a SymPy expression, as text and as LaTeX."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+
+from symmotbf.algebra.pieces import Piece, Span, written_number
+from symmotbf.algebra.variables import Discrete, Variable, latex_text
+
+_WIDEST_ALIGNED_FORMULA = 70
+
+
+def to_piecewise(pieces: Sequence[Piece], variables: Sequence[Variable]) -> sympy.Expr:
+    """One SymPy expression, zero outside the pieces."""
+    branches = []
+    for box, formula in pieces:
+        conditions = [c for pair in zip(variables, box, strict=True) for c in _conditions(*pair)]
+        if not conditions:
+            return formula
+        branches.append((formula, _connected(sympy.And, conditions)))
+    if not branches:
+        return sympy.S.Zero
+    return sympy.Piecewise(*branches, (0, True), evaluate=False)
+
+
+def _connected(connective: Any, conditions: list[sympy.Basic]) -> sympy.Basic:
+    return conditions[0] if len(conditions) == 1 else connective(*conditions)
+
+
+def _conditions(variable: Variable, extent: Any) -> list[sympy.Basic]:
+    if isinstance(variable, Discrete):
+        return [_connected(sympy.Or, [variable.equals(variable.states[code]) for code in extent])]
+    x = variable.symbol
+    if extent.low == extent.high:
+        return [sympy.Eq(x, written_number(extent.low), evaluate=False)]
+    sides = [
+        (sympy.Ge if extent.has_low else sympy.Gt, extent.low),
+        (sympy.Le if extent.has_high else sympy.Lt, extent.high),
+    ]
+    return [r(x, written_number(cut), evaluate=False) for r, cut in sides if abs(cut) != math.inf]
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How to write formulas and boxes. In each template, `@` stands for what goes in."""
+
+    name: Callable[[Variable], str]
+    state: Callable[[Any], str]
+    symbolic: Callable[[sympy.Expr, Sequence[Variable]], str]
+    times: str
+    bracket: str
+    power: str
+    exponential: str
+    power_of_ten: str
+    at_most: str
+    at_least: str
+    among: str
+    conjunction: str
+    fraction: str
+
+    def formula(self, expr: sympy.Expr, variables: Sequence[Variable]) -> str:
+        names = {variable.symbol: self.name(variable) for variable in variables}
+        if expr.has(sympy.Float) and expr.free_symbols <= names.keys():
+            return self._as_built(expr, names)
+        return self.symbolic(expr, variables)
+
+    def _as_built(self, expr: Any, names: dict[sympy.Symbol, str]) -> str:
+        """A float formula just as it stands: SymPy's printers would evaluate parts of it."""
+        if expr.is_number:
+            digits, _, exponent = _digits(expr).partition("e")
+            return digits + (self.power_of_ten.replace("@", str(int(exponent))) if exponent else "")
+        if expr.is_Symbol:
+            return names[expr]
+        if expr.is_Add:
+            first, *others = (self._as_built(term, names) for term in expr.args)
+            return first + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in others)
+        if type(expr) is sympy.exp:
+            return self.exponential.replace("@", self._as_built(expr.exp, names))
+        if expr.is_Pow:
+            base = self._as_built(expr.base, names)
+            base = base if expr.base.is_Symbol else self.bracket.replace("@", base)
+            return base + self.power.replace("@", str(expr.exp))
+        if expr.args[-1].is_Pow and expr.args[-1].exp == -1:
+            before, between, after = self.fraction.split("@")
+            top, bottom = (self._as_built(e, names) for e in (expr.args[0], expr.args[-1].base))
+            return before + top + between + bottom + after
+        written = ((factor, self._as_built(factor, names)) for factor in expr.args)
+        first, *others = (self.bracket.replace("@", w) if f.is_Add else w for f, w in written)
+        lead = {"1": "", "-1": "-"}.get(first, first + self.times)
+        return lead + self.times.join(others)
+
+    def box(self, variables: Sequence[Variable], box: tuple) -> str:
+        parts = (self._extent(*pair) for pair in zip(variables, box, strict=True))
+        return self.conjunction.join(filter(None, parts))
+
+    def _extent(self, variable: Variable, extent: Any) -> str:
+        name = self.name(variable)
+        if not isinstance(variable, Discrete):
+            return self._span(name, extent)
+        states = [self.state(variable.states[code]) for code in extent]
+        if len(states) == 1:
+            return f"{name} = {states[0]}"
+        is_all = len(states) == len(variable.states)
+        return "" if is_all else name + self.among.replace("@", ", ".join(states))
+
+    def _span(self, name: str, span: Span) -> str:
+        low, high = (self.formula(written_number(cut), ()) for cut in span[:2])
+        if span.low == span.high:
+            return f"{name} = {low}"
+        below = "" if span.high == math.inf else f" {self.at_most if span.has_high else '<'} {high}"
+        if span.low == -math.inf:
+            return name + below if below else ""
+        if not below:
+            return f"{name} {self.at_least if span.has_low else '>'} {low}"
+        return f"{low} {self.at_most if span.has_low else '<'} {name}{below}"
+
+    def rows(self, pieces: Sequence[Piece], variables: Sequence[Variable]) -> list[tuple[str, str]]:
+        """Each piece's formula and condition; the condition is empty if it always holds."""
+        rows = [(self.formula(f, variables), self.box(variables, box)) for box, f in pieces]
+        return rows or [("0", "")]
+
+
+def _digits(number: sympy.Expr) -> str:
+    """A float in full. A rate, which is held as a rational, loses only its rounding noise."""
+    value = float(number)
+    return repr(value if number.is_Float else float(f"{value:.15g}")).removesuffix(".0")
+
+
+def _symbolic_latex(formula: sympy.Expr, variables: Sequence[Variable]) -> str:
+    """LaTeX in which the variables' names, and any unusual names of parameters, stay text."""
+    odd = (s for s in formula.free_symbols if not (s.name.isascii() and s.name.isalnum()))
+    names = {s: latex_text(s.name) for s in odd} | {v.symbol: v.latex() for v in variables}
+    return sympy.latex(formula, symbol_names=names)
+
+
+TEXT = Notation(
+    name=lambda variable: str(variable.name),
+    state=repr,
+    symbolic=lambda formula, _: sympy.sstr(formula, full_prec=False),
+    times="*",
+    bracket="(@)",
+    power="**@",
+    exponential="exp(@)",
+    power_of_ten="e@",
+    at_most="<=",
+    at_least=">=",
+    among=" in {@}",
+    conjunction=" and ",
+    fraction="(@)/(@)",
+)
+LATEX = Notation(
+    name=lambda variable: variable.latex(),
+    state=latex_text,
+    symbolic=_symbolic_latex,
+    times=r"\,",
+    bracket="(@)",
+    power="^{@}",
+    exponential="e^{@}",
+    power_of_ten=r" \cdot 10^{@}",
+    at_most=r"\leq",
+    at_least=r"\geq",
+    among=r" \in \{@\}",
+    conjunction=r",\; ",
+    fraction=r"\frac{@}{@}",
+)
+
+
+def to_text(pieces: Sequence[Piece], variables: Sequence[Variable], most: int | None = None) -> str:
+    """A line for each piece, up to `most` of them."""
+    rows = TEXT.rows(pieces[:most], variables)
+    if not rows[0][1]:
+        return rows[0][0]
+    width = max((len(f) for f, _ in rows if len(f) <= _WIDEST_ALIGNED_FORMULA), default=0)
+    lines = [f"{formula:<{width}}  if {box}" for formula, box in rows]
+    if len(rows) < len(pieces):
+        lines.append(f"... and {len(pieces) - len(rows)} more pieces")
+    return "\n".join([*lines, f"{'0':<{width}}  otherwise"])
+
+
+def to_latex(
+    pieces: Sequence[Piece], variables: Sequence[Variable], most: int | None = None
+) -> str:
+    """A `cases` environment with a row for each piece, up to `most` of them."""
+    rows = LATEX.rows(pieces[:most], variables)
+    if not rows[0][1]:
+        return rows[0][0]
+    lines = [rf"{formula} & \text{{if }} {box}" for formula, box in rows]
+    if len(rows) < len(pieces):
+        lines.append(rf"\vdots & \text{{{len(pieces) - len(rows)} more pieces}}")
+    body = " \\\\\n".join([*lines, r"0 & \text{otherwise}"])
+    return f"\\begin{{cases}}\n{body}\n\\end{{cases}}"

@@ -1,0 +1,243 @@
+"""What every conditional probability distribution offers, and those held as one normal form."""
+
+from __future__ import annotations
+
+import abc
+import copy
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import sympy
+
+from symmotbf.algebra import maps
+from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
+from symmotbf.algebra.form import Form, check_size
+from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.potential import Potential, with_parameters
+from symmotbf.algebra.variables import Discrete, Variable, distinct
+from symmotbf.errors import SymMoTBFError
+from symmotbf.model import draws
+from symmotbf.model.validation import described, exactly_normalized, validated
+
+
+class CPD(abc.ABC):
+    """The distribution of `child` given `parents`.
+
+    A new kind implements `log_density` and `draw`, which is all that scoring and sampling need,
+    and `factors` if it has an MoTBF form, which is all that exact inference needs.
+    """
+
+    arithmetic = Arithmetic.FLOAT
+    parameters: frozenset[sympy.Symbol] = frozenset()
+    n_parameters = 0
+
+    def __init__(self, child: Variable, parents: Iterable[Variable] = ()) -> None:
+        (self.child,) = distinct([child], "a CPD's child and parents")
+        self.parents = distinct(parents, f"the parents of {child.name!r}")
+        distinct(self.variables, f"{child.name!r} and its parents")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(f"a CPD is immutable: {name} cannot be changed")
+        super().__setattr__(name, value)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The parents, then the child."""
+        return (*self.parents, self.child)
+
+    @abc.abstractmethod
+    def log_density(self, columns: Columns) -> np.ndarray:
+        """The child's log density, or log probability, at each row of complete encoded columns."""
+
+    @abc.abstractmethod
+    def draw(self, columns: Columns, size: int, rng: np.random.Generator) -> np.ndarray:
+        """An encoded value of the child for each row of the parents' columns."""
+
+    def factors(self) -> list[Form] | None:
+        """Forms that multiply to the CPD, once any variables of their own are summed out.
+
+        Each is a distribution of its last variable given its others. None if there are no such.
+        """
+        return None
+
+    def log_table(self, columns: Columns, size: int) -> tuple[list[Discrete], np.ndarray]:
+        """The variables without a column, all discrete, and `log_density` by row and state."""
+        free: list[Any] = [variable for variable in self.variables if variable.name not in columns]
+        shape = [len(variable.states) for variable in free]
+        check_size(free, [size, *shape], exact=False)
+        states = np.indices(shape).reshape(len(free), math.prod(shape))
+        rows = {v.name: np.tile(codes, size) for v, codes in zip(free, states, strict=True)}
+        given = (variable.name for variable in self.variables if variable.name in columns)
+        rows |= {name: np.repeat(columns[name], math.prod(shape)) for name in given}
+        return free, self.log_density(rows).reshape(size, *shape)
+
+    @property
+    def potential(self) -> Potential:
+        """The CPD as one potential over its parents and child."""
+        if not (factors := self.factors()):
+            raise SymMoTBFError(f"{self.title} has no MoTBF form; to_motbf() can give it one")
+        product, own = factors[0], {variable.name for variable in self.variables}
+        for position, factor in enumerate(factors[1:], 2):
+            needed = own.union(*(later.names for later in factors[position:]))
+            product = product * factor
+            product = product.marginalized([name for name in product.names if name not in needed])
+        return Potential.of(product.spanning(self.variables))
+
+    def exact(self) -> CPD:
+        """The same CPD in rationals, normalised exactly."""
+        raise SymMoTBFError(f"{self.title} has no exact form; call to_motbf() first")
+
+    def subs(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> CPD:
+        """The CPD with parameters filled in."""
+        return self
+
+    def _replaced(self, **attributes: Any) -> Self:
+        """A copy with other attributes, and without what was cached."""
+        twin = copy.copy(self)
+        for name in list(vars(twin)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(twin)[name]
+        vars(twin).update(attributes)
+        return twin
+
+    @property
+    def title(self) -> str:
+        given = " | " + ", ".join(str(p.name) for p in self.parents) if self.parents else ""
+        return f"{type(self).__name__}({self.child.name}{given})"
+
+    def __repr__(self) -> str:
+        return self.title
+
+    def __str__(self) -> str:
+        return f"{self.title}\n{self._text()}"
+
+    def _text(self) -> str:
+        return str(self.potential)
+
+    def latex(self, digits: int = 4) -> str:
+        """The conditional density in LaTeX."""
+        return self.potential.latex(digits)
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draw the child's distribution as its parents vary, and return the Matplotlib axes."""
+        from symmotbf.model import plots
+
+        return plots.plot_conditional(self, ax, **style)
+
+
+class FormCPD(CPD):
+    """A CPD held as one normalised form over its parents and, last, its child."""
+
+    def __init__(self, form: Form) -> None:
+        super().__init__(form.variables[-1], form.variables[:-1])
+        self.form = form
+
+    @property
+    def arithmetic(self) -> Arithmetic:  # type: ignore[override]
+        return self.form.arithmetic
+
+    @property
+    def parameters(self) -> frozenset[sympy.Symbol]:  # type: ignore[override]
+        return self.form.parameters
+
+    @property
+    def n_parameters(self) -> int:  # type: ignore[override]
+        *parents, child = self.form.coefficients.shape
+        return math.prod(parents) * (child - 1)
+
+    def factors(self) -> list[Form]:
+        return [self.form]
+
+    @cached_property
+    def _floats(self) -> Form:
+        form = self.form.as_float()
+        for name, basis in form.bases.items():
+            if basis.is_stepwise and name != self.child.name:
+                form = form.embedded(name, maps.steps(basis))
+        return form
+
+    def _rows(self, columns: Columns, size: int) -> np.ndarray:
+        """Each row's place among the parents' states and regions."""
+        form, rows = self._floats, np.zeros(size, np.intp)
+        for name, width in zip(form.names[:-1], form.coefficients.shape, strict=False):
+            column = columns[name]
+            rows *= width
+            rows += (
+                np.minimum(form.bases[name].locate(column), width - 1)
+                if name in form.bases
+                else column
+            )
+        return rows
+
+    @cached_property
+    def _sampler(self) -> Any:
+        """One sampler for all boxes, if the parents act only by choosing a box."""
+        form, name = self._floats, self.child.name
+        if not all(basis.is_stepwise for other, basis in form.bases.items() if other != name):
+            return None
+        rows = form.coefficients.reshape(-1, form.coefficients.shape[-1])
+        return draws.sampler(self.child, form.bases.get(name), rows)
+
+    def log_density(self, columns: Columns) -> np.ndarray:
+        own = {name: columns[name] for name in self.form.names}
+        if self.form.bases:
+            return real_logs(logs_at(self._floats, own))
+        child = own[self.child.name]
+        entries = self._rows(own, len(child)) * self.form.coefficients.shape[-1] + child
+        with np.errstate(divide="ignore"):
+            return np.log(self._floats.coefficients.take(entries))
+
+    def draw(self, columns: Columns, size: int, rng: np.random.Generator) -> np.ndarray:
+        if self._sampler is None:
+            return draws.draw_last(self._floats, columns, size, rng)
+        return self._sampler.draw(self._rows(columns, size), rng)
+
+    def _with_form(self, form: Form) -> Self:
+        return self._replaced(form=form, child=form.variables[-1], parents=form.variables[:-1])
+
+    def exact(self) -> CPD:
+        return self._with_form(exactly_normalized(self.form.held_as(Arithmetic.EXACT)))
+
+    def subs(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> CPD:
+        form = with_parameters(self.form, values)
+        return self if form is self.form else self._with_form(validated(form))
+
+
+def by_parent_states(values: Any, parents: Sequence[Variable], what: str) -> Any:
+    """Nested lists for an argument given as a dict keyed by the discrete parents' states."""
+    discrete = [parent for parent in parents if isinstance(parent, Discrete)]
+    if not isinstance(values, Mapping):
+        return values
+    by_codes = {}
+    for key, value in values.items():
+        states = key if isinstance(key, tuple) else (key,)
+        if len(states) != len(discrete):
+            names = [parent.name for parent in discrete]
+            raise SymMoTBFError(
+                f"the key {key!r} of {what} must hold one state for each of {names}"
+            )
+        by_codes[tuple(p.code(state) for p, state in zip(discrete, states, strict=True))] = value
+
+    def nested(codes: tuple[int, ...]) -> Any:
+        if len(codes) < len(discrete):
+            return [nested((*codes, code)) for code in range(len(discrete[len(codes)].states))]
+        if codes not in by_codes:
+            raise SymMoTBFError(f"{what} has no entry for {described(discrete, codes)}")
+        return by_codes[codes]
+
+    return nested(())
+
+
+def check_shape(
+    array: np.ndarray, parents: Sequence[Variable], last: Sequence[int], what: str
+) -> None:
+    """Refuse an array whose axes are not the discrete parents' and then `last`."""
+    discrete = [parent for parent in parents if isinstance(parent, Discrete)]
+    shape = (*(len(parent.states) for parent in discrete), *last)
+    if array.shape != shape:
+        leading = f", with leading axes for {[p.name for p in discrete]}" if discrete else ""
+        raise SymMoTBFError(f"{what} must have shape {shape}{leading}, not {array.shape}")

@@ -1,0 +1,368 @@
+"""Normalised potentials: what fits and queries return."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sympy
+
+from symmotbf.algebra import constants, extrema, numbers
+from symmotbf.algebra.evaluation import Columns, evaluate, logs_at, real_logs
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.pieces import written_coefficients
+from symmotbf.algebra.potential import Potential, encoded_array, normalized
+from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variable
+from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
+from symmotbf.model.draws import Densities, checked_size, draw_last
+from symmotbf.model.frames import decoded, to_frame
+
+
+def distribution_of(form: Form) -> Any:
+    """The distribution of the right kind for a normalised form."""
+    if len(form.variables) != 1:
+        return JointDistribution.of(form)
+    return (ContinuousDistribution if form.bases else DiscreteDistribution).of(form)
+
+
+class Distribution(Potential):
+    """A potential whose total is one.
+
+    From an exact model, probabilities and moments are SymPy values, as are `pdf` and `cdf` at a
+    rational or a symbol. Quantiles and modes are floats.
+    """
+
+    def _like(self, form: Form) -> Any:
+        return distribution_of(form)
+
+    @cached_property
+    def _floats(self) -> Form:
+        return self.form.as_float()
+
+    def _shown(self, scalar: Form) -> Any:
+        return scalar.arithmetic.shown(scalar.coefficients[()])
+
+    def _draw(self, size: int, rng: Any) -> Columns:
+        size, rng = checked_size(size), np.random.default_rng(rng)
+        forms = [self._floats]
+        for name in self.form.names[:0:-1]:
+            forms.append(forms[-1].marginalized([name]))
+        columns: dict[Name, np.ndarray] = {}
+        for form in reversed(forms):
+            columns[form.names[-1]] = draw_last(form, columns, size, rng)
+        return columns
+
+    def plot(self, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any) -> Any:
+        """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
+        from symmotbf.model import plots
+
+        return plots.plot_distribution(self, ax, data, kind, **style)
+
+
+class _Univariate(Distribution):
+    @property
+    def variable(self) -> Any:
+        return self.form.variables[0]
+
+    def sample(self, size: int, rng: Any = None) -> np.ndarray:
+        """Independent draws."""
+        return np.asarray(decoded(self.variable, self._draw(size, rng)[self.variable.name]))
+
+    def _expectation(self, order: int, origin: numbers.Number = 0) -> Form:
+        return _expectation(self.form, self.variable, order, origin)
+
+    def moment(self, order: int) -> Any:
+        """The expectation of `x**order`."""
+        if not isinstance(order, int | np.integer) or order < 0:
+            raise SymMoTBFError(f"a moment's order must be a whole number from 0, not {order!r}")
+        return self._shown(self._expectation(int(order)))
+
+    def mean(self) -> Any:
+        return self.moment(1)
+
+    def variance(self) -> Any:
+        if self.form.exact:
+            first, second = (self._expectation(order) for order in (1, 2))
+            return self._shown(second + -(first * first))
+        return max(self._shown(self._expectation(2, float(self._expectation(1).total()))), 0.0)
+
+    def std(self) -> Any:
+        return sympy.sqrt(self.variance()) if self.form.exact else math.sqrt(self.variance())
+
+
+def _expectation(form: Form, variable: Variable, order: int, origin: numbers.Number) -> Form:
+    """Sum or integrate out a variable against a power of its distance from `origin`."""
+    if isinstance(variable, Continuous):
+        return form.expectation(variable.name, order, origin)
+    if not variable.is_numeric:
+        raise SymMoTBFError(f"the states of {variable.name!r} are not numbers: it has no moments")
+    values = (numbers.convert(state, form.exact) for state in variable.states)
+    powers = [(value - origin) ** order for value in values]
+    return form.contracted(variable.name, numbers.array(powers, form.exact))
+
+
+class ContinuousDistribution(_Univariate):
+    """The distribution of one continuous variable. At an atom, `pdf` is a mass."""
+
+    def _at(self, form: Form, x: Any, below: int = 0, above: int = 0) -> Any:
+        """A function of the variable at `x`, with its constant values outside the domain."""
+        name, low, high = self.variable.name, *self.variable.ends(True)
+        if isinstance(x, sympy.Expr) and not x.is_Number:
+            symbol = self.variable.symbol
+            ends = [
+                (below, sympy.Lt(symbol, self.variable.low)),
+                (above, sympy.Gt(symbol, self.variable.high)),
+            ]
+            outside = [end for end in ends if end[0] and end[1].rhs.is_finite]
+            expr = Potential.of(form).expr
+            inside = expr.args if isinstance(expr, sympy.Piecewise) else [(expr, True)]
+            return sympy.Piecewise(*outside, *inside).xreplace({symbol: x})
+        if form.exact and np.ndim(x) == 0:
+            value = numbers.real(x, f"the value of {name!r}")
+            if form.parameters or not isinstance(value, float):
+                if value < low or value > high or abs(value) == math.inf:
+                    return sympy.Integer(below if value <= low else above)
+                return self._shown(form.restricted(name, value))
+        x = encoded_array(self.variable, x)
+        result = np.maximum(evaluate(form, {name: x.ravel()}), 0).reshape(x.shape)
+        result = np.where((x < float(low)) | (x == -math.inf), below, result)
+        result = np.where((x > float(high)) | (x == math.inf), above, result)
+        result = np.minimum(result, 1.0) if below or above else result
+        return result if result.ndim else float(result)
+
+    @cached_property
+    def _cdf(self) -> Form:
+        return self.form.antiderivative(self.variable.name)
+
+    @cached_property
+    def _sf(self) -> Form:
+        return self.form.antiderivative(self.variable.name, from_right=True)
+
+    def pdf(self, x: Any) -> Any:
+        return self._at(self.form, x[self.variable.name] if isinstance(x, Mapping) else x)
+
+    def logpdf(self, x: Any) -> Any:
+        if isinstance(x, sympy.Expr) and not x.is_Number:
+            return sympy.log(self.pdf(x))
+        x = encoded_array(self.variable, x)
+        logs = real_logs(logs_at(self._floats, {self.variable.name: x.ravel()})).reshape(x.shape)
+        logs = np.where(np.isnan(x), np.nan, logs)
+        return logs if logs.ndim else float(logs)
+
+    def cdf(self, x: Any) -> Any:
+        """The probability of a value of at most `x`."""
+        return self._at(self._cdf, x, above=1)
+
+    def sf(self, x: Any) -> Any:
+        """The probability of a value above `x`, accurate far into the tail."""
+        return self._at(self._sf, x, below=1)
+
+    @cached_property
+    def _densities(self) -> Densities:
+        form = self._floats
+        return Densities(self.variable, form.bases[self.variable.name], form.coefficients[None])
+
+    def icdf(self, probability: Any) -> Any:
+        """The least x whose `cdf` reaches `probability`."""
+        levels = encoded_array(self.variable, probability)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise SymMoTBFError("probabilities must lie between 0 and 1")
+        x = self._densities.quantiles(np.zeros(levels.size, np.intp), levels.ravel())
+        low, high = self.support
+        x = np.where(levels == 0, low, np.where(levels == 1, high, x.reshape(levels.shape)))
+        return x if x.ndim else float(x)
+
+    def median(self) -> float:
+        return self.icdf(0.5)
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The central interval that holds `level` of the mass."""
+        low, high = self.icdf(central_levels(level))
+        return float(low), float(high)
+
+    def mode(self) -> float:
+        """Where the density is highest; or the heaviest atom, since any mass outweighs a density."""
+        if atoms := [atom for atom in self.variable.atoms_as(False) if self.pdf(atom) > 0]:
+            return max(atoms, key=self.pdf)
+        form = self._floats
+        heights, places = extrema.suprema(form.bases[self.variable.name], form.coefficients[None])
+        return float(places[0, heights[0].argmax()])
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        """The least interval that holds all the mass."""
+        basis = self.form.bases[self.variable.name]
+        cells = [r for r in basis.regions[self.form.coefficients != 0] if r < len(basis.terms)]
+        ends = [float(basis.cuts[cell + side]) for cell in cells for side in (0, 1)]
+        ends += [atom for atom in self.variable.atoms_as(False) if self.pdf(atom) != 0]
+        return min(ends), max(ends)
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """The coefficients of the closed form's terms: by piece, then rate, then rising power."""
+        values = written_coefficients(self.form)
+        return (
+            numbers.elementwise(self.form.arithmetic.shown, values) if self.form.exact else values
+        )
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of coefficients that define the density."""
+        return self.form.coefficients.size
+
+    def log_likelihood(self, x: Any) -> float:
+        """The sum of `logpdf` over a sample, gaps left out."""
+        return float(np.nansum(self.logpdf(x)))
+
+    def bic(self, x: Any) -> float:
+        """`log_likelihood(x) - (n_parameters + 1) / 2 * log(N)`; higher is better."""
+        size = np.count_nonzero(~np.isnan(encoded_array(self.variable, x)))
+        return self.log_likelihood(x) - (self.n_parameters + 1) / 2 * math.log(max(size, 1))
+
+
+def central_levels(level: Any) -> tuple[float, float]:
+    level = float(numbers.real(level, "level"))
+    if not 0 <= level <= 1:
+        raise SymMoTBFError(f"level must lie between 0 and 1, not {level}")
+    return (1 - level) / 2, (1 + level) / 2
+
+
+class DiscreteDistribution(_Univariate):
+    """The distribution of one discrete variable; `d[state]` is a probability."""
+
+    __iter__ = None
+
+    def __getitem__(self, state: State) -> Any:
+        form = self.form
+        return form.arithmetic.shown(form.coefficients[self.variable.code(state)])
+
+    def to_numpy(self) -> np.ndarray:
+        """The probabilities as floats, in the order of the states."""
+        return self.form.coefficients.astype(float)
+
+    def to_series(self) -> pd.Series:
+        """The probabilities, indexed by state."""
+        return _to_series(self.form)
+
+    def mode(self) -> State:
+        return self.variable.states[self.to_numpy().argmax()]
+
+    def cdf(self, x: Any) -> Any:
+        """The probability of a state of at most `x`, for numeric states."""
+        if not self.variable.is_numeric:
+            raise SymMoTBFError(f"the states of {self.variable.name!r} are not numbers")
+        reached = np.greater_equal.outer(
+            np.asarray(x, float), np.array(self.variable.states, float)
+        )
+        if reached.ndim > 1:
+            return reached @ self.to_numpy()
+        return self.form.arithmetic.shown(self.form.coefficients[reached].sum())
+
+
+def _to_series(form: Form) -> pd.Series:
+    values = form.coefficients.ravel()
+    values = numbers.elementwise(form.arithmetic.shown, values) if form.exact else values
+    return pd.Series(values, index=state_index(form.variables), name="probability")
+
+
+def state_index(variables: Sequence[Any]) -> pd.Index:
+    """An index over every combination of states, the last variable changing fastest."""
+    levels = [pd.Index(list(variable.states), name=variable.name) for variable in variables]
+    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+
+
+class JointDistribution(Distribution):
+    """The distribution of several variables of either kind."""
+
+    __iter__ = None
+
+    def __getitem__(self, states: tuple[State, ...]) -> Any:
+        """The probability of one state for each variable, in order."""
+        if not isinstance(states, tuple) or len(states) != len(self.variables):
+            raise SymMoTBFError(f"give one state for each of {self.form.names}")
+        return self._shown(self.restrict(dict(zip(self.form.names, states, strict=True))).form)
+
+    def pdf(self, values: Mapping[Name, Any]) -> Any:
+        """The joint density at values that broadcast together, or at the rows of a frame."""
+        if self.form.exact and isinstance(values, Mapping):
+            given = [values.get(name) for name in self.form.bases]
+            if all(np.ndim(value) == 0 for value in values.values()):
+                if any(isinstance(x, sympy.Expr) and not x.is_Number for x in given):
+                    states = {
+                        v.name: values[v.name] for v in self.variables if isinstance(v, Discrete)
+                    }
+                    symbols = [self._variable(name).symbol for name in self.form.bases]
+                    return self.restrict(states).expr.subs(zip(symbols, given, strict=True))
+                if not (point := self.restrict(values)).variables:
+                    return self._shown(point.form)
+        density = np.maximum(self(values), 0)
+        return density if density.ndim else float(density)
+
+    def logpdf(self, values: Mapping[Name, Any]) -> Any:
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(self(values), 0))
+
+    def marginal(self, *names: Name) -> Any:
+        """The distribution of the named variables."""
+        kept = self._names(names)
+        if not kept:
+            raise SymMoTBFError("name at least one variable to keep")
+        dropped = [name for name in self.form.names if name not in kept]
+        return distribution_of(self.form.marginalized(dropped).ordered(kept))
+
+    def given(self, values: Mapping[Name, Any]) -> Any:
+        """The distribution of the other variables, given values of some."""
+        form = self.restrict(values).form
+        if not form.variables:
+            raise SymMoTBFError("every variable is given, so there is no distribution left")
+        total = constants.cancelled(form.total())
+        if not total or (not form.exact and total < 0):
+            raise ImpossibleEvidenceError(f"{dict(values)} has density zero")
+        return distribution_of(normalized(form))
+
+    def _numeric(self) -> list[Variable]:
+        return [v for v in self.variables if isinstance(v, Continuous) or v.is_numeric]
+
+    def mean(self) -> pd.Series:
+        """The mean of each variable that is continuous or has numeric states."""
+        return pd.Series({v.name: self.marginal(v.name).mean() for v in self._numeric()})
+
+    def covariance(self) -> pd.DataFrame:
+        """The covariances of the variables that are continuous or have numeric states."""
+        variables = self._numeric()
+        means = {v: _expectation(self.form, v, 1, 0).total() for v in variables}
+
+        def entry(a: Variable, b: Variable) -> Any:
+            if a is b:
+                return self.marginal(a.name).variance()
+            product = _expectation(_expectation(self.form, a, 1, means[a]), b, 1, means[b])
+            return self.form.arithmetic.shown(product.total())
+
+        names = [variable.name for variable in variables]
+        return pd.DataFrame([[entry(a, b) for b in variables] for a in variables], names, names)
+
+    def mode(self) -> dict[Name, State]:
+        """The most probable combination of states."""
+        self._require_discrete("mode")
+        codes = np.unravel_index(self._floats.coefficients.argmax(), self.form.coefficients.shape)
+        return {
+            v.name: decoded(v, np.array([c])).tolist()[0]
+            for v, c in zip(self.variables, codes, strict=True)
+        }
+
+    def to_series(self) -> pd.Series:
+        """The probabilities, indexed by combination of states."""
+        self._require_discrete("to_series")
+        return _to_series(self.form)
+
+    def _require_discrete(self, method: str) -> None:
+        if self.form.bases:
+            raise SymMoTBFError(f"{method}() needs discrete variables, not {list(self.form.bases)}")
+
+    def sample(self, size: int, rng: Any = None) -> pd.DataFrame:
+        """Independent draws, a column for each variable."""
+        return to_frame(self.variables, self._draw(size, rng))

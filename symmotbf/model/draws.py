@@ -1,0 +1,197 @@
+"""Vectorised draws and quantiles, each from its own row of a table of distributions."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from symmotbf.algebra import maps
+from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.evaluation import values_at
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.variables import Continuous, Discrete
+from symmotbf.errors import SymMoTBFError
+
+_MAX_GUIDE_ENTRIES = 1 << 18
+_MAX_ORDER_STATISTIC_DEGREE = 4
+_MAX_ROOT_STEPS = 200
+_CHUNK = 1 << 14
+
+
+def checked_size(size: Any, least: int = 0) -> int:
+    if isinstance(size, float) and size.is_integer():
+        size = int(size)
+    if not isinstance(size, int | np.integer) or isinstance(size, bool) or size < least:
+        raise SymMoTBFError(f"size must be a whole number of at least {least}, not {size!r}")
+    return int(size)
+
+
+class Choices:
+    """Rows of weights over the same outcomes."""
+
+    def __init__(self, weights: np.ndarray) -> None:
+        n_rows, self.width = weights.shape
+        cumulative = np.cumsum(np.maximum(weights, 0), axis=1)
+        cumulative /= np.where(cumulative[:, -1:] > 0, cumulative[:, -1:], 1)
+        cumulative[:, -1] = 1
+        self.cumulative = cumulative.ravel()
+        # The guide gives, for each of some equal slices of [0, 1), the first outcome in it.
+        self.slices = 1 << max(
+            0, min(16 * self.width, _MAX_GUIDE_ENTRIES // n_rows).bit_length() - 1
+        )
+        first = np.ceil(cumulative * self.slices).astype(np.intp)
+        first += self.slices * np.arange(n_rows)[:, None]
+        self.guide = np.cumsum(np.bincount(first.ravel()))
+
+    def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        uniform = rng.random(len(rows))
+        found = self.guide.take(rows * self.slices + (uniform * self.slices).astype(np.intp))
+        pending = np.flatnonzero(uniform >= self.cumulative.take(found))
+        while pending.size:
+            found[pending] += 1
+            pending = pending[uniform[pending] >= self.cumulative.take(found[pending])]
+        return found - rows * self.width
+
+
+class Densities:
+    """Rows of coefficients of densities of one variable, which need not be normalised."""
+
+    def __init__(self, variable: Continuous, basis: Basis, rows: np.ndarray) -> None:
+        self.variable = variable
+        self.basis = maps.refined(basis, (), variable.atoms_as(False))
+        self.rows = maps.embedding(basis, self.basis)(rows, 1) if self.basis != basis else rows
+
+    def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if self._components is None:
+            return self.quantiles(rows, rng.random(len(rows)))
+        choices, (edge, scale, order, degree) = self._components
+        function = choices.draw(rows, rng)
+        orders, degrees = order.take(function), set(degree[degree >= 0].tolist())
+        if len(degrees) == 1 and max(degrees) <= _MAX_ORDER_STATISTIC_DEGREE:
+            offsets = _order_statistics(max(degrees), np.minimum(orders, max(degrees)), rng)
+        else:
+            offsets = rng.beta(orders + 1, np.maximum(degree.take(function) - orders, 0) + 1)
+        if (degree == -1).any():
+            tails = np.flatnonzero((degree == -1).take(function))
+            offsets[tails] = rng.standard_gamma(orders[tails] + 1)
+        return edge.take(function) + scale.take(function) * offsets
+
+    @cached_property
+    def _components(self) -> tuple[Choices, tuple[np.ndarray, ...]] | None:
+        """The rows as mixtures of beta densities, gamma densities and atoms, if that they are."""
+        basis = self.basis
+        if (self.rows < 0).any() or any(b.bounded and b.rate for _, b in basis.blocks()):
+            return None
+        edge, scale = np.zeros((2, basis.size))
+        order, degree = np.zeros(basis.size, np.intp), np.full(basis.size, -2)
+        for start, block in basis.blocks():
+            span = slice(start, start + block.degree + 1)
+            edge[span], scale[span] = block.edge, 1 / block.slope
+            order[span], degree[span] = (
+                range(block.degree + 1),
+                block.degree if block.bounded else -1,
+            )
+        edge[basis.size - len(basis.points) :] = basis.points
+        masses = self.rows * basis.measure(self.variable.atoms_as(False))
+        return Choices(masses), (edge, scale, order, degree)
+
+    @cached_property
+    def _cumulative(self) -> tuple[Form, np.ndarray, np.ndarray, np.ndarray]:
+        """The rows' integrals, and a grid with its cells and those integrals along it."""
+        name = self.variable.name
+        variables = [Discrete(f"{name} row", range(len(self.rows))), self.variable]
+        integral = Form(variables, {name: self.basis}, self.rows).antiderivative(name)
+        basis = integral.bases[name]
+        x, cells = basis.probes(2, reach=750)
+        values = np.maximum.accumulate(integral.coefficients @ basis.matrix(x, cells).T, axis=1)
+        totals = self.rows @ self.basis.measure(self.variable.atoms_as(False))
+        values = np.column_stack([0 * totals, values, np.maximum(totals, values[:, -1])])
+        return integral, np.pad(x, 1, "edge"), np.pad(cells, 1, "edge"), values
+
+    def quantiles(self, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """The least x at which each row's distribution function reaches its level, in (0, 1)."""
+        chunks = range(0, max(len(rows), 1), _CHUNK)
+        return np.concatenate(
+            [self._quantiles(rows[i : i + _CHUNK], levels[i : i + _CHUNK]) for i in chunks]
+        )
+
+    def _quantiles(self, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        _, grid, cells, values = self._cumulative
+        wanted = np.maximum(levels * values[rows, -1], np.finfo(float).tiny)
+        below, above = np.zeros(len(rows), np.intp), np.full(len(rows), len(grid) - 1)
+        for _ in range(len(grid).bit_length()):
+            middle = (below + above) // 2
+            short = values[rows, middle] < wanted
+            below, above = np.where(short, middle, below), np.where(short, above, middle)
+        low, high = grid[below], grid[above]
+        with np.errstate(all="ignore"):
+            share = (wanted - values[rows, below]) / (values[rows, above] - values[rows, below])
+            start = low + np.clip(np.nan_to_num(share), 0, 1) * (high - low)
+            return self._newton(rows, cells[above], wanted, start, low, high)
+
+    def _newton(self, rows: np.ndarray, *state: np.ndarray) -> np.ndarray:
+        """Newton's method within brackets, bisecting wherever it does not close in."""
+        integral, name = self._cumulative[0], self.variable.name
+        basis, slopes = integral.bases[name], self._slopes
+        cells, wanted, x, low, high = state
+        result, pending, last = x.copy(), np.arange(len(x)), high - low
+        for _ in range(_MAX_ROOT_STEPS):
+            index, functions = basis.values(x, cells)
+            index += rows[:, None] * basis.size
+            terms = integral.coefficients.take(index) * functions
+            excess = terms.sum(axis=1) - wanted
+            step = excess / np.einsum("nk,nk->n", slopes.take(index), functions)
+            low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
+            is_noise = np.abs(excess) <= 4e-16 * np.abs(terms).sum(axis=1)
+            is_safe = (low <= x - step) & (x - step <= high) & (2 * np.abs(step) <= last)
+            moved = np.where(is_noise, x, np.where(is_safe, x - step, (low + high) / 2))
+            # Convergence is quadratic, so after a step this small nothing is left to gain.
+            is_done = (moved == x) | (is_safe & (np.abs(excess) <= 1e-9 * np.minimum(wanted, 1e-2)))
+            result[pending], last = moved, np.abs(moved - x)
+            going = np.flatnonzero(~is_done)
+            if not going.size:
+                break
+            pending, rows, cells, wanted, x, low, high, last = (
+                array[going] for array in (pending, rows, cells, wanted, moved, low, high, last)
+            )
+        return result
+
+    @cached_property
+    def _slopes(self) -> np.ndarray:
+        """The densities in the basis of their integrals."""
+        integral, name = self._cumulative[0], self.variable.name
+        slopes = integral.derivative(name).coefficients
+        return np.pad(slopes, [(0, 0), (0, len(integral.bases[name].points))])
+
+
+def _order_statistics(degree: int, orders: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Beta(k + 1, degree - k + 1) is the k-th of degree + 1 sorted uniform draws."""
+    uniform = rng.random((degree + 1, len(orders)))
+    for last in range(degree, 0, -1):
+        for i in range(last):
+            smaller = np.minimum(uniform[i], uniform[i + 1])
+            np.maximum(uniform[i], uniform[i + 1], out=uniform[i + 1])
+            uniform[i] = smaller
+    return uniform.take(orders * len(orders) + np.arange(len(orders)))
+
+
+def draw_last(form: Form, columns: Any, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw a float form's last variable given the values of all its others."""
+    *others, last = form.variables
+    given = {variable.name: columns[variable.name] for variable in others}
+    if not given:
+        return sampler(last, form.bases.get(last.name), form.coefficients[None]).draw(
+            np.zeros(size, np.intp), rng
+        )
+    step = max(1, (_CHUNK * 16) // max(1, form.coefficients.shape[-1]))
+    draws = [np.zeros(0, float if last.name in form.bases else np.intp)]
+    for start in range(0, size, step):
+        rows = values_at(form, {name: x[start : start + step] for name, x in given.items()})
+        draws.append(sampler(last, form.bases.get(last.name), rows).draw(np.arange(len(rows)), rng))
+    return np.concatenate(draws)
+
+
+def sampler(variable: Any, basis: Basis | None, rows: np.ndarray) -> Choices | Densities:
+    return Choices(rows) if basis is None else Densities(variable, basis, rows)

@@ -1,0 +1,171 @@
+"""The validated collection of CPDs that every layer above works on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import networkx as nx
+import sympy
+
+from symmotbf.algebra.form import Form, common_arithmetic
+from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.variables import Discrete, Name, Variable, distinct, name_of, unknown_name
+from symmotbf.errors import SymMoTBFError
+from symmotbf.model.conditionals import InputCPD
+from symmotbf.model.cpd import CPD
+
+
+class Model:
+    """One CPD for each variable, with no cycle among them."""
+
+    def __init__(self, cpds: Iterable[CPD]) -> None:
+        listed = _listed(cpds)
+        self._cpds = {cpd.child.name: cpd for cpd in listed}
+        distinct([cpd.child for cpd in listed], "the CPDs' children")
+        self._variables = {name: cpd.child for name, cpd in self._cpds.items()}
+        self._parents = {name: [p.name for p in cpd.parents] for name, cpd in self._cpds.items()}
+        self._factors: dict[tuple[Name, Arithmetic], list[Form] | None] = {}
+        for cpd in listed:
+            self._check_references(cpd)
+        self._order = self._topological_order()
+
+    def _check_references(self, cpd: CPD) -> None:
+        child = cpd.child.name
+        for parent in cpd.parents:
+            own = self._variables.get(parent.name)
+            if own is None:
+                raise SymMoTBFError(f"{parent.name!r}, a parent of {child!r}, has no CPD")
+            if own is not parent and own != parent:
+                raise SymMoTBFError(f"the CPD of {child!r} has the parent {parent}, which is {own}")
+        for parameter in cpd.parameters:
+            if parameter.name in self._names_as_text:
+                raise SymMoTBFError(
+                    f"the CPD of {child!r} uses the variable {parameter.name!r}, "
+                    "which is not among its parents"
+                )
+
+    @cached_property
+    def _names_as_text(self) -> dict[str, Name]:
+        return {str(name): name for name in self._cpds}
+
+    def _topological_order(self) -> tuple[Name, ...]:
+        seen: set[Name] = set()
+        for name, parents in self._parents.items():
+            if not seen.issuperset(parents):
+                break
+            seen.add(name)
+        else:
+            return tuple(self._cpds)
+        try:
+            return tuple(nx.topological_sort(self.graph))
+        except nx.NetworkXUnfeasible:
+            cycle = [repr(parent) for parent, _ in nx.find_cycle(self.graph)]
+            path = " -> ".join([*cycle, cycle[0]])
+            raise SymMoTBFError(f"the network has a cycle: {path}") from None
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), (self.cpds,)  # without the caches
+
+    @property
+    def cpds(self) -> tuple[CPD, ...]:
+        """The CPDs, in the order given."""
+        return tuple(self._cpds.values())
+
+    @property
+    def variables(self) -> Mapping[Name, Variable]:
+        return MappingProxyType(self._variables)
+
+    @property
+    def order(self) -> tuple[Name, ...]:
+        """The names, every parent before its children."""
+        return self._order
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """The DAG, as a graph of the caller's own."""
+        graph = nx.DiGraph()
+        graph.add_nodes_from(self._cpds)
+        graph.add_edges_from((p, name) for name, parents in self._parents.items() for p in parents)
+        return graph
+
+    @cached_property
+    def parameters(self) -> tuple[sympy.Symbol, ...]:
+        """The symbolic parameters, in order of name."""
+        return tuple(sorted({symbol for cpd in self.cpds for symbol in cpd.parameters}, key=str))
+
+    @cached_property
+    def arithmetic(self) -> Arithmetic:
+        return common_arithmetic(self.cpds)
+
+    @cached_property
+    def codes(self) -> Mapping[Name, Mapping[Any, int]]:
+        """For each discrete variable, the position of each state."""
+        return {name: v.codes for name, v in self._variables.items() if isinstance(v, Discrete)}
+
+    @cached_property
+    def inputs(self) -> Mapping[Name, InputCPD]:
+        """The roots that have no distribution."""
+        return {name: cpd for name, cpd in self._cpds.items() if isinstance(cpd, InputCPD)}
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return sum(cpd.n_parameters for cpd in self.cpds)
+
+    def name(self, key: Any) -> Name:
+        """The name of the variable that a user means by a name, a variable or a symbol."""
+        name = name_of(key)
+        name = self._names_as_text.get(name, name) if isinstance(key, sympy.Symbol) else name
+        try:
+            return self._variables[name].name
+        except (KeyError, TypeError):
+            raise unknown_name(name, self._cpds) from None
+
+    def __getitem__(self, name: Any) -> Any:
+        return self._cpds[self.name(name)]
+
+    def __contains__(self, name: Any) -> bool:
+        return name_of(name) in self._cpds
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self._cpds)
+
+    def __len__(self) -> int:
+        return len(self._cpds)
+
+    def ancestors(self, names: Iterable[Name]) -> list[Name]:
+        """The names and all their ancestors, every parent before its children."""
+        found = set(names)
+        pending = list(found)
+        while pending:
+            for parent in self._parents[pending.pop()]:
+                if parent not in found:
+                    found.add(parent)
+                    pending.append(parent)
+        return sorted(found, key=self._positions.__getitem__)
+
+    @cached_property
+    def _positions(self) -> dict[Name, int]:
+        return {name: position for position, name in enumerate(self._order)}
+
+    def factors(self, name: Name, arithmetic: Arithmetic) -> list[Form] | None:
+        """A CPD's factors in the given arithmetic, made once."""
+        key = name, arithmetic
+        if key not in self._factors:
+            forms = self._cpds[name].factors()
+            self._factors[key] = forms and [form.held_as(arithmetic) for form in forms]
+        return self._factors[key]
+
+
+def _listed(cpds: Any) -> list[CPD]:
+    cpds = cpds.values() if isinstance(cpds, Mapping) else cpds
+    listed = list(cpds) if isinstance(cpds, Iterable) else [cpds]
+    for cpd in listed:
+        if not isinstance(cpd, CPD):
+            raise SymMoTBFError(f"a network is made of CPDs, not of {cpd!r}")
+    if not listed:
+        raise SymMoTBFError("a network needs at least one CPD")
+    return listed

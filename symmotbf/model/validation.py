@@ -1,0 +1,98 @@
+"""Checks that a form is a distribution of its last variable given its others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from symmotbf.algebra import constants, extrema, maps, numbers
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.potential import Potential, is_zero, normalized
+from symmotbf.algebra.variables import Discrete, Variable
+from symmotbf.errors import SymMoTBFError
+
+# Float totals this near to one are rounding in what was typed, and are divided out.
+_TOTAL_TOLERANCE = 2e-6
+# A total that varies with a parent cannot be divided out, so it must be nearer.
+_VARYING_TOTAL_TOLERANCE = 1e-10
+_ROUNDING = 1e-13
+
+
+def described(variables: Sequence[Variable], values: Iterable[Any]) -> str:
+    """Encoded values, as users would write them."""
+    return ", ".join(
+        f"{v.name}={v.states[x]!r}" if isinstance(v, Discrete) else f"{v.name}={float(x):.6g}"
+        for v, x in zip(variables, values, strict=True)
+    )
+
+
+def require_non_negative(form: Form, what: str) -> None:
+    """Refuse a form that is negative anywhere, as far as its parameters let that be known."""
+    if form.parameters:
+        if form.bases:
+            return
+        known = numbers.elementwise(lambda v: numbers.sign(v) or 0, form.coefficients)
+        if (known >= 0).all():
+            return
+        place = np.unravel_index(known.argmin(), known.shape)
+        value = constants.to_sympy(form.coefficients[place])
+    elif found := extrema.most_negative(form.as_float(), 1e-11):
+        value, place = f"{found[0]:.3g}", tuple(found[1][name] for name in form.names)
+    else:
+        return
+    raise SymMoTBFError(f"{what} is negative: it is {value} at {described(form.variables, place)}")
+
+
+def validated(form: Form) -> Form:
+    """The form, if it is non-negative and its total over the last variable is one."""
+    child = form.variables[-1]
+    what = f"the CPD of {child.name!r}"
+    require_non_negative(form, what)
+    if not form.bases and not form.exact:  # the common case, kept quick for large networks
+        totals = form.coefficients.sum(axis=-1, keepdims=True)
+        if (gap := np.abs(totals - 1).max()) <= _TOTAL_TOLERANCE:
+            return form if gap <= _ROUNDING else form.with_coefficients(form.coefficients / totals)
+    try:
+        total = form.marginalized([child.name])
+    except SymMoTBFError as error:
+        raise SymMoTBFError(f"{what} does not normalise: {error}") from None
+    excess = total + Form.constant(numbers.convert(-1, True))
+    if form.exact:
+        gaps = np.array([not is_zero(value) for value in excess.coefficients.ravel()])
+        if not gaps.any():
+            return form
+    else:
+        gaps = np.abs(excess.coefficients).ravel()
+        is_stepwise = all(basis.is_stepwise for basis in total.bases.values())
+        if gaps.max() <= (_ROUNDING if is_stepwise else _VARYING_TOTAL_TOLERANCE):
+            return form
+        if is_stepwise and gaps.max() <= _TOTAL_TOLERANCE:
+            return exactly_normalized(form)
+    place = np.unravel_index(gaps.argmax(), excess.coefficients.shape)
+    states = {v: c for v, c in zip(total.variables, place, strict=True) if isinstance(v, Discrete)}
+    for variable, code in states.items():
+        total = total.restricted(variable.name, code)
+    given = f" given {described(list(states), states.values())}" if states else ""
+    shown = Potential.of(total).rounded(8)
+    raise SymMoTBFError(f"{what} does not normalise: its total{given} is {shown}, not 1")
+
+
+def exactly_normalized(form: Form) -> Form:
+    """Remove what rounding has left between the total over the last variable and one."""
+    child = form.names[-1]
+    total = form.marginalized([child])
+    if all(basis.is_stepwise for basis in total.bases.values()):
+        for name, basis in total.bases.items():
+            total = total.embedded(name, maps.steps(basis))
+        return form * total.with_coefficients(1 / total.coefficients)
+    # The family is not closed under division, so hand the shortfall to one of the densities.
+    shortfall = Form.constant(numbers.convert(1, True)) + -total
+    if all(map(is_zero, shortfall.coefficients.ravel())):
+        return form
+    density = form
+    for variable in form.variables[:-1]:
+        basis = form.bases.get(variable.name)
+        density = density.restricted(variable.name, basis.cells[0][0][1].edge if basis else 0)
+    return form + shortfall * normalized(density)
