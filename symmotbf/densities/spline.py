@@ -1,0 +1,149 @@
+"""Densities that mix normalised B-splines: piecewise polynomials that cannot be negative."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betainc
+
+from symmotbf.algebra.basis import Basis
+from symmotbf.densities.ruler import Ruler
+from symmotbf.densities.support import Floats, Support, Terms, row_counts, short_decimal
+from symmotbf.errors import SymMoTBFError, TooLargeError
+
+MAX_TERMS = 200
+_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 18, 26, 34, 50, 66, 98)
+
+
+@dataclass(frozen=True)
+class Splines:
+    """The B-splines of one degree that have one continuous derivative at each of `knots`.
+
+    Each has mass one. Degrees below two are for a single cell.
+    """
+
+    knots: Floats
+    degree: int
+
+    @property
+    def terms(self) -> tuple[Terms, ...]:
+        return (((0.0, self.degree),),) * (len(self.knots) - 1)
+
+    @cached_property
+    def _masses(self) -> Floats:
+        """The share of each spline in each cell's Bernstein polynomials: (spline, cell, k)."""
+        widths, degree = np.diff(self.knots), self.degree
+        cells = len(widths)
+        # A Bernstein coefficient is free unless it lies on an inner knot, where smoothness
+        # makes it an average of the free one on each side.
+        is_free = np.ones((cells, degree + 1), dtype=bool)
+        is_free[1:, 0] = is_free[:-1, -1] = False
+        shapes = np.zeros((is_free.sum(), cells, degree + 1))
+        shapes[np.arange(len(shapes)), *np.nonzero(is_free)] = 1
+        if cells > 1:
+            lean = widths[1:] / (widths[:-1] + widths[1:])
+            joint = lean * shapes[:, :-1, -2] + (1 - lean) * shapes[:, 1:, 1]
+            shapes[:, :-1, -1] = shapes[:, 1:, 0] = joint
+        shapes *= widths[:, None]
+        return shapes / shapes.sum(axis=(1, 2), keepdims=True)
+
+    @property
+    def size(self) -> int:
+        return len(self._masses)
+
+    def coefficients(self, weights: Floats) -> Floats:
+        """The Bernstein coefficients, cell by cell, of the mixtures with these weights."""
+        heights = self._masses * (self.degree + 1) / np.diff(self.knots)[:, None]
+        return weights @ heights.reshape(self.size, -1)
+
+    def bin_masses(self, edges: Floats) -> Floats:
+        """Each spline's mass between neighbouring `edges`: (spline, bin)."""
+        cell = np.searchsorted(self.knots[1:-1], edges, side="right")
+        t = np.clip((edges - self.knots[cell]) / np.diff(self.knots)[cell], 0, 1)
+        k = np.arange(self.degree + 1)
+        beyond = 1 - betainc(k + 1, self.degree + 1 - k, t[:, None])
+        below = np.cumsum(self._masses.sum(axis=2), axis=1)[:, cell]
+        below -= np.einsum("sek,ek->se", self._masses[:, cell], beyond)
+        return np.maximum(np.diff(below, axis=1), 0)
+
+
+def mixture_weights(components: Floats, counts: Any, prior: Any, steps: int) -> Floats:
+    """The weights ``w`` that maximise ``Σ counts · log(w @ components) + Σ prior · log w``, by EM.
+
+    `counts` may have a leading axis of several problems.
+    """
+    counts = np.asarray(counts)
+    weights = np.ones((*counts.shape[:-1], len(components)))
+    for _ in range(steps):
+        weights *= (counts / (weights @ components + 1e-300)) @ components.T
+        weights += prior
+        weights /= weights.sum(axis=-1, keepdims=True)
+    return weights
+
+
+def subdivided(edges: Floats, parts: int) -> Floats:
+    """`edges` with each interval cut into equal parts."""
+    steps = np.arange((len(edges) - 1) * parts + 1) / parts
+    return np.interp(steps, np.arange(len(edges)), edges)
+
+
+def best_mixture(
+    ruler: Ruler, sizes: Iterable[int], edges: Floats, penalty: float, steps: int
+) -> tuple[int, Floats]:
+    """The number of splines with the best penalised likelihood, and their mixture's bin masses."""
+    counts = ruler.histogram(edges)
+    fits = []
+    for size in sizes:
+        components = Splines(ruler.edges(max(size - 2, 1)), min(size - 1, 2)).bin_masses(edges)
+        masses = mixture_weights(components, counts, 0.1, steps) @ components
+        fits.append((counts @ np.log(masses + 1e-300) - penalty * size, size, masses))
+    return max(fits, key=lambda fit: fit[0])[1:]
+
+
+def fit_spline(
+    values: ArrayLike,
+    support: Support,
+    weights: ArrayLike | None = None,
+    n_terms: int | None = None,
+    max_terms: int | None = None,
+) -> tuple[Basis, Floats, int]:
+    """Fit ``f = Σ wⱼ Bⱼ``, a mixture of `n_terms` quadratic B-splines, by maximum likelihood.
+
+    By default their number maximises ``Σ log f(x) − 0.3 · n_terms · log N``, up to `max_terms`.
+
+    Returns
+    -------
+    The basis, the density's coefficients, and its number of parameters.
+    """
+    for name, given in (("n_terms", n_terms), ("max_terms", max_terms)):
+        if given is not None and not (isinstance(given, Integral) and given >= 1):
+            raise SymMoTBFError(f"{name} must be a whole number of at least 1, not {given!r}")
+    if n_terms is not None and n_terms > MAX_TERMS:
+        raise TooLargeError(f"a spline has at most {MAX_TERMS} terms, not {n_terms}")
+    x = np.asarray(values, dtype=float)
+    ruler = Ruler.of(x, support, row_counts(weights, len(x)))
+    size = n_terms
+    if size is None:
+        most = min(max_terms or MAX_TERMS, 3 + ruler.size / 8, len(ruler.values) + 2)
+        penalty = max(1, 0.3 * math.log(ruler.size))
+        sizes = [size for size in _SIZES if size <= most]
+        size, _ = best_mixture(ruler, sizes, ruler.edges(384), penalty, steps=40)
+    edges = ruler.edges(max(size - 2, 1))
+    slack = 0.02 * np.minimum(np.diff(edges)[:-1], np.diff(edges)[1:])
+    cuts = list(map(short_decimal, edges[1:-1] - slack, edges[1:-1] + slack))
+    knots = np.array([support.low, *cuts, support.high])
+    if size >= 3 and n_terms is None and max_terms is None:
+        knots = ruler.knots(cuts)
+    splines = Splines(np.unique(knots.clip(support.low, support.high)), min(size - 1, 2))
+    bins = subdivided(splines.knots, max(4, 384 // len(splines.terms)))
+    mixture = mixture_weights(splines.bin_masses(bins), ruler.histogram(bins), 0.1, steps=100)
+    body = splines.coefficients(mixture)
+    basis, rows = support.complete(splines.knots.tolist(), splines.terms, [body], [x], [weights])
+    return basis, rows[0], splines.size + len(support.atoms)
