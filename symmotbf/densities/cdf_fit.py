@@ -10,7 +10,7 @@ from symmotbf.densities.families import Family, family_named
 from symmotbf.densities.programs import FLOOR, Program, best_size, whiten
 from symmotbf.densities.support import Support, row_counts
 
-_PIECES = 32  # Subintervals on which non-negativity is certified.
+_PIECES = 64  # Subintervals on which non-negativity is certified.
 _GRID = 5000  # More distinct values than this are thinned to an equal-frequency grid.
 
 

@@ -16,7 +16,7 @@ Size = TypeVar("Size")
 FLOOR = 1e-3  # The least density, relative to the uniform one.
 _RIDGE = 1e-9  # A pull toward the uniform density, which decides what the sample leaves open.
 _OPTIONS = {"show_progress": False, "abstol": 1e-10, "reltol": 1e-8, "feastol": 1e-8}
-_ACCEPTED_EXCESS = 1e-8  # As a share of the squared error of the uniform density.
+_ACCEPTED_EXCESS = 1e-7  # As a share of the squared error of the uniform density.
 _REMEDY = "try fewer terms, or basis='spline'"
 
 

@@ -1,0 +1,81 @@
+"""Distributions that also say how they were made."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.variables import Name
+from symmotbf.model.distributions import ContinuousDistribution, Distribution, JointDistribution
+
+
+class _WithFacts(Distribution):
+    _facts: dict[str, Any]
+
+    @classmethod
+    def of(cls, form: Form, **facts: Any) -> Self:
+        distribution = super().of(form)
+        distribution._facts = facts
+        return distribution
+
+
+class ApproximateDistribution(_WithFacts, ContinuousDistribution):
+    """What `approximate` returns."""
+
+    @property
+    def error(self) -> float:
+        """A bound on the total variation from the source."""
+        return self._facts["error"]
+
+
+class FittedDistribution(_WithFacts, ContinuousDistribution):
+    """What `fit_density` returns."""
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of fitted terms and atoms. Tails follow from the sample's ends."""
+        return self._facts["n_parameters"]
+
+
+class BlendedDistribution(FittedDistribution):
+    """`prior_weight * prior_density + (1 - prior_weight) * data_density`."""
+
+    @property
+    def prior_weight(self) -> float:
+        return self._facts["prior_weight"]
+
+    @property
+    def prior_density(self) -> ContinuousDistribution:
+        """The prior as an MoTBF, cut to the support that `prior_rows` allows."""
+        return self._facts["prior_density"]
+
+    @property
+    def data_density(self) -> FittedDistribution:
+        """The fit to the sample alone."""
+        return self._facts["data_density"]
+
+
+class FittedJoint(_WithFacts, JointDistribution):
+    """What `fit_joint` returns."""
+
+    @property
+    def n_terms(self) -> dict[Name, int]:
+        """The number of terms in each variable."""
+        return dict(zip(self.form.names, self._facts["sizes"], strict=True))
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of fitted coefficients."""
+        return math.prod(self._facts["sizes"])
+
+    def log_likelihood(self, frame: Mapping[Name, Any]) -> float:
+        """The sum of `logpdf` over the rows that have no gap."""
+        return float(np.nansum(self.logpdf(frame)))
+
+    def bic(self, frame: Mapping[Name, Any]) -> float:
+        """`log_likelihood(frame) - (n_parameters + 1) / 2 * log(N)`; higher is better."""
+        logs = self.logpdf(frame)
+        size = max(int(np.sum(~np.isnan(logs))), 1)
+        return float(np.nansum(logs)) - (self.n_parameters + 1) / 2 * math.log(size)
