@@ -74,13 +74,15 @@ class Splines:
         return np.maximum(np.diff(below, axis=1), 0)
 
 
-def mixture_weights(components: Floats, counts: Any, prior: Any, steps: int) -> Floats:
+def mixture_weights(
+    components: Floats, counts: Any, prior: Any, steps: int, start: Any = 1.0
+) -> Floats:
     """The weights ``w`` that maximise ``Σ counts · log(w @ components) + Σ prior · log w``, by EM.
 
     `counts` may have a leading axis of several problems.
     """
     counts = np.asarray(counts)
-    weights = np.ones((*counts.shape[:-1], len(components)))
+    weights = start * np.ones((*counts.shape[:-1], len(components)))
     for _ in range(steps):
         weights *= (counts / (weights @ components + 1e-300)) @ components.T
         weights += prior

@@ -1,0 +1,85 @@
+"""A whole network from a frame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from symmotbf.algebra.variables import Name
+from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.conditionals import Learner, with_prior
+from symmotbf.learning.graphs import as_dag, parents_in
+from symmotbf.learning.options import Work
+from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.search import search
+from symmotbf.learning.table import Table
+from symmotbf.network import BayesianNetwork
+
+
+def fit(
+    frame: pd.DataFrame,
+    structure: Any = None,
+    basis: str = "spline",
+    max_intervals: int | None = None,
+    discrete: Iterable[Name] = (),
+    continuous: Iterable[Name] = (),
+    domain: Any = None,
+    pseudocount: float | None = None,
+    prior: Any = None,
+    prior_rows: float | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    *,
+    n_terms: int | None = None,
+    max_terms: int | None = None,
+    method: str | None = None,
+    score: str | None = None,
+    target: Name | None = None,
+    max_parents: int | None = None,
+    required: Iterable[tuple[Name, Name]] | None = None,
+    forbidden: Iterable[tuple[Name, Name]] | None = None,
+    tiers: Iterable[Iterable[Name]] | None = None,
+    max_clique_entries: int | None = None,
+) -> BayesianNetwork:
+    """Learn a hybrid Bayesian network with a node for each column of a frame.
+
+    The joint density is ``Π f(column | its parents)``. Each factor is learned from the rows in
+    which its family is complete.
+
+    Parameters
+    ----------
+    structure
+        A DiGraph, a list of (parent, child) arcs, or a model string such as ``"[a][b][c|a:b]"``.
+        By default it is learned, and `method`, `score`, `target`, `max_parents`, `required`,
+        `forbidden` and `tiers` are those of `learn_structure`.
+    basis, max_intervals, n_terms, max_terms, pseudocount
+        See `fit_conditional`.
+    discrete, continuous
+        Columns to read that way; see `column_types`.
+    domain
+        ``"data"`` for each column's range, or a mapping from column to ``(low, high)``. By default
+        densities have thin tails, and stop at zero for a column that is never negative.
+    prior, prior_rows
+        A frame, or a mapping from column to a sample or a distribution; and the confidence in it.
+    max_clique_entries
+        The largest table that exact inference may need, 250,000 by default. It limits the search,
+        and how finely continuous parents are cut.
+    n_jobs, progress
+        Threads, which do not change the result; and whether to show a progress bar, which by
+        default appears after five seconds.
+    """
+    learner = Learner(basis, max_intervals, n_terms, max_terms, pseudocount)
+    table = Table.of(frame, discrete, continuous, domain)
+    constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
+    with Work(n_jobs, progress) as work:
+        if structure is None:
+            parents = search(constraints, work, method or "hill_climb", score, target=target)
+        else:
+            unused = (method, score, target, max_parents, required, forbidden, tiers)
+            if any(option is not None for option in unused):
+                raise SymMoTBFError("options for the search cannot go with a given structure")
+            parents = parents_in(as_dag(structure, table.names), table.names)
+        cpds = learner.fit_all(table, parents, constraints.max_entries, work)
+    return BayesianNetwork(with_prior(cpds, frame, prior, prior_rows, basis, domain))

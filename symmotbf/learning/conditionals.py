@@ -1,0 +1,207 @@
+"""The conditionals of a table's columns, given each one's parents."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from symmotbf.algebra.variables import Name, as_tuple, name_of, unknown_name
+from symmotbf.densities.cdf_fit import fit_leaves
+from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.boxes import cuts_in, overlay
+from symmotbf.learning.cliques import cliques_over
+from symmotbf.learning.column_kinds import check_frame
+from symmotbf.learning.family import Family, levels_up_to
+from symmotbf.learning.frequencies import as_table, as_tree, fit_discrete
+from symmotbf.learning.graphs import Parents
+from symmotbf.learning.options import Work, check_count
+from symmotbf.learning.priors import apply_prior
+from symmotbf.learning.scales import NORMAL
+from symmotbf.learning.spline_leaves import fit_splines
+from symmotbf.learning.table import FINEST, ContinuousColumn, Table, complete_rows
+from symmotbf.model.cpd import CPD
+from symmotbf.model.tree import TreeCPD
+
+_BASES = ("spline", "mop", "mte")
+_LEAST_ROWS_FOR_A_CURVE = 15
+
+
+@dataclass(frozen=True)
+class Learner:
+    """The checked options for learning a conditional; see `fit_conditional`."""
+
+    basis: str = "spline"
+    max_intervals: int | None = None
+    n_terms: int | None = None
+    max_terms: int | None = None
+    pseudocount: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.basis not in _BASES:
+            raise SymMoTBFError(f"basis must be one of {_BASES}, not {self.basis!r}")
+        for name in ("max_intervals", "n_terms", "max_terms"):
+            check_count(name, getattr(self, name), least=1)
+        if self.basis == "spline" and (self.n_terms or self.max_terms):
+            raise SymMoTBFError('n_terms and max_terms of a conditional need basis="mop" or "mte"')
+        count = self.pseudocount
+        if count is not None and not (isinstance(count, Real) and 0 <= count < math.inf):
+            raise SymMoTBFError(f"pseudocount must be a number of at least 0, not {count!r}")
+
+    @property
+    def finest(self) -> int:
+        """The most cells into which a continuous parent may be cut."""
+        return min(self.max_intervals or FINEST, FINEST)
+
+    def fit(self, table: Table, child: int, parents: Sequence[int], finest: Sequence[int]) -> CPD:
+        """One column's CPD, from the rows in which its family is complete."""
+        column, others = table.columns[child], [table.columns[parent] for parent in parents]
+        rows = complete_rows([column, *others])
+        if not len(rows):
+            names = [table.names[at] for at in (child, *parents)]
+            raise SymMoTBFError(f"no row has values for all of {names}, which form a family")
+        family = Family(column, others, [finest[parent] for parent in parents], rows)
+        if not isinstance(column, ContinuousColumn):
+            return fit_discrete(family, self.pseudocount)
+        return fit_splines(family) if self.basis == "spline" else self._fit_curves(family, column)
+
+    def _fit_curves(self, family: Family, child: ContinuousColumn) -> TreeCPD:
+        """One MOP or MTE, by least squares on the CDF, in each leaf of a tree."""
+        finest = child.axis(FINEST)
+        assert finest.features is not None
+        scores = finest.features[finest.cells[child.codes[family.rows]], NORMAL]
+        tree = family.tree_for_values(scores, _LEAST_ROWS_FOR_A_CURVE)
+        boxes, values = overlay([tree]), child.values[family.rows]
+        samples = [values[tree.leaf_of == node] for node in boxes.nodes[:, 0]]
+        basis, leaves, n_parameters = fit_leaves(
+            samples, child.support, self.basis, self.n_terms, self.max_terms
+        )
+        return family.cpd(boxes.root, leaves, basis, n_parameters)
+
+    def fit_all(self, table: Table, parents: Parents, max_entries: int, work: Work) -> list[CPD]:
+        """Every CPD, with continuous parents cut as finely as cliques of `max_entries` allow."""
+        finest = [self.finest] * len(parents)
+        cpds: dict[int, CPD] = {}
+        pending = list(range(len(parents)))
+        while pending:
+            fitted = work.map(
+                lambda child: self.fit(table, child, sorted(parents[child]), finest), pending
+            )
+            cpds.update(zip(pending, fitted, strict=True))
+            cuts = _cuts_in_use(table, parents, cpds)
+            coarser = _coarsen(table, parents, cuts, finest, max_entries)
+            pending = [child for child in cpds if coarser & parents[child]]
+        return list(cpds.values())
+
+
+def _cuts_in_use(table: Table, parents: Parents, cpds: Mapping[int, CPD]) -> list[set[float]]:
+    cuts: list[set[float]] = [set() for _ in table.columns]
+    for child, cpd in cpds.items():
+        if isinstance(cpd, TreeCPD):
+            positions = sorted(parents[child])
+            for parent, cut in cuts_in(cpd.tree):
+                cuts[positions[parent]].add(cut)
+    return cuts
+
+
+def _coarsen(
+    table: Table, parents: Parents, cuts: list[set[float]], finest: list[int], max_entries: int
+) -> set[int]:
+    """Lower `finest` until the cliques fit or nothing can give, and say which columns it hit."""
+    can_give = {at for at, used in enumerate(cuts) if len(used) > 1}
+    sizes = [
+        len(used) + 1 if isinstance(column, ContinuousColumn) else column.axis().size
+        for column, used in zip(table.columns, cuts, strict=True)
+    ]
+    coarser: set[int] = set()
+    while widest := {
+        max(sorted(members), key=sizes.__getitem__)
+        for clique in cliques_over(parents, sizes, max_entries)
+        if (members := {at for at in clique & can_give if sizes[at] > 2})
+    }:
+        for at in widest:
+            levels = [2, *levels_up_to(finest[at])]
+            finest[at] = max(n for n in levels if table.columns[at].axis(n).size < sizes[at])
+            sizes[at] = table.columns[at].axis(finest[at]).size
+        coarser |= widest
+    return coarser
+
+
+def with_prior(
+    cpds: list[CPD], frame: pd.DataFrame, prior: Any, prior_rows: Any, basis: str, domain: Any
+) -> list[CPD]:
+    """`apply_prior`, for tables as well as trees."""
+    if prior is None and prior_rows is None:
+        return cpds
+    pooled = apply_prior(list(map(as_tree, cpds)), frame, prior, prior_rows, basis, domain)
+    return [
+        new if isinstance(old, TreeCPD) else as_table(new, old)
+        for old, new in zip(cpds, pooled, strict=True)
+    ]
+
+
+def fit_conditional(
+    frame: pd.DataFrame,
+    child: Name,
+    parents: Iterable[Name] = (),
+    max_intervals: int | None = None,
+    basis: str = "spline",
+    *,
+    n_terms: int | None = None,
+    max_terms: int | None = None,
+    discrete: Iterable[Name] = (),
+    continuous: Iterable[Name] = (),
+    domain: Any = None,
+    pseudocount: float | None = None,
+    prior: Any = None,
+    prior_rows: float | None = None,
+) -> CPD:
+    """Learn the distribution of one column given others, of either kind.
+
+    The parents choose a box, and each box holds one density or one row of probabilities. Only
+    the rows in which the child and all its parents are observed count.
+
+    Parameters
+    ----------
+    max_intervals
+        The most intervals into which a continuous parent is cut.
+    basis : {"spline", "mop", "mte"}
+        Piecewise polynomials on shared knots; or one polynomial or one sum of exponentials in
+        each box, with `n_terms` terms or at most `max_terms`.
+    discrete, continuous
+        Columns to read that way; see `column_types`.
+    domain
+        ``"data"`` for the range of the data, a mapping from column to ``(low, high)``, or that
+        pair for the child. By default a density has thin tails.
+    pseudocount
+        Added to each count of a discrete child, so that 0 is maximum likelihood. By default
+        frequencies shrink toward those of wider boxes.
+    prior, prior_rows
+        A frame, a sample or a distribution for the child, and the confidence in it.
+    """
+    learner = Learner(basis, max_intervals, n_terms, max_terms, pseudocount)
+    check_frame(frame)
+    names = [name_of(name) for name in (child, *as_tuple(() if parents is None else parents))]
+    for name in names:
+        if name not in frame.columns:
+            raise unknown_name(name, frame.columns, "column")
+        if names.count(name) > 1:
+            raise SymMoTBFError(f"{name!r} is named twice among the child and its parents")
+
+    def in_family(given: Iterable[Name]) -> list[Name]:
+        """Options may speak of the frame's other columns."""
+        return [n for n in as_tuple(given) if n in names or n not in frame.columns]
+
+    if isinstance(domain, Mapping):
+        domain = {name: domain[name] for name in in_family(domain)}
+    elif np.ndim(domain):
+        domain = {names[0]: domain}
+    table = Table.of(frame[names], in_family(discrete), in_family(continuous), domain)
+    positions = list(map(table.position, names))
+    cpd = learner.fit(table, positions[0], positions[1:], [learner.finest] * len(names))
+    return with_prior([cpd], frame, prior, prior_rows, basis, domain)[0]

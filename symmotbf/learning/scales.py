@@ -1,0 +1,68 @@
+"""Monotone scales on which a continuous child may be simple: normal scores, raw, logarithmic."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from symmotbf.densities.ruler import Ruler
+from symmotbf.densities.spline import best_mixture
+from symmotbf.densities.support import Floats
+
+NORMAL = 0
+_SPLINES = (3, 4, 6, 10, 18, 34, 66, 130)
+
+
+def log_scale(ruler: Ruler, x: Floats) -> Floats | None:
+    """The logarithm of `x`, a little shifted; None unless the column is a wide-ranging size."""
+    if ruler.support.variable.low < 0 and ruler.values[0] < 0:
+        return None
+    least, small, most = ruler.quantiles([0, 0.05, 1])
+    if most <= 2.01 * least or small <= 0:
+        return None
+    return np.log(np.maximum(x / small + 0.1, 0.05))
+
+
+class Scales:
+    """Piecewise linear maps of a column's body, each with mean about 0 and variance about 1.
+
+    The normal scores are Φ⁻¹(F(x)), where F is a spline fitted to the whole column. So a density
+    on that scale keeps all the detail of the marginal, and those on the others keep none.
+    """
+
+    NAMES = ("normal", "raw", "log")
+
+    def __init__(self, ruler: Ruler, values: Floats) -> None:
+        size = ruler.size
+        self.edges = edges = ruler.edges(128 if size < 1000 else 384)
+        sizes = [n for n in _SPLINES if n <= min(3 + size / 8, len(ruler.values) + 2)]
+        self.n_parameters, masses = best_mixture(ruler, sizes, edges, penalty=1, steps=20)
+        below = np.append(0, np.cumsum(masses + 1e-12)) / (1 + 1e-12 * len(masses))
+        self.maps = [ndtri((below * size + 0.5) / (size + 1))]
+        for heights in ((edges - edges[0]) / (edges[-1] - edges[0]), log_scale(ruler, edges)):
+            if heights is not None:
+                heights = heights - masses @ (heights[:-1] + heights[1:]) / 2
+                self.maps.append(heights / np.sqrt(masses @ (heights[:-1] + heights[1:]) ** 2 / 4))
+        # A likelihood on a scale pays for what the scale took from the same rows.
+        optimism = np.array([self.n_parameters, 2, 2])[: len(self.maps), None] / size
+        self._log_slopes = np.log((np.diff(self.maps) + 1e-12) / np.diff(edges)) - optimism
+        self.in_body = ruler.support.in_body(values)
+        self._positions = np.zeros(len(values))
+        spread = ruler.spread(values[self.in_body])
+        self._positions[self.in_body] = np.interp(spread, edges, np.arange(len(edges)))
+
+    def of_rows(self, rows: NDArray) -> tuple[Floats, Floats]:
+        """These rows of the body on each scale, and the log-Jacobians: both (scale, row)."""
+        position = self._positions[rows]
+        bins = np.minimum(position.astype(np.intp), len(self.edges) - 2)
+        maps = np.array(self.maps)
+        values = maps.take(bins, axis=1) + np.diff(maps).take(bins, axis=1) * (position - bins)
+        return values, self._log_slopes.take(bins, axis=1)
+
+    def at(self, scale: int, x: Floats) -> Floats:
+        """Any values on one scale, which continues straight past the data."""
+        heights, edges = self.maps[scale], self.edges
+        slopes = np.diff(heights) / np.diff(edges)
+        beyond = np.minimum(x - edges[0], 0) * slopes[0] + np.maximum(x - edges[-1], 0) * slopes[-1]
+        return np.interp(x, edges, heights) + beyond

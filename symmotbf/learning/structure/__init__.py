@@ -1,0 +1,1 @@
+"""Scores, constraints and searches over DAGs."""

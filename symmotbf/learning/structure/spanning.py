@@ -1,0 +1,66 @@
+"""Tree-shaped structures: Chow–Liu, naive Bayes and tree-augmented naive Bayes (TAN)."""
+
+from __future__ import annotations
+
+import networkx as nx
+import numpy as np
+
+from symmotbf.learning.graphs import Parents
+from symmotbf.learning.options import Work
+from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.scores import Score
+
+
+def naive_bayes(score: Score, constraints: Constraints, work: Work, target: int) -> Parents:
+    """The target is a parent of every column that the constraints let it be."""
+    is_child = constraints.allowed[target] & (constraints.max_parents > 0)
+    is_child[list(constraints.required[target])] = False
+    return [own | {target} if is_child[at] else own for at, own in enumerate(constraints.required)]
+
+
+def tan(score: Score, constraints: Constraints, work: Work, target: int) -> Parents:
+    """Naive Bayes, and the best tree among the other columns given the target."""
+    return _with_tree(
+        score, constraints, work, naive_bayes(score, constraints, work, target), target
+    )
+
+
+def chow_liu(
+    score: Score, constraints: Constraints, work: Work, target: int | None = None
+) -> Parents:
+    """The spanning tree with the best score, rooted at `target` if there is one."""
+    return _with_tree(score, constraints, work, constraints.required, target)
+
+
+def _with_tree(
+    score: Score, constraints: Constraints, work: Work, base: Parents, target: int | None
+) -> Parents:
+    """`base` and one more parent for all columns but one, or for as many as can have it.
+
+    A family's score need not be symmetric and arcs may be forbidden one way, so this is Edmonds'
+    maximum branching, not a spanning tree of undirected edges.
+    """
+    is_tan = base is not constraints.required
+    fixed = [own - {target} if is_tan else own for own in base]
+    arcs = [
+        (parent, child)
+        for parent, child in np.argwhere(constraints.allowed).tolist()
+        if child != target and parent not in base[child] and not fixed[child]
+        if len(base[child]) < constraints.max_parents
+    ]
+
+    def gain(arc: tuple[int, int]) -> float:
+        parent, child = arc
+        return score.local(child, base[child] | {parent}) - score.local(child, base[child])
+
+    gains = np.nan_to_num(work.map(gain, arcs), neginf=-1e9, posinf=1e9).round(6)
+    # Each arc is worth more than any choice among them, so that the branching spans.
+    bonus = 1 + len(base) * 2 * float(np.abs(gains).max(initial=0))
+    graph = nx.DiGraph()
+    graph.add_weighted_edges_from((*arc, bonus + g) for arc, g in zip(arcs, gains, strict=True))
+    for child, own in enumerate(fixed):
+        graph.add_edges_from(((parent, child) for parent in own), weight=2 * bonus * len(base))
+    parents = list(base)
+    for parent, child in nx.maximum_branching(graph).edges:
+        parents[child] |= {parent}
+    return parents
