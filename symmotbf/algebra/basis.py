@@ -56,6 +56,12 @@ class Basis:
         constant = ((numbers.convert(0, exact), 0),)
         return cls(cuts, (constant,) * (len(cuts) - 1), tuple(points), exact)
 
+    def within(self, low: Number, high: Number, points: tuple[Number, ...]) -> Basis:
+        """The same cells in a wider domain that is otherwise empty, with these points."""
+        before, after = int(low < self.cuts[0]), int(self.cuts[-1] < high)
+        cuts = (low,) * before + self.cuts + (high,) * after
+        return Basis(cuts, ((),) * before + self.terms + ((),) * after, points, self.exact)
+
     def __reduce__(self) -> tuple[type, tuple]:
         return Basis, self._key
 

@@ -108,6 +108,8 @@ class Block(NamedTuple):
         rising, falling = (start + slope * (x - origin) for origin, slope, start in self.lines)
         scale = numbers.exp(self.rate * (x - self.anchor)) if self.rate else self.one
         n = self.degree
+        if not scale:  # far out in a tail, where the powers alone might overflow
+            return np.zeros(n + 1)
         powers = [rising**k * falling ** (n - k) * scale for k in range(n + 1)]
         return self.weights * numbers.array(powers, self.exact)
 

@@ -18,8 +18,8 @@ _ZOOMS = 10
 _ZOOM_POINTS = 9
 
 
-def _axis_grid(basis: Basis, density: int) -> tuple[np.ndarray, np.ndarray]:
-    x, regions = basis.probes(density)
+def _axis_grid(basis: Basis, density: int, reach: float = 40) -> tuple[np.ndarray, np.ndarray]:
+    x, regions = basis.probes(density, reach)
     points = np.arange(len(basis.terms), basis.n_regions)
     return np.append(x, basis.points), np.append(regions, points)
 
@@ -40,6 +40,17 @@ def peak(form: Form) -> float:
     with np.errstate(all="ignore"):
         values = np.abs(_on_grid(form, grids))
     return float(values[np.isfinite(values)].max(initial=0) or np.abs(form.coefficients).max())
+
+
+def ranges(form: Form) -> tuple[np.ndarray, np.ndarray]:
+    """Nearly the least and the greatest value in each box; in a tail, near its start."""
+    grids = {name: _axis_grid(basis, 3, reach=0) for name, basis in form.bases.items()}
+    least = greatest = _on_grid(form, grids)
+    for name, (_, regions) in grids.items():
+        starts = np.flatnonzero(np.diff(regions, prepend=-1))
+        least = np.minimum.reduceat(least, starts, form.axis(name))
+        greatest = np.maximum.reduceat(greatest, starts, form.axis(name))
+    return least, greatest
 
 
 def most_negative(form: Form, tolerance: float) -> tuple[float, dict[Name, float]] | None:

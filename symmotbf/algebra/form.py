@@ -35,6 +35,12 @@ def check_size(variables: Sequence[Variable], shape: Iterable[int], exact: bool)
         )
 
 
+def divergence(name: Name) -> SymMoTBFError:
+    return SymMoTBFError(
+        f"the integral over {name!r} diverges: a term does not decay on an unbounded piece"
+    )
+
+
 class Form:
     """Coefficients over the product of each variable's states or basis functions."""
 
@@ -231,9 +237,7 @@ class Form:
         if basis.divergent and np.count_nonzero(
             self.coefficients.take(basis.divergent, self.axis(name))
         ):
-            raise SymMoTBFError(
-                f"the integral over {name!r} diverges: a term does not decay on an unbounded piece"
-            )
+            raise divergence(name)
         return basis.measure(self.variable(name).atoms_as(self.exact))
 
     def expectation(self, name: Name, order: int, origin: Number = 0) -> Form:
@@ -292,6 +296,10 @@ class Form:
     def as_float(self) -> Form:
         return self.held_as(Arithmetic.FLOAT)
 
+    def as_wide(self) -> Form:
+        """An exact form as a float one whose coefficients are `mpfr`, and so cannot underflow."""
+        return self._converted(Arithmetic.FLOAT, float, wide=True)
+
     def beside_floats(self) -> Form:
         """The form as it is held once a float has joined it."""
         return self.held_as(Arithmetic.of(True, bool(self.parameters)))
@@ -300,7 +308,9 @@ class Form:
         """Fill in parameters, exactly."""
         return self._converted(self.arithmetic, lambda value: constants.substitute(value, values))
 
-    def _converted(self, arithmetic: Arithmetic, convert: Callable[[Number], Number]) -> Form:
+    def _converted(
+        self, arithmetic: Arithmetic, convert: Callable[[Number], Number], wide: bool = False
+    ) -> Form:
         """Convert every coefficient and rate, keeping the numbers exact until the end."""
         exact = arithmetic.held_exactly
         array = numbers.elementwise(convert, self.coefficients) if exact else self.coefficients
@@ -308,7 +318,10 @@ class Form:
         for name, basis in self.bases.items():
             bases[name], linear = _conversion(self.variable(name), basis, exact, convert)
             array = linear(array, self.axis(name))
-        form = Form(self.variables, bases, numbers.array(array, exact), arithmetic)
+        array = (
+            numbers.elementwise(constants.to_wide, array) if wide else numbers.array(array, exact)
+        )
+        form = Form(self.variables, bases, array, arithmetic)
         for name, basis in bases.items():  # rates that have become equal share a block
             form = form.embedded(name, maps.union(basis))
         return form

@@ -58,7 +58,7 @@ def check_written_size(n_terms: int) -> None:
         )
 
 
-def closed_form(form: Form, digits: int | None = None) -> list[Piece]:
+def closed_form(form: Form, digits: int | None = None, peak: float | None = None) -> list[Piece]:
     """The non-zero pieces: at full precision, or right to `digits` digits of the peak."""
     if digits is not None and (not isinstance(digits, int | np.integer) or digits < 1):
         raise SymMoTBFError(f"digits must be a positive whole number, not {digits!r}")
@@ -67,7 +67,7 @@ def closed_form(form: Form, digits: int | None = None) -> list[Piece]:
         form = form.as_float()
     for name, basis in form.bases.items():
         form = form.embedded(name, maps.refined(basis, basis.points))
-    pieces = list(_pieces(form, digits))
+    pieces = list(_pieces(form, digits, peak))
     for axis in reversed(range(len(form.variables))):
         pieces = _merged(pieces, axis, form.variables[axis])
     return pieces
@@ -194,10 +194,10 @@ def _regions(variable: Variable, basis: Basis | None) -> list[tuple[Any, slice, 
     return sorted(regions, key=lambda region: region[0][:2])
 
 
-def _pieces(form: Form, digits: int | None) -> Iterator[Piece]:
+def _pieces(form: Form, digits: int | None, peak: float | None) -> Iterator[Piece]:
     coefficients = written_coefficients(form)
     axes = [_regions(v, form.bases.get(v.name)) for v in form.variables]
-    peak = extrema.peak(form) if digits and not form.exact else 0.0
+    peak = peak or (extrema.peak(form) if digits and not form.exact else 0.0)
     for regions in itertools.product(*axes):
         values = coefficients[(*(span for _, span, _ in regions), ...)].ravel()
         if not np.count_nonzero(values):

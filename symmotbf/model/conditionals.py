@@ -157,7 +157,7 @@ class ThresholdCPD(FormCPD):
         ]
         if any(a >= b for a, b in pairwise(map(float, [parent.low, *inner, parent.high]))):
             raise SymMoTBFError(
-                f"the cuts of {child.name!r} must rise, strictly inside the domain of {parent}: {cuts}"
+                f"the cuts of {child.name!r} must rise, strictly inside {parent}: {cuts}"
             )
         shape = len(inner) + 1, len(child.states)
         if probabilities is None and shape[0] != shape[1]:
@@ -193,10 +193,8 @@ class InputCPD(CPD):
         super().__init__(child)
         self.value = None if value is None else encoded(child, value)
         if isinstance(child, Continuous) and value is not None:
-            if (
-                not float(child.low) <= float(self.value) <= float(child.high)
-                or abs(self.value) == np.inf
-            ):
+            domain = Basis.steps(child.ends(False), (), False)
+            if domain.region_at(float(self.value)) is None:
                 raise SymMoTBFError(f"{value} is outside the domain of {child}")
 
     def factors(self) -> list[Form]:

@@ -14,19 +14,36 @@ import sympy
 from symmotbf.algebra import constants, extrema, numbers
 from symmotbf.algebra.evaluation import Columns, evaluate, logs_at, real_logs
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.parsing import parse
 from symmotbf.algebra.pieces import written_coefficients
 from symmotbf.algebra.potential import Potential, encoded_array, normalized
 from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variable
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
-from symmotbf.model.draws import Densities, checked_size, draw_last
+from symmotbf.model.draws import Densities, checked_size, draw_rest
 from symmotbf.model.frames import decoded, to_frame
+
+
+def distribution_class(variables: Sequence[Variable]) -> type[Distribution]:
+    if len(variables) != 1:
+        return JointDistribution
+    return DiscreteDistribution if isinstance(variables[0], Discrete) else ContinuousDistribution
 
 
 def distribution_of(form: Form) -> Any:
     """The distribution of the right kind for a normalised form."""
-    if len(form.variables) != 1:
-        return JointDistribution.of(form)
-    return (ContinuousDistribution if form.bases else DiscreteDistribution).of(form)
+    return distribution_class(form.variables).of(form)
+
+
+def point_mass(variable: Variable, value: numbers.Number) -> Any:
+    """All the mass on one encoded value, which for a continuous variable becomes its atom."""
+    if isinstance(variable, Discrete):
+        return distribution_of(
+            parse(
+                sympy.Piecewise((1, variable.equals(variable.states[value])), (0, True)), [variable]
+            )
+        )
+    variable = Continuous(variable.name, variable.low, variable.high, (value,))
+    return distribution_of(Form.indicator(variable, value, value))
 
 
 class Distribution(Potential):
@@ -47,14 +64,7 @@ class Distribution(Potential):
         return scalar.arithmetic.shown(scalar.coefficients[()])
 
     def _draw(self, size: int, rng: Any) -> Columns:
-        size, rng = checked_size(size), np.random.default_rng(rng)
-        forms = [self._floats]
-        for name in self.form.names[:0:-1]:
-            forms.append(forms[-1].marginalized([name]))
-        columns: dict[Name, np.ndarray] = {}
-        for form in reversed(forms):
-            columns[form.names[-1]] = draw_last(form, columns, size, rng)
-        return columns
+        return draw_rest(self._floats, {}, checked_size(size), np.random.default_rng(rng))
 
     def plot(self, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any) -> Any:
         """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
@@ -73,7 +83,7 @@ class _Univariate(Distribution):
         return np.asarray(decoded(self.variable, self._draw(size, rng)[self.variable.name]))
 
     def _expectation(self, order: int, origin: numbers.Number = 0) -> Form:
-        return _expectation(self.form, self.variable, order, origin)
+        return expectation(self.form, self.variable, order, origin)
 
     def moment(self, order: int) -> Any:
         """The expectation of `x**order`."""
@@ -94,7 +104,7 @@ class _Univariate(Distribution):
         return sympy.sqrt(self.variance()) if self.form.exact else math.sqrt(self.variance())
 
 
-def _expectation(form: Form, variable: Variable, order: int, origin: numbers.Number) -> Form:
+def expectation(form: Form, variable: Variable, order: int, origin: numbers.Number) -> Form:
     """Sum or integrate out a variable against a power of its distance from `origin`."""
     if isinstance(variable, Continuous):
         return form.expectation(variable.name, order, origin)
@@ -185,7 +195,7 @@ class ContinuousDistribution(_Univariate):
         return float(low), float(high)
 
     def mode(self) -> float:
-        """Where the density is highest; or the heaviest atom, since any mass outweighs a density."""
+        """Where the density is highest; or the heaviest atom, since a mass outweighs it."""
         if atoms := [atom for atom in self.variable.atoms_as(False) if self.pdf(atom) > 0]:
             return max(atoms, key=self.pdf)
         form = self._floats
@@ -334,12 +344,12 @@ class JointDistribution(Distribution):
     def covariance(self) -> pd.DataFrame:
         """The covariances of the variables that are continuous or have numeric states."""
         variables = self._numeric()
-        means = {v: _expectation(self.form, v, 1, 0).total() for v in variables}
+        means = {v: expectation(self.form, v, 1, 0).total() for v in variables}
 
         def entry(a: Variable, b: Variable) -> Any:
             if a is b:
                 return self.marginal(a.name).variance()
-            product = _expectation(_expectation(self.form, a, 1, means[a]), b, 1, means[b])
+            product = expectation(expectation(self.form, a, 1, means[a]), b, 1, means[b])
             return self.form.arithmetic.shown(product.total())
 
         names = [variable.name for variable in variables]

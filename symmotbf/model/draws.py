@@ -193,5 +193,17 @@ def draw_last(form: Form, columns: Any, size: int, rng: np.random.Generator) -> 
     return np.concatenate(draws)
 
 
+def draw_rest(form: Form, columns: Any, size: int, rng: np.random.Generator) -> dict:
+    """The columns, with draws added for those variables of a float form that they lack."""
+    rest = [name for name in form.names if name not in columns]
+    forms = [form.ordered([name for name in form.names if name in columns] + rest)]
+    for name in rest[:0:-1]:
+        forms.append(forms[-1].marginalized([name]))
+    columns = dict(columns)
+    for name in rest:
+        columns[name] = draw_last(forms.pop(), columns, size, rng)
+    return columns
+
+
 def sampler(variable: Any, basis: Basis | None, rows: np.ndarray) -> Choices | Densities:
     return Choices(rows) if basis is None else Densities(variable, basis, rows)

@@ -34,7 +34,10 @@ def gaps(column: np.ndarray) -> np.ndarray:
 
 
 def encode(
-    variables: Mapping[Name, Variable], frame: pd.DataFrame, unseen: str = "error"
+    variables: Mapping[Name, Variable],
+    frame: pd.DataFrame,
+    unseen: str = "error",
+    ignored: Name = None,
 ) -> dict[Name, np.ndarray]:
     """The frame's columns that are variables, encoded. Other columns are ignored.
 
@@ -49,7 +52,9 @@ def encode(
         repeated = next(name for name in names if names.count(name) > 1)
         raise SymMoTBFError(f"the frame has two columns named {repeated!r}")
     _refuse_near_misses(variables, frame.columns)
-    return {name: _encoded(variables[name], frame[name], unseen) for name in names}
+    return {
+        name: _encoded(variables[name], frame[name], unseen) for name in names if name != ignored
+    }
 
 
 def _refuse_near_misses(variables: Mapping[Name, Variable], columns: pd.Index) -> None:

@@ -17,11 +17,14 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.model.conditionals import InputCPD
 from symmotbf.model.cpd import CPD
 
+DEFAULT_MAX_ENTRIES = 1 << 27
+
 
 class Model:
     """One CPD for each variable, with no cycle among them."""
 
-    def __init__(self, cpds: Iterable[CPD]) -> None:
+    def __init__(self, cpds: Iterable[CPD], max_entries: int = DEFAULT_MAX_ENTRIES) -> None:
+        self._max_entries = max_entries
         listed = _listed(cpds)
         self._cpds = {cpd.child.name: cpd for cpd in listed}
         distinct([cpd.child for cpd in listed], "the CPDs' children")
@@ -67,12 +70,17 @@ class Model:
             raise SymMoTBFError(f"the network has a cycle: {path}") from None
 
     def __reduce__(self) -> tuple[type, tuple]:
-        return type(self), (self.cpds,)  # without the caches
+        return type(self), (self.cpds, self.max_entries)  # without the caches
 
     @property
     def cpds(self) -> tuple[CPD, ...]:
         """The CPDs, in the order given."""
         return tuple(self._cpds.values())
+
+    @property
+    def max_entries(self) -> int:
+        """The largest clique that an exact query may use."""
+        return self._max_entries
 
     @property
     def variables(self) -> Mapping[Name, Variable]:

@@ -1,0 +1,148 @@
+"""A schedule run on NumPy arrays: compiled to a flat list of calls, or slowly in logarithms."""
+
+from __future__ import annotations
+
+import math
+import string
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from symmotbf.inference.schedule import Schedule, Scope
+
+ROWS = -1  # the variable that stands for a batch of rows; its axis is always a source's last
+
+# Up to this many entries a step is one einsum; above it, a matrix product.
+SMALL = 600
+_TYPICAL_ROWS = 512
+_MAX_FOLDED_ENTRIES = 1 << 20
+
+
+def getter(keys: Sequence[Any]) -> Callable:
+    """Like `itemgetter`, but the result is a sequence even for one key."""
+    return itemgetter(*keys) if len(keys) > 1 else lambda items, key=keys[0]: (items[key],)
+
+
+class Compiled:
+    """A schedule with every contraction fixed, and those that never change already done.
+
+    `inputs` has an array for each constant factor and None for the others, which `run` is given.
+    """
+
+    def __init__(self, schedule: Schedule, inputs: list[Any], has_rows: bool = False) -> None:
+        self.slots = slots = list(inputs)
+        self.calls: list[tuple[int, Callable, Callable]] = []
+        self.held = 0
+        self.layouts = layouts = schedule.scopes[: len(inputs)]
+        if has_rows:
+            layouts[:] = [
+                s if a is not None else (*s, ROWS) for s, a in zip(layouts, inputs, strict=True)
+            ]
+        varying = {slot for slot, array in enumerate(inputs) if array is None}
+        sizes = [*schedule.problem.sizes, _TYPICAL_ROWS]
+        for step, scope in zip(schedule.steps, schedule.scopes[len(inputs) :], strict=True):
+            operands, entries, clique = [layouts[s] for s in step.inputs], step.entries, step.clique
+            if has_rows and any(ROWS in layout for layout in operands):
+                scope, clique, entries = (*scope, ROWS), [*clique, ROWS], entries * _TYPICAL_ROWS
+            if entries > SMALL and len(operands) == 2:
+                function, scope = _pair(*operands, scope, sizes)
+            else:
+                function = _einsum(operands, scope, clique)
+            layouts.append(scope)
+            arguments = getter(step.inputs)
+            if entries <= _MAX_FOLDED_ENTRIES and varying.isdisjoint(step.inputs):
+                slots.append(function(*arguments(slots)))
+                self.held += entries
+            else:
+                self.calls.append((len(slots), function, arguments))
+                varying.add(len(slots))
+                slots.append(None)
+
+    def run(self, slots: list[Any]) -> list[Any]:
+        """Complete a copy of `slots` in which the varying inputs have been filled."""
+        for output, function, arguments in self.calls:
+            slots[output] = function(*arguments(slots))
+        return slots
+
+
+def _einsum(operands: Sequence[Scope], output: Scope, clique: Collection[int]) -> Callable:
+    letter = dict(zip(clique, string.ascii_letters, strict=False)).__getitem__
+    inputs = ",".join(["".join(map(letter, scope)) for scope in operands])
+    return partial(np.einsum, f"{inputs}->{''.join(map(letter, output))}")
+
+
+def _pair(left: Scope, right: Scope, output: Scope, sizes: list[int]) -> tuple[Callable, Scope]:
+    """Contract two large arrays as stacks of matrices. Also returns the result's order of axes."""
+
+    def count(scope: Collection[int]) -> int:
+        return math.prod(sizes[variable] for variable in scope)
+
+    if (ROWS in left and ROWS not in right) or (ROWS not in right and count(left) > count(right)):
+        function, layout = _pair(right, left, output, sizes)
+        return lambda a, b: function(b, a), layout
+    # The right array is the larger, and keeps its order of axes as far as it can.
+    stacked = [v for v in right if v in left and v in output]
+    summed = [v for v in right if v in left and v not in output]
+    rows = [v for v in left if v not in right and v in output]
+    columns = [v for v in right if v not in left and v in output]
+    matrix_work = count(rows) * count(summed) * count(columns)
+    if ROWS in left and (matrix_work < 2000 or not summed):
+        return _einsum((left, right), output, {*left, *right}), output
+    layout = (*stacked, *rows, *columns)
+    shape = [-1 if variable == ROWS else sizes[variable] for variable in layout]
+    first = _grouping(left, (stacked, rows, summed), sizes)
+    second = _grouping(right, (stacked, summed, columns), sizes)
+    product: Callable = np.matmul
+    if not summed:
+        product = np.multiply
+    elif matrix_work < 64:
+        product = partial(np.einsum, "bij,bjk->bik")
+    return lambda a, b: product(first(a), second(b)).reshape(shape), layout
+
+
+def _grouping(scope: Scope, groups: Sequence[list[int]], sizes: list[int]) -> Callable:
+    """Rearrange an array to have one axis for each group, summing out any other variables."""
+    wanted = tuple(variable for group in groups for variable in group)
+    shape = [-1 if ROWS in group else math.prod(sizes[v] for v in group) for group in groups]
+    if len(wanted) < len(scope):
+        reduce = _einsum([scope], wanted, scope)
+        return lambda array: reduce(array).reshape(shape)
+    axes = [scope.index(variable) for variable in wanted]
+    return lambda array: np.asarray(array).transpose(axes).reshape(shape)
+
+
+def arranged(array: Any, scope: Sequence[int], order: Sequence[int]) -> np.ndarray:
+    """An array's axes put in `order`, with length one for the variables that it lacks."""
+    array = np.asarray(array).transpose([scope.index(v) for v in order if v in scope])
+    return array[(*(slice(None) if variable in scope else None for variable in order), ...)]
+
+
+def log_sum(logs: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """`logsumexp`, for real logarithms and for the complex ones of negative numbers."""
+    top = logs.real.max(axis=axes, keepdims=True, initial=-np.inf)
+    top = np.where(np.isfinite(top), top, 0.0)
+    with np.errstate(divide="ignore", under="ignore"):
+        return np.log(np.exp(logs - top).sum(axis=axes)) + top.squeeze(axes)
+
+
+def log_max(logs: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    return logs.max(axis=axes)
+
+
+def run_in_logs(schedule: Schedule, inputs: list[np.ndarray], reduce: Callable = log_sum) -> list:
+    """All slots from the inputs' logarithms, in which nothing underflows.
+
+    Every array has the axes of its slot's scope, and last one for rows, which may have length one.
+    """
+    slots, scopes = list(inputs), schedule.scopes
+    for step in schedule.steps:
+        scope = scopes[len(slots)]
+        summed = [variable for variable in step.clique if variable not in scope]
+        order = (*summed, *scope, ROWS)
+        first, *others = (arranged(slots[s], (*scopes[s], ROWS), order) for s in step.inputs)
+        joint = sum(others, start=first)
+        slots.append(reduce(joint, tuple(range(len(summed)))) if summed else joint)
+    return slots

@@ -1,0 +1,207 @@
+"""Evidence as users write it, and as the engines take it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sympy
+
+from symmotbf.algebra import numbers
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Arithmetic, Number
+from symmotbf.algebra.parsing import parse
+from symmotbf.algebra.potential import encoded
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
+from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
+from symmotbf.model.model import Model
+from symmotbf.model.validation import described, require_non_negative
+
+
+@dataclass(frozen=True)
+class Between:
+    """Evidence that a continuous variable, or a numeric state, lies in a closed interval."""
+
+    low: Any = -math.inf
+    high: Any = math.inf
+
+    def __post_init__(self) -> None:
+        if self._ends()[0] > self._ends()[1]:
+            raise SymMoTBFError(f"{self} is empty: low is above high")
+
+    def _ends(self) -> list[Number]:
+        return [numbers.real(end, "an end of an interval") for end in (self.low, self.high)]
+
+    def form(self, variable: Variable) -> Form:
+        low, high = self._ends()
+        if isinstance(variable, Continuous):
+            return Form.indicator(variable, low, high)
+        if not variable.is_numeric:
+            raise SymMoTBFError(
+                f"the states of {variable.name!r} are not numbers; give a set of states instead"
+            )
+        return _states(variable, [s for s in variable.states if float(low) <= s <= float(high)])
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Evidence that multiplies the joint distribution by non-negative weights, as they are written.
+
+    `weights` is a mapping from every state to its weight, or an expression in the variable.
+    """
+
+    weights: Any
+
+    def __post_init__(self) -> None:
+        if isinstance(self.weights, Mapping | pd.Series):
+            object.__setattr__(self, "weights", dict(self.weights.items()))
+
+    def form(self, variable: Variable) -> Form:
+        what = f"the likelihood on {variable.name!r}"
+        if not isinstance(self.weights, Mapping):
+            form = parse(numbers.expression(self.weights, what), [variable])
+        elif isinstance(variable, Discrete):
+            by_code = {variable.code(state): weight for state, weight in self.weights.items()}
+            if absent := [s for code, s in enumerate(variable.states) if code not in by_code]:
+                raise SymMoTBFError(f"{what} has no weight for the state {absent[0]!r}")
+            form = Form(
+                [variable], {}, *numbers.read_array([w for _, w in sorted(by_code.items())], what)
+            )
+        else:
+            raise SymMoTBFError(f"{what} must be an expression, since the variable is continuous")
+        require_non_negative(form, what)
+        return form
+
+
+def _states(variable: Discrete, states: Any) -> Form:
+    weights = numbers.zeros(len(variable.states), exact=True)
+    weights[[variable.code(state) for state in states]] = numbers.convert(1, True)
+    return Form([variable], {}, weights, Arithmetic.EXACT)
+
+
+@dataclass
+class Findings:
+    """Evidence checked against a model."""
+
+    arithmetic: Arithmetic  # of the model and the evidence together
+    points: dict[Name, Number] = field(default_factory=dict)  # a state's code, or a number
+    weights: dict[Name, Form] = field(default_factory=dict)  # sets, intervals and likelihoods
+    symbols: dict[Name, sympy.Symbol] = field(default_factory=dict)  # variables kept open
+
+    @property
+    def key(self) -> tuple:
+        """What a plan depends on: names and kinds, and the weights on continuous variables."""
+        weights = (
+            (name, form.bases[name], *form.coefficients.tolist()) if form.bases else name
+            for name, form in self.weights.items()
+        )
+        return self.arithmetic, frozenset(self.points), frozenset(weights) if self.weights else ()
+
+    def columns(self) -> dict[Name, np.ndarray]:
+        """The points as columns of one row."""
+        return {
+            name: np.array([value], np.intp if isinstance(value, int) else float)
+            for name, value in self.points.items()
+        }
+
+    def weighting(self, model: Model, names: list[Name]) -> Findings:
+        """The same evidence, with the points on these discrete variables written as weights."""
+        points = {name: value for name, value in self.points.items() if name not in names}
+        weights = dict(self.weights)
+        for name in names:
+            variable: Any = model.variables[name]
+            weights[name] = _states(variable, [variable.states[self.points[name]]])
+        return Findings(self.arithmetic, points, weights, self.symbols)
+
+    def impossible(self, model: Model) -> ImpossibleEvidenceError:
+        parts = [described([model.variables[n]], [x]) for n, x in self.points.items()]
+        parts += [f"the condition on {name}" for name in self.weights]
+        listed = ", ".join(parts[:12]) + ", ..." * (len(parts) > 12)
+        return ImpossibleEvidenceError(f"the evidence is impossible under the model: {listed}")
+
+
+def read_evidence(model: Model, evidence: Any) -> Findings:
+    """Check and encode a mapping from names to values, sets, intervals, likelihoods or symbols."""
+    findings = Findings(model.arithmetic)
+    if evidence is not None and not hasattr(evidence, "items"):
+        raise SymMoTBFError(f"evidence must be a mapping from names to values, not {evidence!r}")
+    points, codes = findings.points, model.codes
+    for key, value in () if evidence is None else evidence.items():
+        try:
+            points[key] = codes[key][value]  # by far the most common kind
+        except (KeyError, TypeError):
+            _read(model, model.variables[model.name(key)], value, findings)
+    for name, cpd in model.inputs.items():
+        if cpd.value is not None and float(points.setdefault(name, cpd.value)) != float(cpd.value):
+            raise findings.impossible(model)
+    if findings.weights or model.arithmetic is not Arithmetic.FLOAT:
+        forms = findings.weights.values()
+        findings.arithmetic = Arithmetic.of(
+            any(source.arithmetic is not Arithmetic.EXACT for source in (model, *forms))
+            or any(map(numbers.is_float, points.values())),
+            any(source.parameters for source in (model, *forms)),
+        )
+    return findings
+
+
+def _read(model: Model, variable: Variable, value: Any, findings: Findings) -> None:
+    name = variable.name
+    if type(value) is float and value == value and isinstance(variable, Continuous):
+        findings.points[name] = value
+    elif isinstance(value, sympy.Symbol):
+        findings.symbols[name] = value
+    elif (form := weights_of(variable, value)) is not None:
+        if others := [s for s in form.parameters if s.name in map(str, model.variables)]:
+            raise SymMoTBFError(f"the likelihood on {name!r} uses another variable, {others[0]}")
+        findings.weights[name] = form
+    elif np.ndim(value) > 0:
+        raise SymMoTBFError(
+            f"the evidence on {name!r} is a sequence, {value!r}; "
+            "write a set for several states, or Between(low, high) for an interval"
+        )
+    elif not pd.isna(value):
+        findings.points[name] = encoded(variable, value)
+
+
+def weights_of(variable: Variable, value: Any) -> Form | None:
+    """The form by which a set, an interval or a likelihood multiplies the joint distribution."""
+    if isinstance(value, Between | Likelihood):
+        return value.form(variable)
+    if not isinstance(value, set | frozenset):
+        return None
+    if isinstance(variable, Continuous):
+        raise SymMoTBFError(f"{variable.name!r} is continuous: use Between, not a set of values")
+    return _states(variable, value)
+
+
+def with_event(model: Model, findings: Findings, event: Any) -> tuple[Findings, Form]:
+    """The evidence and an event together, and the event's value on what is already observed.
+
+    A point on a continuous variable is an event of no probability, unless it is an atom.
+    """
+    occurred = read_evidence(model, event)
+    if occurred.symbols:
+        raise SymMoTBFError("an event cannot hold a symbol")
+    forms = dict(occurred.weights)
+    for name, value in occurred.points.items():
+        variable = model.variables[name]
+        if isinstance(variable, Discrete):
+            forms[name] = _states(variable, [variable.states[value]])
+        else:
+            forms[name] = Form.indicator(variable, value, value)
+    weights, settled = dict(findings.weights), Form.constant(numbers.convert(1, True))
+    for name, form in forms.items():
+        if name in findings.points:
+            settled *= form.restricted(name, findings.points[name])
+        else:
+            weights[name] = weights[name] * form if name in weights else form
+    has_floats = {findings.arithmetic, occurred.arithmetic} != {Arithmetic.EXACT}
+    has_parameters = bool(model.parameters) or any(
+        f.parameters for f in (*weights.values(), settled)
+    )
+    arithmetic = Arithmetic.of(has_floats, has_parameters)
+    return Findings(arithmetic, findings.points, weights, findings.symbols), settled

@@ -1,0 +1,44 @@
+"""Interventions: a variable is cut from its parents, and given a value or a distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.variables import Discrete, Name, Variable
+from symmotbf.densities.approximation import approximate
+from symmotbf.errors import SymMoTBFError
+from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD
+from symmotbf.model.cpd import CPD
+from symmotbf.model.model import Model
+
+
+def intervened(model: Model, interventions: Mapping[Name, Any]) -> list[CPD]:
+    if not isinstance(interventions, Mapping):
+        raise SymMoTBFError("do() takes a mapping from names to values or distributions")
+    settings = {model.name(key): setting for key, setting in interventions.items()}
+    return [
+        _root(cpd.child, settings[cpd.child.name]) if cpd.child.name in settings else cpd
+        for cpd in model.cpds
+    ]
+
+
+def _root(variable: Variable, setting: Any) -> CPD:
+    if isinstance(setting, CPD):
+        if setting.child != variable:
+            raise SymMoTBFError(f"{setting.title} is not a CPD of {variable}")
+        return setting
+    if isinstance(setting, Potential):
+        if len(setting.variables) != 1:
+            raise SymMoTBFError(f"the distribution for {variable.name!r} must have one variable")
+        renamed = setting.rename({setting.variables[0].name: variable.name})
+        return ExpressionCPD(variable, renamed)
+    if isinstance(variable, Discrete):
+        is_soft = isinstance(setting, Mapping | pd.Series) or pd.api.types.is_list_like(setting)
+        return TabularCPD(variable, setting if is_soft else {setting: 1})
+    if hasattr(setting, "cdf") or getattr(setting, "free_symbols", None):
+        return ExpressionCPD(variable, approximate(setting, variable))
+    return InputCPD(variable, setting)

@@ -1,0 +1,135 @@
+"""A query as the exact routes see it, and what a route must offer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import gmpy2
+import numpy as np
+
+from symmotbf.algebra import numbers
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Arithmetic, Number
+from symmotbf.algebra.variables import Continuous, Name
+from symmotbf.inference.evidence import Findings
+from symmotbf.inference.schedule import Schedule, Scheduler
+from symmotbf.model.cpd import CPD
+from symmotbf.model.model import Model
+
+# Evidence this many e-folds down an exponential is entered exactly, since floats would underflow.
+_FAR_EXPONENT = 500
+# Two floats no smaller than this have a product that does not underflow.
+_LEAST_SAFE_FACTOR = 1e-140
+
+
+@dataclass
+class Question:
+    """The CPDs that matter, the kinds of evidence on them, and the groups of targets.
+
+    A route is built for a question, and then answers for any evidence with the same `key`.
+    """
+
+    model: Model
+    names: Sequence[Name]  # of the CPDs, parents first
+    findings: Findings
+    groups: Sequence[tuple[Name, ...]]
+    scheduler: Scheduler
+    max_entries: int
+
+    def pruned(self) -> Question:
+        """The question on the ancestors of its targets and evidence: the rest sums to one."""
+        findings = self.findings
+        targets = [name for group in self.groups for name in group]
+        names = self.model.ancestors([*targets, *findings.points, *findings.weights])
+        return Question(self.model, names, findings, self.groups, self.scheduler, self.max_entries)
+
+    @cached_property
+    def factors(self) -> tuple[list[Form], list[CPD]]:
+        """The MoTBF factors, and the CPDs that have none."""
+        forms, others = [], []
+        for name in self.names:
+            factors = self.model.factors(name, self.findings.arithmetic)
+            if factors is None:
+                others.append(self.model[name])
+            elif factors or name in self.findings.points:
+                forms += factors
+            else:
+                raise self.model.inputs[name].unobserved()
+        return forms, others
+
+    @property
+    def is_motbf(self) -> bool:
+        """Whether, given the evidence, every CPD is an MoTBF or just a table."""
+        return not any(map(self.hidden_continuous, self.factors[1]))
+
+    @property
+    def has_varying_parents(self) -> bool:
+        """Whether a hidden continuous parent does more than choose a box."""
+        return any(
+            not basis.is_stepwise and name != form.names[-1] and name not in self.findings.points
+            for form in self.factors[0]
+            for name, basis in form.bases.items()
+        )
+
+    def hidden_continuous(self, cpd: CPD) -> list[Name]:
+        """A CPD's unobserved continuous variables. With none, any CPD is just a table."""
+        points = self.findings.points
+        return [v.name for v in cpd.variables if isinstance(v, Continuous) and v.name not in points]
+
+
+class Total(NamedTuple):
+    """The probability, or density, of the evidence: `value * exp(log_scale)`."""
+
+    value: Number
+    log_scale: float = 0.0
+
+
+class Route(Protocol):
+    """One way to answer a question exactly."""
+
+    schedule: Schedule
+
+    def posteriors(self, findings: Findings) -> list[Any]:
+        """A distribution for each group; raises `ImpossibleEvidenceError`."""
+
+    def total(self, findings: Findings) -> Total:
+        """The total of a question that has no targets."""
+
+
+def entered(form: Form, name: Name, marks: Sequence[Number], enter: Callable[[Form], Form]) -> Form:
+    """Enter evidence that lies at `marks` on a variable, however far out in a tail that is."""
+    if not form.exact and name in form.bases:
+        for _, block in form.bases[name].blocks():
+            inside = (x for x in marks if block.low <= x <= block.high and abs(x) != math.inf)
+            if block.rate and any(
+                abs(block.rate * (x - block.anchor)) > _FAR_EXPONENT for x in inside
+            ):
+                return enter(form.held_as(Arithmetic.PARAMETRIC_FLOAT)).as_wide()
+    return enter(form)
+
+
+def weighted(form: Form, weights: Form) -> Form:
+    """A density times a weight on its variable."""
+    (name,) = weights.names
+    marks = [float(cut) for cut in weights.bases[name].cuts] if weights.bases else []
+    return entered(form, name, marks, lambda f: f * weights.held_as(f.arithmetic))
+
+
+def rescaled(form: Form, wide: bool = False) -> tuple[Form, float]:
+    """A float form whose largest coefficient is one, and the logarithm of what it was.
+
+    If `wide`, coefficients that span too much for floats are kept as `mpfr`.
+    """
+    if form.exact:
+        return form, 0.0
+    sizes = np.asarray(abs(form.coefficients))
+    if not (top := sizes.max(initial=0)):
+        return form, 0.0
+    if wide and sizes[sizes > 0].min() < top * _LEAST_SAFE_FACTOR:
+        coefficients = numbers.elementwise(gmpy2.mpfr, form.coefficients) / top
+        return form.with_coefficients(np.asarray(coefficients, object)), float(gmpy2.log(top))
+    return form.with_coefficients(np.asarray(form.coefficients / top, float)), float(gmpy2.log(top))

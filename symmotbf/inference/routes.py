@@ -1,0 +1,65 @@
+"""Which exact route answers a question."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.inference.evidence import Findings
+from symmotbf.inference.numerical import interpolated_posterior
+from symmotbf.inference.potentials import Potentials
+from symmotbf.inference.question import Question, Route, Total
+from symmotbf.inference.schedule import eliminate
+from symmotbf.inference.tables import Tables
+from symmotbf.inference.tabulation import NotTabular
+
+METHODS = ("auto", "algebra")
+
+
+def route_for(question: Question, method: str) -> Route:
+    """Tables where they can answer, and otherwise the algebra."""
+    if not question.is_motbf:
+        return _route_beyond_motbfs(question)
+    if method == "algebra":
+        return Potentials(question)
+    try:
+        return Tables(question)
+    except NotTabular:
+        return _ClosedForms(question)
+    except TooLargeError:
+        if not question.has_varying_parents:
+            raise
+        return Potentials(question)  # Gauss nodes can outnumber the terms that they integrate
+
+
+def _route_beyond_motbfs(question: Question) -> Route:
+    cpd = next(cpd for cpd in question.factors[1] if question.hidden_continuous(cpd))
+    raise SymMoTBFError(
+        f"{cpd.title} has no MoTBF form, and {question.hidden_continuous(cpd)[0]!r} is not "
+        "observed; translate the network with to_motbf(), or use ForwardSampling"
+    )
+
+
+class _ClosedForms:
+    """The algebra; and for floats, where a closed form is out of reach, a numerical posterior."""
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
+        self.algebra = Potentials(question)
+        self.schedule = self.algebra.schedule
+
+    def total(self, findings: Findings) -> Total:
+        return self.algebra.total(findings)
+
+    def posteriors(self, findings: Findings) -> list[Any]:
+        try:
+            return self.algebra.posteriors(findings)
+        except TooLargeError as error:
+            question = replace(self.question, findings=findings, scheduler=eliminate)
+            if findings.arithmetic.held_exactly or len(question.groups[0]) > 1:
+                raise
+            if len(question.groups) == 1:
+                return [interpolated_posterior(question, str(error))]
+        alone = (replace(question, groups=[group]).pruned() for group in question.groups)
+        return [route_for(one, "auto").posteriors(findings)[0] for one in alone]

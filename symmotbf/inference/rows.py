@@ -1,0 +1,106 @@
+"""A tabulated question answered for many rows of evidence in one run."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symmotbf.algebra.evaluation import Columns, real_logs
+from symmotbf.inference.arrays import ROWS, Compiled, arranged, log_sum, run_in_logs
+from symmotbf.inference.schedule import Schedule
+from symmotbf.inference.tabulation import Tabulation
+
+LEAST_TRUSTED = 1e-250
+_MAX_LOG_ENTRIES = 1 << 22
+
+
+class Answers(NamedTuple):
+    """For an impossible row, the posteriors are NaN.
+
+    `log_totals` is the log evidence, except after elimination to a target.
+    """
+
+    log_totals: np.ndarray
+    posteriors: list[np.ndarray]  # for each group, a row of flattened coefficients for each row
+
+
+class RowTables:
+    """Evidence comes as `columns` of observed values, and `weights` of shape (states, rows)."""
+
+    def __init__(self, tabulation: Tabulation, schedule: Schedule) -> None:
+        self.tabulation, self.schedule = tabulation, schedule
+        self._measures = tabulation.measures()
+
+    @property
+    def width(self) -> int:
+        """The entries that a run holds for each row."""
+        schedule, constants = self.schedule, self.tabulation.constants
+        varying = (scope for slot, scope in enumerate(schedule.scopes) if slot not in constants)
+        return 1 + sum(map(schedule.entries, varying))
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(self.schedule, self.tabulation.inputs(), has_rows=True)
+
+    def run(self, columns: Columns, weights: Columns, size: int) -> Answers:
+        """Answer in plain floats, and again in logarithms for the rows that underflow."""
+        tabulation, compiled = self.tabulation, self._compiled
+        extras = {slot for request in tabulation.problem.requests for slot in request.extras}
+        slots, log_scales = compiled.slots.copy(), np.full(size, tabulation.log_scale)
+        with np.errstate(all="ignore"):
+            for slot, (array, is_log) in tabulation.varying(columns, weights, size).items():
+                if is_log:
+                    top = array.real.reshape(-1, size).max(axis=0, initial=-np.finfo(float).max)
+                    array = np.ascontiguousarray(np.exp(array - top).real)
+                    log_scales += 0 if slot in extras else top
+                slots[slot] = array
+            slots = compiled.run(slots)
+            totals = np.ones((len(self.schedule.totals) + 1, size))
+            for row, slot in enumerate(self.schedule.totals):
+                totals[row] = slots[slot]
+            results = self._results(slots, compiled.layouts, size)
+            sums = [rows @ measure for rows, measure in zip(results, self._measures, strict=True)]
+            answers = Answers(
+                log_scales + np.log(totals).sum(axis=0),
+                [rows / total[:, None] for rows, total in zip(results, sums, strict=True)],
+            )
+        doubtful = np.flatnonzero(~(np.min([totals.min(axis=0), *sums], axis=0) > LEAST_TRUSTED))
+        step = max(1, _MAX_LOG_ENTRIES // max(1, self.schedule.cost)) if doubtful.size else 1
+        for rows in (doubtful[start : start + step] for start in range(0, len(doubtful), step)):
+            again = self.in_logs(
+                {name: column[rows] for name, column in columns.items()},
+                {name: weight[:, rows] for name, weight in weights.items()},
+                len(rows),
+            )
+            answers.log_totals[rows] = again.log_totals
+            for posterior, careful in zip(answers.posteriors, again.posteriors, strict=True):
+                posterior[rows] = careful
+        return answers
+
+    def in_logs(self, columns: Columns, weights: Columns, size: int) -> Answers:
+        with np.errstate(all="ignore"):
+            slots = run_in_logs(self.schedule, self.tabulation.logs(columns, weights, size))
+            log_totals = np.full(size, self.tabulation.log_scale)
+            for slot in self.schedule.totals:
+                log_totals += real_logs(slots[slot])
+            layouts = [(*scope, ROWS) for scope in self.schedule.scopes]
+            posteriors = []
+            for logs, measure in zip(
+                self._results(slots, layouts, size), self._measures, strict=True
+            ):
+                total = real_logs(log_sum(logs + np.log(measure), (1,)))
+                is_possible = (total > -np.inf) & (log_totals > -np.inf)
+                posteriors.append(np.exp(logs - np.where(is_possible, total, np.nan)[:, None]).real)
+        return Answers(log_totals, posteriors)
+
+    def _results(self, slots: list[Any], layouts: list, size: int) -> list[np.ndarray]:
+        """Each result as a row of flattened entries for each row of evidence."""
+        results = []
+        for slot, request in zip(
+            self.schedule.results, self.schedule.problem.requests, strict=True
+        ):
+            array = arranged(slots[slot], layouts[slot], (ROWS, *request.scope))
+            results.append(np.broadcast_to(array.reshape(len(array), -1), (size, array[0].size)))
+        return results

@@ -1,0 +1,214 @@
+"""Posteriors estimated from weighted draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.form import Form, check_size
+from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.densities.univariate import fit_density
+from symmotbf.model.distributions import (
+    ContinuousDistribution,
+    DiscreteDistribution,
+    JointDistribution,
+    state_index,
+)
+from symmotbf.model.frames import to_frame
+
+# With fewer draws than this a histogram stands in for the spline.
+_LEAST_FITTED = 30
+
+
+def sampled_distribution(
+    variables: Sequence[Variable], columns: Columns, weights: np.ndarray, inflation: float = 1.0
+) -> Any:
+    """The distribution fitted to draws whose weights sum to one.
+
+    `inflation` is the factor by which dependence between the draws raises an average's variance.
+    """
+    if len(variables) > 1:
+        return SampledJoint(variables, columns, weights, inflation)
+    kind = SampledDiscrete if isinstance(variables[0], Discrete) else SampledContinuous
+    return kind(variables, columns, weights, inflation)
+
+
+class _Sampled:
+    """A fitted distribution whose moments and probabilities are those of its draws."""
+
+    def __init__(
+        self, variables: Sequence[Variable], columns: Columns, weights: np.ndarray, inflation: float
+    ) -> None:
+        kept = weights > 0
+        self._variables, self._inflation = tuple(variables), inflation
+        self._columns = {variable.name: columns[variable.name][kept] for variable in variables}
+        self.weights = weights[kept]
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self._variables
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """The draws that have any weight, with that in a last column, "weight"."""
+        frame = to_frame(self._variables, self._columns)
+        frame.insert(frame.shape[1], "weight", self.weights, allow_duplicates=True)
+        return frame
+
+    @property
+    def effective_size(self) -> float:
+        """The number of independent, unweighted draws that would be as precise."""
+        return float(1 / (self.weights @ self.weights) / self._inflation)
+
+    def encoded(self) -> np.ndarray:
+        """The first variable's draws, as state codes or floats."""
+        return self._columns[self._variables[0].name]
+
+    def average(self, values: np.ndarray) -> tuple[float, float]:
+        """The weighted mean of a value for each draw, and its standard error."""
+        mean = float(self.weights @ values)
+        return mean, math.sqrt(self._inflation) * float(
+            np.linalg.norm(self.weights * (values - mean))
+        )
+
+    def _numbers(self, variable: Variable) -> np.ndarray:
+        column = self._columns[variable.name]
+        return (
+            np.array(variable.states, float)[column] if isinstance(variable, Discrete) else column
+        )
+
+    def _histogram(self) -> Form:
+        """Weighted counts, with continuous variables in bins of equal frequency."""
+        n_continuous = sum(isinstance(variable, Continuous) for variable in self._variables)
+        n_bins = max(2, round(self.effective_size ** (1 / (2 + n_continuous))))
+        bases = {
+            v.name: _bins(v, self._columns[v.name], n_bins)
+            for v in self._variables
+            if isinstance(v, Continuous)
+        }
+        cells, shape = np.zeros(len(self.weights), np.intp), []
+        for variable in self._variables:
+            column, basis = self._columns[variable.name], bases.get(variable.name)
+            shape.append(basis.size if basis else len(variable.states))  # type: ignore[union-attr]
+            cells = cells * shape[-1] + (
+                np.array(basis.starts)[basis.locate(column)] if basis else column
+            )
+        check_size(self._variables, shape, exact=False)
+        form = Form(
+            self._variables,
+            bases,
+            np.bincount(cells, self.weights, math.prod(shape)).reshape(shape),
+        )
+        for name in bases:
+            widths = form.measure(name).reshape(-1, *[1] * (len(shape) - 1 - form.axis(name)))
+            form = form.with_coefficients(form.coefficients / widths)
+        return form
+
+    @cached_property
+    def form(self) -> Form:
+        return self._histogram()
+
+    def _state_errors(self) -> pd.Series:
+        """The standard error of the probability of each combination of states."""
+        shares = self.form.coefficients.ravel()
+        cells = np.zeros(len(self.weights), np.intp)
+        for name, size in zip(self.form.names, self.form.coefficients.shape, strict=True):
+            cells = cells * size + self._columns[name]
+        squares = np.bincount(cells, self.weights**2, len(shares))
+        variances = squares * (1 - shares) ** 2 + (squares.sum() - squares) * shares**2
+        errors = np.sqrt(self._inflation * np.maximum(variances, 0))
+        return pd.Series(errors, index=state_index(self._variables), name="standard_error")
+
+
+def _bins(variable: Continuous, x: np.ndarray, count: int) -> Basis:
+    (low, high), atoms = variable.ends(False), variable.atoms_as(False)
+    spread = x[~np.isin(x, atoms)]
+    edges = np.quantile(spread, np.linspace(0, 1, count + 1)) if spread.size else np.zeros(0)
+    edges[-1:] = np.minimum(np.nextafter(edges[-1:], math.inf), high)
+    cuts = sorted({low, high, *edges.tolist()})
+    is_filled = [bool(edges.size) and edges[0] <= cut < edges[-1] for cut in cuts[:-1]]
+    return Basis(tuple(cuts), tuple(((0.0, 0),) * filled for filled in map(int, is_filled)), atoms)
+
+
+class SampledDiscrete(_Sampled, DiscreteDistribution):  # type: ignore[misc]
+    @property
+    def standard_error(self) -> pd.Series:
+        """The standard error of each state's probability."""
+        return self._state_errors()
+
+
+class SampledContinuous(_Sampled, ContinuousDistribution):  # type: ignore[misc]
+    @property
+    def variable(self) -> Any:
+        return self._variables[0]
+
+    @cached_property
+    def form(self) -> Form:
+        """A spline on the range of the draws, beside their share at each atom."""
+        variable, histogram = self.variable, self._histogram()
+        x, atoms = self._columns[variable.name], variable.atoms_as(False)
+        spread = ~np.isin(x, atoms)
+        if len(np.unique(x[spread])) < _LEAST_FITTED or self.effective_size < _LEAST_FITTED:
+            return histogram
+        weights = self.weights[spread]
+        fitted = fit_density(x[spread], domain="data", weights=weights * self.effective_size).form
+        (body,) = fitted.bases.values()
+        if body.points:
+            return histogram
+        masses = histogram.coefficients[histogram.coefficients.size - len(atoms) :]
+        coefficients = np.append(fitted.coefficients * weights.sum(), masses)
+        return Form(
+            [variable], {variable.name: body.within(*variable.ends(False), atoms)}, coefficients
+        )
+
+    def moment(self, order: int) -> float:
+        return self.average(self._numbers(self.variable) ** order)[0]
+
+    def variance(self) -> float:
+        return self.average((self._numbers(self.variable) - self.mean()) ** 2)[0]
+
+    def cdf(self, x: Any) -> Any:
+        values, cumulative = self._empirical
+        shares = cumulative[np.searchsorted(values, np.asarray(x, float), side="right")]
+        return shares if shares.ndim else float(shares)
+
+    def sf(self, x: Any) -> Any:
+        return 1 - self.cdf(x)
+
+    @cached_property
+    def _empirical(self) -> tuple[np.ndarray, np.ndarray]:
+        values = self._numbers(self.variable)
+        order = np.argsort(values)
+        cumulative = np.append(0, np.cumsum(self.weights[order]))
+        return values[order], cumulative / cumulative[-1]
+
+    @property
+    def standard_error(self) -> float:
+        """The standard error of the mean."""
+        return self.average(self._numbers(self.variable))[1]
+
+
+class SampledJoint(_Sampled, JointDistribution):  # type: ignore[misc]
+    def marginal(self, *names: Any) -> Any:
+        variables = [self._variable(name) for name in self._names(names)]
+        return sampled_distribution(variables, self._columns, self.weights, self._inflation)
+
+    def covariance(self) -> pd.DataFrame:
+        variables = self._numeric()
+        matrix = np.cov([self._numbers(v) for v in variables], aweights=self.weights, ddof=0)
+        names = [variable.name for variable in variables]
+        return pd.DataFrame(np.atleast_2d(matrix), names, names)
+
+    @property
+    def standard_error(self) -> pd.Series:
+        """The standard error of each probability; with continuous variables, of each mean."""
+        if all(isinstance(variable, Discrete) for variable in self._variables):
+            return self._state_errors()
+        return pd.Series({v.name: self.average(self._numbers(v))[1] for v in self._numeric()})

@@ -1,0 +1,303 @@
+"""The order of work: which factors to multiply and what to sum out, step by step.
+
+A schedule is made from scopes and sizes, and knows nothing of what a factor is. Its *slots* are the
+input factors and then the result of each step.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from symmotbf.errors import TooLargeError
+from symmotbf.inference.ordering import elimination_order
+
+Scope: TypeAlias = tuple[int, ...]
+
+_STORED_PER_CLIQUE_ENTRY = 4
+_PARTNERS_TRIED = 8
+
+
+class Request(NamedTuple):
+    """A marginal on `scope`, with the factors `replaced` left out and `extras` put in."""
+
+    scope: Scope
+    replaced: tuple[int, ...] = ()
+    extras: tuple[int, ...] = ()
+
+
+@dataclass
+class Problem:
+    """Factors to multiply, and the marginals that are wanted of their product."""
+
+    max_entries: int
+    names: list[Any] = field(default_factory=list)  # of the variables, for messages
+    sizes: list[int] = field(default_factory=list)
+    scopes: list[Scope] = field(default_factory=list)
+    # The variable over which each factor sums to one, if there is one.
+    heads: list[int | None] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
+    # Up to this many entries, one step on three factors is quicker than two steps on two.
+    small: int = 0
+
+    def add_variable(self, name: Any, size: int) -> int:
+        self.names.append(name)
+        self.sizes.append(size)
+        return len(self.sizes) - 1
+
+    def add_factor(self, scope: Scope, head: int | None = None) -> int:
+        self.scopes.append(scope)
+        self.heads.append(head)
+        return len(self.scopes) - 1
+
+    def entries(self, scope: Collection[int]) -> int:
+        return math.prod(map(self.sizes.__getitem__, scope))
+
+    def check(self, clique: Collection[int]) -> None:
+        if self.entries(clique) > self.max_entries:
+            raise self.too_large(clique)
+
+    def too_large(self, clique: Collection[int], more: str = "") -> TooLargeError:
+        names = [repr(self.names[variable]) for variable in sorted(clique)]
+        return TooLargeError(
+            f"exact inference needs a clique of {self.entries(clique):,} entries over "
+            f"{', '.join(names[:40])}{', ...' * (len(names) > 40)}{more}, and max_entries is "
+            f"{self.max_entries:,}. Observe one of these variables, ask for fewer at once, "
+            "raise max_entries, or use ForwardSampling, GibbsSampling or LoopyBeliefPropagation"
+        )
+
+
+class Step(NamedTuple):
+    """Multiply the `inputs`, which span `clique`, and sum down to the scope of the next slot."""
+
+    inputs: Sequence[int]
+    clique: Collection[int]
+    entries: int
+
+
+class Node:
+    """A node of the join tree: the variables that it spans, and the slot of its inward message.
+
+    The slot is None where the message is known to be constant, as one from barren variables is.
+    """
+
+    __slots__ = ("head", "outward", "parent", "siblings", "slot", "span")
+
+    def __init__(self, span: Collection[int], slot: int | None, head: int | None = None) -> None:
+        self.span, self.slot, self.head = span, slot, head
+        self.parent: Node | None = None
+        self.siblings: Sequence[Node] = ()  # the parent's children, this one included
+        self.outward: list[Node] | None = None  # the message from the rest of the tree
+
+
+class Schedule:
+    """Steps that leave each request in a slot of `results`, up to a constant factor.
+
+    The slots in `totals` hold the sums over the connected parts of the graph; `eliminate` leaves
+    out the parts that its result covers.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.scopes = list(problem.scopes)
+        self.steps: list[Step] = []
+        self.results: list[int] = []
+        self.totals: list[int] = []
+        self.order: list[int] = []
+        self.entries = problem.entries
+
+    @property
+    def cost(self) -> int:
+        """The number of multiplications, roughly."""
+        return sum([step.entries for step in self.steps])
+
+    @property
+    def stored(self) -> int:
+        """The number of entries in the results of all steps."""
+        return sum(map(self.entries, self.scopes[len(self.problem.scopes) :]))
+
+    def checked(self) -> Schedule:
+        room = _STORED_PER_CLIQUE_ENTRY * self.problem.max_entries
+        if self.cost > room and self.stored > room:
+            largest = max(self.steps, key=lambda step: step.entries)
+            raise self.problem.too_large(largest.clique, f", with {self.stored:,} entries in all")
+        return self
+
+    def leaf(self, factor: int) -> Node:
+        return Node(self.scopes[factor], factor, self.problem.heads[factor])
+
+    def multiply(self, nodes: Sequence[Node], kept: Collection[int]) -> int | None:
+        """The slot of the product of the nodes' messages, summed down to `kept`."""
+        scopes = self.scopes
+        inputs = [node.slot for node in nodes if node.slot is not None]
+        if not inputs:
+            return None
+        clique = {variable: None for slot in inputs for variable in scopes[slot]}
+        scope = tuple([variable for variable in clique if variable in kept])
+        if len(inputs) == 1 and len(scope) == len(clique):
+            return inputs[0]
+        entries = self.entries(clique)
+        if entries > self.problem.max_entries:
+            raise self.problem.too_large(clique)
+        self.steps.append(Step(inputs, clique, entries))
+        scopes.append(scope)
+        return len(scopes) - 1
+
+    def _product(self, nodes: Sequence[Node], kept: Collection[int]) -> Node:
+        slot = self.multiply(nodes, kept)
+        return Node(() if slot is None else self.scopes[slot], slot)
+
+    def _parent(self, nodes: Sequence[Node], kept: Collection[int]) -> Node:
+        varying = [node for node in nodes if node.slot is not None]
+        head = varying[0].head if len(varying) == 1 else None
+        parent = Node({v for node in nodes for v in node.span if v in kept}, None)
+        if head is None or head in kept:
+            parent.slot, parent.head = self.multiply(varying, kept), head
+        for node in nodes:
+            node.parent, node.siblings = parent, nodes
+        return parent
+
+    def _combine(self, nodes: Sequence[Node], kept: Collection[int], join: Callable) -> Node:
+        """Join nodes two or three at a time, small ones first, summing out as early as possible."""
+        if len(nodes) <= 2:
+            return join(nodes, kept)
+        clique = {variable for node in nodes for variable in node.span}
+        arity = 3 if self.entries(clique) <= self.problem.small else 2
+        if len(nodes) <= arity:
+            return join(nodes, kept)
+
+        def size(node: Node) -> int:
+            return self.entries(node.span)
+
+        queue = deque(sorted(nodes, key=size))
+        while len(queue) > max(arity, _PARTNERS_TRIED if arity == 2 else 0):
+            queue.append(join([queue.popleft() for _ in range(arity)], clique))
+        rest = list(queue)
+        while len(rest) > arity:
+            rest.remove(first := min(rest, key=size))
+            rest.remove(second := min(rest, key=lambda n: self.entries({*first.span, *n.span})))
+            rest.append(join([first, second], set(kept).union(*(node.span for node in rest))))
+        return join(rest, kept)
+
+    def collect(
+        self, leaves: Sequence[Node], kept: Collection[int]
+    ) -> tuple[list[Node], list[Node]]:
+        """The inward pass. Returns the nodes that span kept variables, and those of all buckets."""
+        problem = self.problem
+        holders: list[dict[Node, None]] = [{} for _ in problem.sizes]
+        for node in leaves:
+            for variable in node.span:
+                holders[variable][node] = None
+        self.totals += [node.slot for node in leaves if not node.span and node.slot is not None]
+        spans = [node.span for node in leaves]
+        buckets = []
+        for variable in elimination_order(spans, problem.sizes, kept, problem.max_entries):
+            if not (bucket := list(holders[variable])):
+                continue
+            span: dict[int, None] = {}
+            for node in bucket:
+                for other in node.span:
+                    del holders[other][node]
+                    span[other] = None
+            # Whatever occurs nowhere else is summed out in the same step.
+            staying = {other for other in span if holders[other] or other in kept}
+            self.order += [other for other in span if other not in staying]
+            buckets.append(message := self._combine(bucket, staying, self._parent))
+            for other in staying:
+                holders[other][message] = None
+            if not staying and message.slot is not None:
+                self.totals.append(message.slot)
+        return list({node: None for variable in kept for node in holders[variable]}), buckets
+
+    def around(self, node: Node) -> list[Node]:
+        """The messages that, multiplied, are all of the tree but what lies below a node."""
+        path, above = [], node.parent
+        while above is not None and above.outward is None:
+            path.append(above)
+            above = above.parent
+        for above in reversed(path):
+            above.outward = [self.product(self._neighbours(above), above.span)]
+        return self._neighbours(node)
+
+    def _neighbours(self, node: Node) -> list[Node]:
+        if node.parent is None:
+            return []
+        assert node.parent.outward is not None
+        return node.parent.outward + [other for other in node.siblings if other is not node]
+
+    def outward(self, node: Node) -> list[Node]:
+        """The message that comes to a node in the outward pass."""
+        if node.outward is None:
+            node.outward = [self.product(self.around(node), node.span)]
+        return node.outward
+
+    def product(self, nodes: Sequence[Node], kept: Collection[int]) -> Node:
+        return self._combine([n for n in nodes if n.slot is not None], kept, self._product)
+
+    def answer(self, nodes: Sequence[Node], request: Request) -> None:
+        slot = self.product([*nodes, *map(self.leaf, request.extras)], request.scope).slot
+        assert slot is not None
+        self.results.append(slot)
+
+
+Scheduler: TypeAlias = Callable[[Problem], Schedule]
+
+
+def _factors(problem: Problem, left_out: Collection[int] = ()) -> list[int]:
+    extras = {factor for request in problem.requests for factor in request.extras}
+    return [f for f in range(len(problem.scopes)) if f not in extras and f not in left_out]
+
+
+def eliminate(problem: Problem) -> Schedule:
+    """Variable elimination: sum out all but the one request's variables, if there is one."""
+    schedule = Schedule(problem)
+    (request,) = problem.requests or [Request(())]
+    factors = [*_factors(problem, request.replaced), *request.extras]
+    remaining, _ = schedule.collect([schedule.leaf(f) for f in factors], request.scope)
+    if problem.requests:
+        schedule.answer(remaining, Request(request.scope) if remaining else request)
+    return schedule.checked()
+
+
+def propagate(problem: Problem) -> Schedule:
+    """Shenoy–Shafer: messages go inward through a join tree, then outward to each request."""
+    schedule = Schedule(problem)
+    requests, factors = problem.requests, _factors(problem)
+    if len(requests) == 1 and requests[0].replaced and len(requests[0].scope) > 1:
+        # The variables of a joint request lie in many cliques, so its extras join the tree.
+        factors = [*_factors(problem, requests[0].replaced), *requests[0].extras]
+        requests = [Request(requests[0].scope)]
+    leaves = {factor: schedule.leaf(factor) for factor in factors}
+    joints = {r.scope: Node(r.scope, None) for r in requests if len(r.scope) > 1 and not r.replaced}
+    _, buckets = schedule.collect([*leaves.values(), *joints.values()], ())
+
+    # A marginal is read where it is cheapest: from the smallest message that has its variable.
+    homes: dict[int, Node] = {}
+    for nodes in (leaves.values(), buckets):
+        for node in sorted(nodes, key=lambda node: -schedule.entries(node.span)):
+            homes.update(dict.fromkeys(node.span, node))
+    for request in requests:
+        if request.replaced or not request.scope:
+            nodes = schedule.around(leaves[request.replaced[0]]) if request.replaced else []
+        elif (home := joints.get(request.scope) or homes[request.scope[0]]).slot in leaves:
+            nodes = [home, *schedule.around(home)]
+        else:
+            nodes = [home, *schedule.outward(home)]
+        schedule.answer(nodes, request)
+    return schedule.checked()
+
+
+def multiply_all(problem: Problem) -> Schedule:
+    """The plain reference: form the whole joint, and sum it down for each request."""
+    schedule = Schedule(problem)
+    everything = range(len(problem.sizes))
+    joint = schedule.multiply([schedule.leaf(f) for f in _factors(problem)], everything)
+    whole = [Node(everything, joint)]
+    total = schedule.multiply(whole, ())
+    schedule.totals += [] if total is None else [total]
+    for request in problem.requests:
+        schedule.answer(whole, request)
+    return schedule.checked()

@@ -1,0 +1,268 @@
+"""A question's factors as tables over finite variables, with their observed axes still to read."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symmotbf.algebra import numbers
+from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.evaluation import Columns, logs_at
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.variables import Continuous, Name
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.arrays import SMALL
+from symmotbf.inference.evidence import Findings
+from symmotbf.inference.grids import Cells, Nodes
+from symmotbf.inference.question import Question, rescaled, weighted
+from symmotbf.inference.schedule import Problem, Request
+from symmotbf.model.cpd import CPD
+
+
+class NotTabular(SymMoTBFError):
+    """Tables cannot give this answer, because several factors vary within a variable's cells."""
+
+
+class Output(NamedTuple):
+    """How a result's entries become a posterior: its variables and their bases."""
+
+    variables: list[Any]
+    bases: dict[Name, Basis]
+
+
+class Tabulation:
+    """The factors of a `Problem`, one for each slot.
+
+    A slot is in `constants` if evidence does not change it. Otherwise it is in `observed`, as a form
+    whose hidden axes are over grids and have no basis; in `weights`, as the name of a discrete
+    variable with a likelihood; or in `pointwise`, as a CPD that has no MoTBF form.
+    """
+
+    def __init__(self, question: Question, maximize: bool = False, small: int = SMALL) -> None:
+        self.question, self.findings = question, question.findings
+        self.exact = self.findings.arithmetic.held_exactly
+        self.problem = Problem(small=small, max_entries=question.max_entries)
+        self.constants: dict[int, np.ndarray] = {}
+        self.observed: dict[int, Form] = {}
+        self.weights: dict[int, Name] = {}
+        self.pointwise: dict[int, CPD] = {}
+        self.log_scale = 0.0
+        self.ids: dict[Name, int] = {}
+        self.fixed: dict[Name, int] = {}  # a variable with one state needs no axis
+        self.densities: dict[Name, tuple[int, Form]] = {}  # own slot, and form with the child open
+
+        forms, others = list(question.factors[0]), question.factors[1]
+        self.grids = self._grids(forms) if any([form.bases for form in forms]) else {}
+        self._add_variables([form.variables[-1] for form in forms] + [c.child for c in others])
+        for form in forms:
+            if form.bases:
+                self._add_continuous(form, maximize)
+            else:
+                self._add(form, form.variables[-1].name)
+        for cpd in others:
+            scope = tuple(self.ids[v.name] for v in cpd.variables if v.name in self.ids)
+            self.pointwise[self.problem.add_factor(scope, self.ids.get(cpd.child.name))] = cpd
+        for name, form in self.findings.weights.items():
+            if not form.bases:
+                self.weights[self.problem.add_factor(self._scope([name]))] = name
+        if maximize:
+            self.problem.heads = [None] * len(self.problem.heads)
+        self._relevant: set[Name] | None = None
+        self.outputs = [self._add_request(group) for group in question.groups]
+
+    def _grids(self, forms: list[Form]) -> dict[Name, Cells | Nodes]:
+        """A grid for each hidden continuous variable; weights on it join its own factor."""
+        points, weights = self.findings.points, self.findings.weights
+        own, others = {}, defaultdict(list)
+        for position, form in enumerate(forms):
+            head: Any = form.variables[-1]
+            if head.name in form.bases and head.name not in points:
+                if head.name in weights:
+                    forms[position], log_scale = rescaled(weighted(form, weights[head.name]))
+                    self.log_scale += log_scale
+                own[head.name] = head, forms[position]
+            for name, basis in form.bases.items():
+                if name != head.name:
+                    others[name].append(basis)
+        grids: dict[Name, Cells | Nodes] = {}
+        for name, (variable, form) in own.items():
+            is_flat = all(basis.is_stepwise for basis in others[name])
+            if is_flat:
+                form.measure(name)  # refuses a likelihood that outgrows the density
+            elif self.exact:
+                raise NotTabular(f"Gauss nodes for {name!r} would not be exact")
+            grids[name] = (Cells if is_flat else Nodes)(variable, form.bases[name], others[name])
+        return grids
+
+    def _add_variables(self, variables: list[Any]) -> None:
+        points, grids = self.findings.points, self.grids
+        for variable in variables:
+            name = variable.name
+            if name in grids:
+                self.ids[name] = self.problem.add_variable(name, grids[name].size)
+            elif name not in points:
+                if len(variable.states) > 1:
+                    self.ids[name] = self.problem.add_variable(name, len(variable.states))
+                else:
+                    self.fixed[name] = 0
+
+    def _scope(self, names: list[Name]) -> tuple[int, ...]:
+        ids = self.ids
+        return tuple([ids[name] for name in names if name in ids])
+
+    def _add(self, form: Form, head: Name | None, scope: tuple[int, ...] | None = None) -> int:
+        scope = self._scope(form.names) if scope is None else scope
+        slot = self.problem.add_factor(scope, self.ids.get(head))
+        if len(scope) == len(form.variables):
+            self.constants[slot] = form.coefficients
+        else:
+            self.observed[slot] = form
+        return slot
+
+    def _add_continuous(self, form: Form, maximize: bool) -> None:
+        head, array, bases = form.variables[-1].name, form.coefficients, {}
+        hidden = [name for name in form.bases if name in self.grids]
+        self.problem.check(self._scope(form.names))
+        for name, basis in form.bases.items():
+            if name in hidden and name != head:
+                array = self.grids[name].other_table(array, form.axis(name), basis)
+            else:
+                bases[name] = basis
+        form = Form(form.variables, bases, array, form.arithmetic)
+        if head in hidden:
+            table = self._own_table(form, self.grids[head], maximize)
+            is_normalised = head not in self.findings.weights
+            self.densities[head] = self._add(table, head if is_normalised else None), form
+            return
+        if head in bases:  # keep an observed density at most one, as all other factors are
+            form, log_scale = rescaled(form)
+            self.log_scale += log_scale
+        self._add(form, head)
+
+    def _own_table(self, form: Form, grid: Cells | Nodes, maximize: bool) -> Form:
+        head = form.names[-1]
+        if not maximize:
+            table = grid.own_table(form.coefficients, form.coefficients.ndim - 1)
+        elif isinstance(grid, Cells):
+            for name in [name for name in form.names if name in self.findings.points]:
+                form = form.restricted(name, self.findings.points[name])
+            shape = form.coefficients.shape
+            rows, inverse = np.unique(
+                form.coefficients.reshape(-1, shape[-1]), axis=0, return_inverse=True
+            )
+            table = np.maximum(grid.suprema(rows)[0], 0)[inverse].reshape(*shape[:-1], grid.size)
+        else:
+            raise NotTabular(
+                f"the most probable explanation needs at most one factor that varies within a cell, "
+                f"and {head!r} has several; use map() or sample()"
+            )
+        bases = {name: basis for name, basis in form.bases.items() if name != head}
+        return Form(form.variables, bases, table, form.arithmetic)
+
+    def _add_request(self, group: tuple[Name, ...]) -> Output:
+        """Ask for a group's states, and for the coefficients of its continuous variables."""
+        variables = [self.question.model.variables[name] for name in group]
+        scope, replaced, extras, bases = [], [], [], {}
+        for variable in variables:
+            if isinstance(variable, Continuous):
+                is_plain = len(group) == 1 and not self._has_evidence_below(variable.name)
+                bases[variable.name], functions, slots = self._open(variable.name, is_plain)
+                scope.append(functions)
+                replaced.append(self.densities[variable.name][0])
+                extras += slots
+            elif variable.name in self.ids:
+                scope.append(self.ids[variable.name])
+        if not scope:  # only variables of one state: any constant will do
+            extras.append(self._add(Form.constant(numbers.convert(1, self.exact)), None))
+        self.problem.requests.append(Request(tuple(scope), tuple(replaced), tuple(extras)))
+        return Output(variables, bases)
+
+    def _has_evidence_below(self, name: Name) -> bool:
+        if self._relevant is None:
+            model, findings = self.question.model, self.findings
+            with_evidence = [*findings.points, *findings.weights]
+            parents = (parent.name for name in with_evidence for parent in model[name].parents)
+            self._relevant = set(model.ancestors(parents))
+        return name in self._relevant
+
+    def _open(self, name: Name, is_plain: bool) -> tuple[Basis, int, list[int]]:
+        """Factors that stand in for a variable's masses and keep its basis functions apart.
+
+        Returns the basis, the variable that runs over its functions, and the factors.
+        """
+        grid, (_, form) = self.grids[name], self.densities[name]
+        basis, array = grid.own, form.coefficients
+        is_linked = not is_plain and grid.size > 1
+        if not is_plain and isinstance(grid, Nodes):
+            raise NotTabular(f"several factors vary within the cells of {name!r}")
+        if is_linked and isinstance(grid, Cells):
+            basis, array = grid.fine, grid.refine(array, array.ndim - 1)
+        functions = self.problem.add_variable(name, basis.size)
+        bases = {other: basis for other, basis in form.bases.items() if other != name}
+        opened = Form(form.variables, bases, array, form.arithmetic)
+        slots = [self._add(opened, None, (*self._scope(form.names[:-1]), functions))]
+        if is_linked and isinstance(grid, Cells):
+            link = numbers.zeros((basis.size, grid.size), self.exact)
+            link[np.arange(basis.size), grid.state_of_fine] = numbers.convert(1, self.exact)
+            slots.append(self.problem.add_factor((functions, self.ids[name])))
+            self.constants[slots[-1]] = link
+        return basis, functions, slots
+
+    def inputs(self) -> list[Any]:
+        """For each slot its table, or None if that depends on the evidence."""
+        return list(map(self.constants.get, range(len(self.problem.scopes))))
+
+    def measures(self) -> list[np.ndarray]:
+        """For each group of targets, what each of its flattened coefficients adds to the total."""
+
+        def measure(variable: Any, bases: dict[Name, Basis]) -> np.ndarray:
+            if variable.name in bases:
+                return bases[variable.name].measure(variable.atoms_as(self.exact))
+            return np.ones(len(variable.states), object if self.exact else float)
+
+        return [
+            reduce(lambda a, b: np.outer(a, b).ravel(), [measure(v, bases) for v in variables])
+            for variables, bases in self.outputs
+        ]
+
+    def one_row(self, findings: Findings) -> tuple[Columns, Columns]:
+        """One set of evidence as the columns and weights of a single row."""
+        forms = {name: findings.weights[name].as_float() for name in self.weights.values()}
+        return findings.columns(), {name: f.coefficients[:, None] for name, f in forms.items()}
+
+    def varying(
+        self, columns: Columns, weights: Columns, size: int
+    ) -> dict[int, tuple[np.ndarray, bool]]:
+        """The factors that evidence changes, rows last, and whether each is in logarithms."""
+        columns = {**columns, **dict.fromkeys(self.fixed, np.zeros(size, np.intp))}
+        varying = {}
+        for slot, form in self.observed.items():
+            array = (
+                np.moveaxis(logs_at(form, columns), 0, -1) if form.bases else _rows(form, columns)
+            )
+            varying[slot] = array, bool(form.bases)
+        for slot, cpd in self.pointwise.items():
+            varying[slot] = np.moveaxis(cpd.log_table(columns, size)[1], 0, -1), True
+        for slot, name in self.weights.items():
+            varying[slot] = weights[name][0] if name in self.fixed else weights[name], False
+        return varying
+
+    def logs(self, columns: Columns, weights: Columns, size: int) -> list[np.ndarray]:
+        """The logarithm of every factor, with a last axis for the rows."""
+        factors = {slot: (table[..., None], False) for slot, table in self.constants.items()}
+        factors |= self.varying(columns, weights, size)
+        with np.errstate(divide="ignore"):
+            return [a if is_log else np.emath.log(a) for _, (a, is_log) in sorted(factors.items())]
+
+
+def _rows(form: Form, columns: Columns) -> np.ndarray:
+    """A table at each row's observed states, the rows' axis last."""
+    given = [name for name in form.names if name in columns]
+    array = form.aligned([name for name in form.names if name not in columns] + given)
+    hidden, index = array.shape[: -len(given)], columns[given[0]]
+    for name, size in zip(given[1:], array.shape[len(hidden) + 1 :], strict=True):
+        index = index * size + columns[name]
+    return array.reshape(*hidden, -1).take(index, axis=-1)

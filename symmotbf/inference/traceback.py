@@ -1,0 +1,148 @@
+"""Answers that go back through an elimination: the most probable values, and posterior draws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from symmotbf.algebra.evaluation import real_logs, values_at
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.variables import Name
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.arrays import ROWS, arranged, log_max, log_sum, run_in_logs
+from symmotbf.inference.evidence import Findings
+from symmotbf.inference.grids import Cells
+from symmotbf.inference.potentials import Potentials
+from symmotbf.inference.question import Question
+from symmotbf.inference.schedule import Schedule, eliminate
+from symmotbf.inference.tabulation import Tabulation
+from symmotbf.model.draws import Choices, Densities
+from symmotbf.model.model import Model
+
+_MAX_ROW_ENTRIES = 1 << 22
+
+
+def _question(model: Model, findings: Findings, names: Sequence[Name]) -> Question:
+    if findings.symbols or findings.arithmetic is Arithmetic.PARAMETRIC_FLOAT or model.parameters:
+        raise SymMoTBFError("this needs numbers, not symbols or parameters; use subs() first")
+    floats = Findings(Arithmetic.FLOAT, findings.points, findings.weights)
+    names = model.ancestors([*names, *findings.points, *findings.weights])
+    return Question(model, names, floats, (), eliminate, model.max_entries)
+
+
+def _tabulated(question: Question, maximize: bool = False) -> tuple[Tabulation, list[np.ndarray]]:
+    """The question's tables, and their logarithms at its evidence."""
+    if not question.is_motbf:
+        raise SymMoTBFError(
+            "this needs an MoTBF network once the evidence is in; translate it with to_motbf()"
+        )
+    tabulation = Tabulation(question, maximize, small=0)
+    logs = tabulation.logs(*tabulation.one_row(question.findings), 1)
+    return tabulation, [real_logs(array) for array in logs]
+
+
+def _require_possible(question: Question, schedule: Schedule, slots: list[np.ndarray]) -> None:
+    if not all(slots[slot].item() > -np.inf for slot in schedule.totals):
+        raise question.findings.impossible(question.model)
+
+
+def _trace(schedule: Schedule, slots: list[np.ndarray], size: int, choose: Callable) -> dict:
+    """Choose what each step summed out, given what the steps after it chose."""
+    problem, chosen = schedule.problem, {}
+    for output, step in reversed(list(enumerate(schedule.steps, len(problem.scopes)))):
+        scope = schedule.scopes[output]
+        if summed := [variable for variable in step.clique if variable not in scope]:
+            order = (*scope, *summed, ROWS)
+            joint = sum(arranged(slots[s], (*schedule.scopes[s], ROWS), order) for s in step.inputs)
+            rows = np.zeros(size, np.intp)
+            for variable in scope:
+                rows = rows * problem.sizes[variable] + chosen[variable]
+            used, rows = np.unique(rows, return_inverse=True)
+            picked = choose(np.reshape(joint, (-1, problem.entries(summed)))[used], rows)
+            for variable in reversed(summed):
+                picked, chosen[variable] = np.divmod(picked, problem.sizes[variable])
+    return {problem.names[variable]: column for variable, column in chosen.items()}
+
+
+def most_probable(model: Model, findings: Findings, names: Sequence[Name] | None) -> dict:
+    """Encoded values of greatest posterior: of the discrete `names`, or of all hidden variables."""
+    question = _question(model, findings, model.order if names is None else names)
+    tabulation, logs = _tabulated(question, maximize=names is None)
+    problem = tabulation.problem
+    wanted = model.variables if names is None else names
+    maximized = [tabulation.ids[name] for name in wanted if name in tabulation.ids]
+
+    sums = Schedule(problem)
+    remaining, _ = sums.collect([sums.leaf(slot) for slot in range(len(logs))], set(maximized))
+    slots = run_in_logs(sums.checked(), logs, log_sum)
+    _require_possible(question, sums, slots)
+    kept = [node.slot for node in remaining if node.slot is not None]
+    rest = replace(problem, scopes=[sums.scopes[slot] for slot in kept], heads=[None] * len(kept))
+    maxima = eliminate(rest)
+    slots = run_in_logs(maxima, [slots[slot] for slot in kept], log_max)
+    _require_possible(question, maxima, slots)
+
+    columns = _trace(maxima, slots, 1, lambda table, rows: table.argmax(axis=1)[rows])
+    columns |= {name: np.zeros(1, np.intp) for name in tabulation.fixed} | findings.columns()
+    values = {name: columns[name].item() for name in wanted}
+    for name, (_, form) in tabulation.densities.items() if names is None else ():
+        grid: Any = tabulation.grids[name]
+        values[name] = grid.suprema(_own_rows(form, columns))[1][0, values[name]].item()
+    return values
+
+
+def _own_rows(form: Form, columns: dict[Name, np.ndarray]) -> np.ndarray:
+    """A density's coefficients at each row of its parents' states, cells and observed values."""
+    return values_at(form, {name: columns[name] for name in form.names[:-1]})
+
+
+def draw_ancestors(
+    model: Model, findings: Findings, size: int, rng: np.random.Generator
+) -> dict[Name, np.ndarray]:
+    """Encoded draws, from the exact posterior, of the variables with evidence and their ancestors."""
+    question = _question(model, findings, ())
+    observed = {name: column.repeat(size) for name, column in findings.columns().items()}
+    if question.is_motbf and question.has_varying_parents:
+        return Potentials(question).draw(question.findings, size, rng) | observed
+    tabulation, logs = _tabulated(question)
+    schedule = eliminate(tabulation.problem)
+    slots = run_in_logs(schedule, logs)
+    _require_possible(question, schedule, slots)
+
+    def choose(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        weights = np.exp(table - table.max(axis=1, keepdims=True))
+        return Choices(weights).draw(rows, rng) if size else rows
+
+    states = _trace(schedule, slots, size, choose) | observed
+    states |= {name: np.zeros(size, np.intp) for name in tabulation.fixed}
+    within = {
+        name: _draw_within(grid, tabulation.densities[name][1], states, size, rng)
+        for name, grid in tabulation.grids.items()
+        if isinstance(grid, Cells)
+    }
+    return states | within
+
+
+def _draw_within(
+    grid: Cells, form: Form, states: dict[Name, np.ndarray], size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A value for each row, from the variable's own density within the cell that was drawn."""
+    name, key = form.names[-1], np.zeros(size, np.intp)
+    for other, width in zip(form.names, form.coefficients.shape, strict=True):
+        if other == name or other not in form.bases:
+            key = key * (grid.size if other == name else width) + states[other]
+    _, first, rows = np.unique(key, return_index=True, return_inverse=True)
+    values, step = np.empty(size), max(1, _MAX_ROW_ENTRIES // (8 * grid.fine.size))
+    for start in range(0, len(first), step):
+        distinct = {other: states[other][first[start : start + step]] for other in form.names}
+        inside = grid.state_of_fine == distinct[name][:, None]
+        densities = Densities(
+            grid.variable, grid.fine, grid.refine(_own_rows(form, distinct), 1) * inside
+        )
+        part = np.flatnonzero((rows >= start) & (rows < start + step))
+        values[part] = densities.draw(rows[part] - start, rng)
+    return values

@@ -1,0 +1,173 @@
+"""A posterior as a function of observed values that are kept open as symbols."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symmotbf.algebra import extrema, maps, printing
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.pieces import Piece, Span, closed_form
+from symmotbf.algebra.potential import Potential, parameter_values
+from symmotbf.algebra.variables import Name, State, distinct
+from symmotbf.errors import SymMoTBFError
+from symmotbf.model.distributions import JointDistribution, expectation
+
+_DISPLAYED_PIECES = 16
+# A denominator that falls by more than this within a piece gets no further digits for it.
+_DEEPEST_DIP = 1e-6
+
+
+class Ratio:
+    """The joint posterior of the targets and the open variables, over that of the open variables.
+
+    The open variables appear under the names of their symbols. Where they have no density, the
+    posterior is undefined and is written as zero.
+    """
+
+    def __init__(self, joint: JointDistribution, symbols: Mapping[Name, sympy.Symbol]) -> None:
+        if not isinstance(joint, Potential):
+            raise SymMoTBFError("a symbol as evidence needs an MoTBF network; use to_motbf()")
+        form = joint.form.renamed({name: symbol.name for name, symbol in symbols.items()})
+        distinct(form.variables, "the targets and the symbols")
+        if clash := [s for s in symbols.values() if s.name in map(str, form.parameters)]:
+            raise SymMoTBFError(f"the symbol {clash[0]} is already a parameter of the network")
+        self._form, self.symbols = form, tuple(symbols.values())
+        self._open, self.variables = form.names[: len(symbols)], form.variables[len(symbols) :]
+        self._targets = form.names[len(symbols) :]
+
+    @property
+    def numerator(self) -> Potential:
+        return Potential.of(self._form)
+
+    @property
+    def denominator(self) -> Potential:
+        return Potential.of(self._form.marginalized(self._targets))
+
+    def _expr(self, numerator: Form, digits: int | None = None) -> sympy.Expr:
+        expr = printing.to_piecewise(self._pieces(numerator, digits), numerator.variables)
+        own = {sympy.Symbol(s.name): s for s in self.symbols if s != sympy.Symbol(s.name)}
+        with sympy.evaluate(False):
+            return expr.xreplace(own)
+
+    def _pieces(self, numerator: Form, digits: int | None) -> list[Piece]:
+        denominator = self.denominator.form
+        is_rounded = digits is not None and not numerator.exact
+        scale = 1.0
+        if is_rounded and digits is not None:
+            numerator, denominator = _balanced(numerator, denominator)
+            marginal = self._form.marginalized(self._open)
+            digits, scale = digits + 1, extrema.peak(marginal) if marginal.bases else 1.0
+        tops = closed_form(numerator, digits, scale if is_rounded else None)
+        bottoms = closed_form(denominator, digits, 1.0 if is_rounded else None)
+        return list(_quotients(tops, bottoms, numerator.arithmetic))
+
+    @property
+    def expr(self) -> sympy.Expr:
+        """The posterior as a SymPy piecewise expression in the targets and the symbols."""
+        return self._expr(self._form)
+
+    def _sympy_(self) -> sympy.Expr:
+        return self.expr
+
+    def rounded(self, digits: int = 4) -> sympy.Expr:
+        return self._expr(self._form, digits)
+
+    def latex(self, digits: int = 4) -> str:
+        return printing.to_latex(self._pieces(self._form, digits), self._form.variables)
+
+    def __str__(self) -> str:
+        return printing.to_text(self._pieces(self._form, 4), self._form.variables)
+
+    def __repr__(self) -> str:
+        text = printing.to_text(
+            self._pieces(self._form, 4), self._form.variables, _DISPLAYED_PIECES
+        )
+        targets, symbols = (", ".join(map(repr, names)) for names in (self._targets, self._open))
+        return f"Posterior of {targets} as a function of {symbols}:\n{text}"
+
+    def _repr_latex_(self) -> str:
+        pieces = self._pieces(self._form, 4)
+        return (
+            rf"$\displaystyle {printing.to_latex(pieces, self._form.variables, _DISPLAYED_PIECES)}$"
+        )
+
+    def __getitem__(self, states: State | tuple[State, ...]) -> sympy.Expr:
+        """The probability of a state, as a function of the symbols."""
+        states = states if isinstance(states, tuple) else (states,)
+        if len(states) != len(self._targets):
+            raise SymMoTBFError(f"give one state for each of {self._targets}")
+        return self._expr(
+            self.numerator.restrict(dict(zip(self._targets, states, strict=True))).form
+        )
+
+    __iter__ = None
+
+    def mean(self) -> sympy.Expr:
+        """The one target's mean, as a function of the symbols."""
+        if len(self.variables) != 1:
+            raise SymMoTBFError(f"mean() needs a single target, not {self._targets}")
+        return self._expr(expectation(self._form, self.variables[0], 1, 0))
+
+    def expectation(self, weights: Sequence[Form]) -> sympy.Expr:
+        """The expected product of functions of the targets."""
+        return self._expr(math.prod(weights, start=self._form).marginalized(self._targets))  # type: ignore[arg-type]
+
+    def subs(self, values: Mapping[Any, Any]) -> Any:
+        """Fill in symbols and parameters, by name. With no symbol left, it is a distribution."""
+        names = {str(getattr(key, "name", key)): value for key, value in values.items()}
+        given = {name: names.pop(name) for name in self._open if name in names}
+        parameter_values(names, [*self._form.parameters, *self.symbols])
+        joint = JointDistribution.of(self._form).subs(names)
+        joint = joint.given(given) if given else joint
+        left = {symbol.name: symbol for symbol in self.symbols if symbol.name not in given}
+        return Ratio(joint, left) if left else joint
+
+
+def _balanced(numerator: Form, denominator: Form) -> tuple[Form, Form]:
+    """Both, divided in each box by about the least that the denominator is there.
+
+    Rounding them to a fixed place then keeps the ratio's digits where both are small.
+    """
+    for name, basis in denominator.bases.items():
+        denominator = denominator.embedded(name, maps.refined(basis, basis.points))
+    least, greatest = extrema.ranges(denominator)
+    scale = np.maximum(least, _DEEPEST_DIP * greatest)
+    steps = {name: maps.steps(basis) for name, basis in denominator.bases.items()}
+    inverse = Form(denominator.variables, steps, 1 / np.where(scale > 0, scale, np.inf))
+    return numerator * inverse, denominator * inverse
+
+
+def _quotients(tops: list[Piece], bottoms: list[Piece], arithmetic: Arithmetic) -> Iterator[Piece]:
+    for bottom in bottoms:
+        for top in tops:
+            shared = [_overlap(a, b) for a, b in zip(top.box, bottom.box, strict=False)]
+            if all(shared):
+                box = (*shared, *top.box[len(shared) :])
+                yield Piece(box, _quotient(top.formula, bottom.formula, arithmetic))
+
+
+def _quotient(top: sympy.Expr, bottom: sympy.Expr, arithmetic: Arithmetic) -> sympy.Expr:
+    if bottom == 1.0 or bottom == 1:
+        return top
+    if arithmetic is Arithmetic.FLOAT:
+        return sympy.Mul(top, sympy.Pow(bottom, -1, evaluate=False), evaluate=False)
+    is_plain = arithmetic is Arithmetic.EXACT and not sympy.Tuple(top, bottom).has(
+        sympy.exp, sympy.E
+    )
+    return sympy.cancel(top / bottom) if is_plain else top / bottom
+
+
+def _overlap(a: Any, b: Any) -> Any:
+    """What two extents have in common; None or empty if nothing."""
+    if not isinstance(a, Span):
+        return tuple(code for code in a if code in b)
+    low, lacks_low = max((span.low, not span.has_low) for span in (a, b))
+    high, has_high = min((span.high, span.has_high) for span in (a, b))
+    is_point = low == high and has_high and not lacks_low
+    return Span(low, high, not lacks_low, has_high) if low < high or is_point else None
