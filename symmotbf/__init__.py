@@ -4,12 +4,19 @@ from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete
 from symmotbf.crosscheck import cross_check
 from symmotbf.densities.approximation import approximate
+from symmotbf.densities.joint import fit_joint
 from symmotbf.densities.univariate import fit_density
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
+from symmotbf.fitting import fit
 from symmotbf.inference.engines import GlobalJoint, ShenoyShafer, VariableElimination
 from symmotbf.inference.evidence import Between, Likelihood
 from symmotbf.inference.sampling import ForwardSampling
+from symmotbf.learning.column_kinds import column_types
+from symmotbf.learning.conditionals import fit_conditional
+from symmotbf.learning.priors import generate_prior_data
+from symmotbf.learning.structure.search import learn_structure, score_structure
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
+from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
 from symmotbf.model.tree import TreeCPD
 from symmotbf.network import BayesianNetwork
 
@@ -17,6 +24,7 @@ __all__ = [
     "BayesianNetwork",
     "Between",
     "Continuous",
+    "DeterministicCPD",
     "Discrete",
     "ExpressionCPD",
     "ForwardSampling",
@@ -24,6 +32,7 @@ __all__ = [
     "ImpossibleEvidenceError",
     "InputCPD",
     "Likelihood",
+    "NoisyOrCPD",
     "Potential",
     "ShenoyShafer",
     "SymMoTBFError",
@@ -33,6 +42,13 @@ __all__ = [
     "TreeCPD",
     "VariableElimination",
     "approximate",
+    "column_types",
     "cross_check",
+    "fit",
+    "fit_conditional",
     "fit_density",
+    "fit_joint",
+    "generate_prior_data",
+    "learn_structure",
+    "score_structure",
 ]
