@@ -1,0 +1,255 @@
+"""Prior knowledge for learned conditionals and networks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.variables import Continuous, Discrete, Name, unknown_name
+from symmotbf.densities import priors
+from symmotbf.densities.cdf_fit import fit_leaves
+from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.graphs import as_dag
+from symmotbf.model.distributions import DiscreteDistribution
+from symmotbf.model.draws import checked_size
+from symmotbf.model.frames import encode, gaps
+from symmotbf.model.tree import TreeCPD
+
+_LEAST_PRIOR_ROWS = 10  # A box with fewer takes the whole prior sample instead.
+
+
+def apply_prior(
+    cpds: Sequence[TreeCPD],
+    frame: pd.DataFrame,
+    prior: Any,
+    prior_rows: float | None = None,
+    basis: str = "spline",
+    domain: Any = None,
+) -> list[TreeCPD]:
+    """Pool CPDs that were learned from `frame` with prior knowledge, leaf by leaf.
+
+    A continuous leaf is blended as in `fit_density`. For a discrete child, the prior counts as
+    `prior_rows` further rows. A variable whose support widens does so in every CPD.
+
+    Parameters
+    ----------
+    prior
+        A frame, whose rows inform the boxes that they fall in; a mapping from column to a sample
+        or a distribution, which informs every box alike; or, for one CPD, its child's alone.
+        With None the CPDs come back as they are.
+    basis, domain
+        Those of the fit.
+    """
+    if prior is None:
+        if prior_rows is not None:
+            raise SymMoTBFError("prior_rows is the confidence in a prior, but no prior is given")
+        return list(cpds)
+    share = priors.confidence(prior_rows, len(frame))
+    prior = _checked(prior, [cpd.child.name for cpd in cpds], list(frame.columns))
+    pooled = []
+    for cpd in cpds:
+        name = cpd.child.name
+        child, functions, leaves = cpd.child, cpd.basis, cpd.leaves
+        if name in prior and isinstance(child, Discrete):
+            leaves = _pooled_tables(cpd, frame, prior, share * len(frame))
+        elif name in prior:
+            bounds = domain.get(name) if isinstance(domain, Mapping) else domain
+            stack = _pooled_densities(cpd, frame, prior, share, basis, bounds)
+            child, functions, leaves = stack.variable(name), stack.bases[name], stack.coefficients
+        pooled.append((child, leaves, functions))
+    widened = {child.name: child for child, _, _ in pooled}
+    return [
+        TreeCPD(
+            child,
+            [widened.get(parent.name, parent) for parent in cpd.parents],
+            cpd.tree,
+            leaves,
+            functions,
+            cpd.n_parameters,
+            cpd.n_rows,
+        )
+        for cpd, (child, leaves, functions) in zip(cpds, pooled, strict=True)
+    ]
+
+
+def _checked(prior: Any, children: list[Name], columns: list[Name]) -> Any:
+    """The prior as a frame or a mapping that says something of the children."""
+    if isinstance(prior, pd.DataFrame):
+        prior = prior.dropna(axis="columns", how="all")
+    elif not isinstance(prior, Mapping):
+        if len(children) > 1:
+            raise SymMoTBFError("a network's prior must be a DataFrame or a mapping by column")
+        return {children[0]: prior}
+    for name in prior:
+        if name not in columns:
+            raise unknown_name(name, columns, "column of the prior")
+    if not any(name in prior for name in children):
+        raise SymMoTBFError(f"the prior says nothing of {', '.join(map(repr, children))}")
+    return prior
+
+
+def _data_by_leaf(cpd: TreeCPD, frame: pd.DataFrame) -> list[np.ndarray]:
+    """The child's encoded values in each leaf, from the rows that are complete for the family."""
+    columns = _family_columns(cpd, frame)
+    complete = ~np.any([gaps(column) for column in columns.values()], axis=0)
+    columns = {name: column[complete] for name, column in columns.items()}
+    leaves = cpd.leaves_of(columns, int(complete.sum()))
+    ends = np.bincount(leaves, minlength=len(cpd.leaves)).cumsum()
+    return np.split(columns[cpd.child.name][np.argsort(leaves, kind="stable")], ends[:-1])
+
+
+def _family_columns(cpd: TreeCPD, frame: pd.DataFrame) -> dict[Name, np.ndarray]:
+    variables = {v.name: v for v in cpd.variables if v.name in frame}
+    return encode(variables, frame[list(variables)])
+
+
+def _prior_by_leaf(cpd: TreeCPD, prior: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The child's encoded prior values, and for each leaf which of them may belong to it.
+
+    A row that lacks a parent may belong on either side of a split on it.
+    """
+    columns = _family_columns(cpd, prior)
+    known = ~gaps(columns[cpd.child.name])
+    members = np.zeros((len(cpd.leaves), len(known)), dtype=bool)
+    for box, leaf in cpd.boxes():
+        inside = known.copy()
+        for parent, extent in zip(cpd.parents, box, strict=True):
+            if (column := columns.get(parent.name)) is None:
+                continue
+            if isinstance(parent, Discrete):
+                inside &= np.isin(column, extent) | gaps(column)
+            else:  # The outer boxes take the rows that lie past the parent's support.
+                below = column < extent.low if extent.low > parent.low else False
+                above = column >= extent.high if extent.high < parent.high else False
+                inside &= np.logical_not(below | above)
+        members[leaf] |= inside
+    return columns[cpd.child.name][known], members[:, known]
+
+
+def _pooled_densities(
+    cpd: TreeCPD, frame: pd.DataFrame, prior: Any, share: float, basis: str, domain: Any
+) -> Form:
+    child: Any = cpd.child
+    samples = _data_by_leaf(cpd, frame)
+    # Rows that lack a parent are part of the child's range all the same.
+    seen = _family_columns(cpd, frame)[child.name]
+    seen = seen[~gaps(seen)]
+    by_leaf = _prior_by_leaf(cpd, prior) if isinstance(prior, pd.DataFrame) else None
+    if by_leaf is None or by_leaf[1].all():
+        form = priors.prior_form(prior[child.name], child.name, seen, basis, domain)
+        known = priors.repeated(form, len(samples))
+    else:
+        values, members = by_leaf
+        support = priors.prior_support(values, child.name, seen, domain)[1]
+        parts = [values[m] if m.sum() >= _LEAST_PRIOR_ROWS else values for m in members]
+        # Splines would each bring their own knots, and the leaves must share a basis.
+        functions, rows, _ = fit_leaves(parts, support, "mte" if basis == "mte" else "mop")
+        known = priors.stack(support.variable, functions, rows)
+    assert cpd.basis is not None
+    data = priors.stack(child, cpd.basis, cpd.leaves)
+    counts = [np.ones(len(sample)) for sample in samples]
+    return priors.blend(data, known, samples, counts, share, domain).posterior
+
+
+def _pooled_tables(cpd: TreeCPD, frame: pd.DataFrame, prior: Any, prior_rows: float) -> np.ndarray:
+    """Each leaf's probabilities, after `prior_rows` rows of the prior are shared among them."""
+    child: Any = cpd.child
+    sizes = np.array([len(sample) for sample in _data_by_leaf(cpd, frame)])[:, None]
+    spread = (sizes + 1) / (sizes + 1).sum()
+    known = prior[child.name]
+    if isinstance(known, DiscreteDistribution):
+        extra = np.zeros(len(child.states))
+        extra[list(map(child.code, known.variable.states))] = known.to_numpy()
+        extra = spread * extra
+    else:
+        if not pd.api.types.is_list_like(known) or isinstance(known, Mapping):
+            raise SymMoTBFError(
+                f"{child.name!r} is discrete, so its prior must be a sample of its states or a "
+                "discrete distribution of ours"
+            )
+        if not isinstance(prior, pd.DataFrame):
+            prior = pd.DataFrame({child.name: known})
+        codes, members = _prior_by_leaf(cpd, prior)
+        parts = members * spread
+        parts /= parts.sum(axis=0) * len(codes)
+        extra = parts @ np.eye(len(child.states))[codes]
+    counts = sizes * cpd.leaves + prior_rows * extra
+    totals = counts.sum(axis=1, keepdims=True)
+    return np.divide(counts, totals, out=cpd.leaves.copy(), where=totals > 0)
+
+
+def generate_prior_data(
+    structure: Any,
+    frame: pd.DataFrame,
+    size: int,
+    means: Mapping[Name, float],
+    deviations: Mapping[Name, float] | None = None,
+    rng: Any = None,
+) -> pd.DataFrame:
+    r"""A Gaussian prior sample along a DAG, with the means and deviations that an expert states.
+
+    In standard units each variable is :math:`z = \sum_p \beta_p z_p + \varepsilon`, over its
+    parents that have a stated mean. The slopes and the variance of the noise are those of the
+    regression in `frame`, rescaled together so that z has variance one.
+
+    Parameters
+    ----------
+    structure
+        A DiGraph, a list of arcs or a model string, as for `fit`.
+    means
+        A mapping or Series by column. The sample has these columns only.
+    deviations
+        Standard deviations by column; by default those in `frame`.
+    """
+    if not isinstance(frame, pd.DataFrame):
+        raise SymMoTBFError(f"expected a pandas DataFrame, not {type(frame).__name__}")
+    size, rng = checked_size(size), np.random.default_rng(rng)
+    graph = as_dag(structure, list(frame.columns))
+    means = _stated(means, "means", list(frame.columns))
+    names = [name for name in frame.columns if name in means]
+    data = pd.DataFrame(encode({name: Continuous(name) for name in names}, frame[names]))
+    spreads = data.std().to_dict()
+    spreads |= {} if deviations is None else _stated(deviations, "deviations", names)
+    for name in names:
+        if not spreads[name] > 0:
+            raise SymMoTBFError(f"the deviation of {name!r} must be positive, not {spreads[name]}")
+    # Each variable as a unit vector of loadings on independent standard normals.
+    loadings = dict(zip(names, np.eye(len(names)), strict=True))
+    for name in filter(loadings.__contains__, nx.topological_sort(graph)):
+        parents = [parent for parent in graph.predecessors(name) if parent in means]
+        slopes, noise = _standard_regression(data[[*parents, name]].dropna().to_numpy())
+        loading = noise * loadings[name] + sum(
+            slope * loadings[parent] for slope, parent in zip(slopes, parents, strict=True)
+        )
+        loadings[name] = loading / np.linalg.norm(loading)
+    normals = rng.standard_normal((size, len(names)))
+    return pd.DataFrame({n: means[n] + spreads[n] * (normals @ loadings[n]) for n in names})
+
+
+def _stated(numbers: Any, what: str, known: list[Name]) -> dict[Name, float]:
+    """An expert's finite numbers by column; gaps mean no opinion."""
+    try:
+        stated = {name: float(x) for name, x in dict(numbers).items() if not pd.isna(x)}
+    except (TypeError, ValueError):
+        raise SymMoTBFError(f"{what} must map columns to numbers, not {numbers!r}") from None
+    for name, value in stated.items():
+        if name not in known:
+            raise unknown_name(name, known, f"column in {what}")
+        if not np.isfinite(value):
+            raise SymMoTBFError(f"{what} has {value} for {name!r}")
+    return stated
+
+
+def _standard_regression(rows: np.ndarray) -> tuple[np.ndarray, float]:
+    """The slopes of the last column on the others and the residual deviation, in standard units."""
+    size, width = rows.shape
+    if size <= width or not np.ptp(rows[:, -1]):
+        return np.zeros(width - 1), 1.0
+    scales = rows.std(axis=0)
+    standard = (rows - rows.mean(axis=0)) / np.where(scales > 0, scales, 1)
+    slopes = np.linalg.lstsq(standard[:, :-1], standard[:, -1])[0]
+    residual = standard[:, -1] - standard[:, :-1] @ slopes
+    return slopes, float(np.sqrt(residual @ residual / (size - width)))

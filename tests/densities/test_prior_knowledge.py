@@ -1,0 +1,157 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from symmotbf.algebra.variables import Discrete
+from symmotbf.densities.cdf_fit import fit_leaves
+from symmotbf.densities.support import Support
+from symmotbf.densities.univariate import fit_density
+from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.priors import apply_prior, generate_prior_data
+from symmotbf.model.model import Model
+from symmotbf.model.tree import Split, TreeCPD
+
+TRUTH = stats.norm(5, 1)
+FEW = TRUTH.rvs(13, random_state=4)
+PRIORS = {
+    "scipy": TRUTH,
+    "sample": TRUTH.rvs(500, random_state=1),
+    "ours": fit_density(TRUTH.rvs(500, random_state=1), "mte", name="other"),
+}
+
+
+@pytest.mark.parametrize("basis", ["mop", "mte", "spline"])
+@pytest.mark.parametrize("kind", PRIORS)
+def test_the_posterior_is_the_stated_mixture(kind, basis):
+    density = fit_density(FEW, basis, domain="data", prior=PRIORS[kind], prior_rows=10)
+    weight, parts = density.prior_weight, (density.prior_density, density.data_density)
+    low, high = density.support
+    gains = [max(part.log_likelihood(FEW) + 13 * np.log(high - low), 0) for part in parts]
+    assert 0 < weight == pytest.approx(gains[0] / sum(gains))
+    x = np.append(np.linspace(low, high, 200), FEW)
+    assert density.pdf(x) == pytest.approx(
+        weight * parts[0].pdf(x) + (1 - weight) * parts[1].pdf(x)
+    )
+    assert parts[1].pdf(x) == pytest.approx(fit_density(FEW, basis, domain="data").pdf(x))
+    assert [float(d.marginalize("x")) for d in (density, *parts)] == pytest.approx([1, 1, 1])
+
+
+@pytest.mark.parametrize("prior_rows", [0, 5, 12])
+def test_the_confidence_sets_the_support(prior_rows):
+    low, high = fit_density(FEW, "mop", domain="data", prior=TRUTH, prior_rows=prior_rows).support
+    dropped = (1 - prior_rows / 13) * np.array([TRUTH.cdf(FEW.min()), TRUTH.sf(FEW.max())])
+    assert [TRUTH.cdf(low), TRUTH.sf(high)] == pytest.approx(dropped, abs=1e-4)
+
+
+def test_a_stated_domain_is_never_widened():
+    assert fit_density(FEW, domain=(2, 8), prior=TRUTH).support == (2, 8)
+
+
+def test_a_good_prior_helps_and_a_bad_one_is_ignored():
+    unseen, alone = TRUTH.rvs(2000, random_state=5), fit_density(FEW, "mop")
+    helped = fit_density(FEW, "mop", prior=TRUTH)
+    assert helped.log_likelihood(unseen) > alone.log_likelihood(unseen)
+    misled = fit_density(FEW, "mop", prior=stats.norm(9, 0.5))
+    assert misled.prior_weight == 0
+    assert misled.pdf(unseen) == pytest.approx(alone.pdf(unseen))
+
+
+def test_two_uninformed_densities_weigh_the_same():
+    assert fit_density(FEW, "mop", 1, domain=(0, 9), prior=stats.uniform(0, 9)).prior_weight == 0.5
+
+
+def test_a_prior_puts_no_mass_on_the_datas_atoms():
+    rain = np.append(np.zeros(60), stats.expon.rvs(size=20, random_state=0))
+    density = fit_density(rain, prior=stats.expon())
+    assert 0 < density.prior_weight < 1
+    assert density.cdf(0.0) == pytest.approx((1 - density.prior_weight) * 0.75, abs=0.02)
+    assert float(density.marginalize("x")) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"prior": TRUTH, "prior_rows": 14}, "between 0 and the 13 rows"),
+        ({"prior": [1.0, 1.0]}, "two distinct values"),
+        ({"prior": stats.poisson(5)}, "continuous distribution"),
+        ({"prior": stats.uniform(20, 1), "domain": (0, 10)}, "no mass"),
+    ],
+)
+def test_a_bad_prior_is_refused(keywords, message):
+    with pytest.raises(SymMoTBFError, match=message):
+        fit_density(FEW, **keywords)
+
+
+def population(size, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=size)
+    kind = np.where(x + rng.normal(size=size) < 0, "low", "high")
+    return pd.DataFrame({"x": x, "y": 2 * x + rng.normal(size=size), "kind": kind})
+
+
+@pytest.fixture(scope="module")
+def learned():
+    """Twenty rows, and the network y ← x → kind with both children split at x = 0."""
+    frame, tree = population(20, 0), Split(0, 0.0, 0, 1)
+    x, y = (Support.of(name, frame[name], "data") for name in "xy")
+    sides = [frame[frame.x < 0], frame[frame.x >= 0]]
+    root, leaves = fit_leaves([frame.x], x, "mop"), fit_leaves([s.y for s in sides], y, "mop")
+    shares = np.array([[(s.kind == k).mean() for k in ("low", "high")] for s in sides])
+    return frame, [
+        TreeCPD(x.variable, [], 0, root[1], root[0], root[2], 20),
+        TreeCPD(y.variable, [x.variable], tree, leaves[1], leaves[0], leaves[2], 20),
+        TreeCPD(Discrete("kind", ["low", "high"]), [x.variable], tree, shares, None, 2, 20),
+    ]
+
+
+def test_a_prior_frame_informs_each_box_and_widens_every_use_of_a_variable(learned):
+    frame, cpds = learned
+    prior = population(2000, 1)
+    root, child, kind = pooled = apply_prior(cpds, frame, prior, 20, "mop", "data")
+    Model(pooled)
+    assert root.child.low == prior.x.min() < frame.x.min()
+    assert child.parents == kind.parents == (root.child,)
+    for leaf, rows in enumerate([prior[prior.x < 0], prior[prior.x >= 0]]):
+        assert float(child.leaf(leaf).marginalize("y")) == pytest.approx(1)
+        assert child.leaf(leaf).mean() == pytest.approx(rows.y.mean(), abs=0.8)
+        assert np.isfinite(child.leaf(leaf).log_likelihood(rows.y))
+    data, known = frame[frame.x < 0], prior[prior.x < 0]
+    lows = (data.kind == "low").sum() + (known.kind == "low").sum() / 100
+    assert kind.leaf(0)["low"] == pytest.approx(lows / (len(data) + len(known) / 100))
+
+
+def test_a_mapping_gives_a_root_what_fit_density_gives(learned):
+    frame, cpds = learned
+    root, child, _ = apply_prior(cpds, frame, {"x": stats.norm()}, 8, "mop", "data")
+    alone = fit_density(frame.x, "mop", domain="data", prior=stats.norm(), prior_rows=8)
+    assert root.leaf(0) == alone
+    assert np.array_equal(child.leaves, cpds[1].leaves)
+
+
+@pytest.mark.parametrize(
+    ("prior", "message"),
+    [({"z": TRUTH}, "'z'"), (TRUTH, "DataFrame or a mapping"), ({"kind": TRUTH}, "is discrete")],
+)
+def test_a_bad_network_prior_is_refused(learned, prior, message):
+    with pytest.raises(SymMoTBFError, match=message):
+        apply_prior(learned[1], learned[0], prior)
+
+
+def test_generated_prior_data_has_the_stated_moments_and_the_datas_correlation():
+    frame, arcs = population(500, 2), [("x", "y"), ("x", "kind")]
+    prior = generate_prior_data(arcs, frame, 50_000, {"x": 10, "y": -3}, {"y": 0.5}, rng=0)
+    assert prior.mean().to_dict() == pytest.approx({"x": 10, "y": -3}, abs=0.02)
+    assert prior.std().to_dict() == pytest.approx({"x": frame.x.std(), "y": 0.5}, rel=0.02)
+    assert prior.x.corr(prior.y) == pytest.approx(frame.x.corr(frame.y), abs=0.01)
+    apart = generate_prior_data([], frame, 50_000, frame[["x", "y"]].mean(), rng=0)
+    assert abs(apart.x.corr(apart.y)) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("means", "deviations", "message"),
+    [({"z": 1}, None, "'z'"), ({"kind": 1}, None, "numbers"), ({"x": 0}, {"x": -1}, "positive")],
+)
+def test_bad_statements_are_refused(means, deviations, message):
+    with pytest.raises(SymMoTBFError, match=message):
+        generate_prior_data([], population(9, 0), 5, means, deviations)
