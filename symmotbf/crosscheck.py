@@ -86,7 +86,7 @@ class CrossCheck:
             "The routes agree." if self.agrees else f"No agreement: {'; '.join(self.problems)}."
         )
         return [
-            f"Effective size {self.effective_size:,.0f}; |z| may reach {self.z_bound:.1f}; {times}.",
+            f"Effective size {self.effective_size:,.0f}; z bound {self.z_bound:.1f}; {times}.",
             *([f"The algebra was not run: {self.skipped}."] if self.skipped else []),
             verdict,
         ]

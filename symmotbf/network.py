@@ -28,7 +28,7 @@ class BayesianNetwork(Model):
     Evidence maps names to values, sets of states, `Between`, `Likelihood` or SymPy symbols; `None`
     and NaN mean unobserved. In a frame each row is evidence: gaps and absent columns are integrated
     out, other columns are ignored, and an impossible row gives NaN. A state that the network does
-    not know is an error, or a gap with `unseen="ignore"`. `n_jobs` spreads rows over joblib workers.
+    not know is an error, or a gap with `unseen="ignore"`. `n_jobs` is joblib's.
 
     Parameters
     ----------

@@ -25,7 +25,7 @@ _FEW_CUTS = 40
 class _Layout(NamedTuple):
     """Each region's functions, padded to one width so that they evaluate together."""
 
-    index: np.ndarray
+    function: np.ndarray
     weight: np.ndarray
     rising_power: np.ndarray
     falling_power: np.ndarray
@@ -56,8 +56,9 @@ class Basis:
         constant = ((numbers.convert(0, exact), 0),)
         return cls(cuts, (constant,) * (len(cuts) - 1), tuple(points), exact)
 
-    def within(self, low: Number, high: Number, points: tuple[Number, ...]) -> Basis:
+    def within(self, ends: tuple[Number, Number], points: tuple[Number, ...]) -> Basis:
         """The same cells in a wider domain that is otherwise empty, with these points."""
+        low, high = ends
         before, after = int(low < self.cuts[0]), int(self.cuts[-1] < high)
         cuts = (low,) * before + self.cuts + (high,) * after
         return Basis(cuts, ((),) * before + self.terms + ((),) * after, points, self.exact)
@@ -188,7 +189,7 @@ class Basis:
     def _layout(self) -> _Layout:
         width = max(1, *np.diff(self.starts))
         layout = _Layout(*np.zeros((len(_Layout._fields), self.n_regions + 1, width)))
-        layout = layout._replace(index=layout.index.astype(np.intp))
+        layout = layout._replace(function=layout.function.astype(np.intp))
         for start, block in self.blocks():
             cell, orders = self.regions[start], np.arange(block.degree + 1)
             place = cell, start - self.starts[cell] + orders
@@ -199,7 +200,7 @@ class Basis:
             ):
                 field[place] = entry
         for region in range(len(self.terms), self.n_regions):
-            layout.index[region, 0], layout.weight[region, 0] = self.starts[region], 1.0
+            layout.function[region, 0], layout.weight[region, 0] = self.starts[region], 1.0
         return layout
 
     def factors(self, x: np.ndarray, region: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
@@ -221,7 +222,7 @@ class Basis:
                 polynomials *= (slope * (x - each(layout.edge))) ** each(layout.rising_power)
                 polynomials *= (slope * (each(layout.far_end) - x)) ** each(layout.falling_power)
             exponents = each(layout.rate) * (x - each(layout.anchor))
-        return each(layout.index), polynomials, exponents
+        return each(layout.function), polynomials, exponents
 
     def values(self, x: np.ndarray, region: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         """For each of `x`, a row of function indices and a row of those functions' values."""

@@ -67,6 +67,13 @@ class Form:
         return cls((), {}, value, Arithmetic.EXACT if exact else Arithmetic.FLOAT)
 
     @classmethod
+    def of_states(cls, variable: Discrete, codes: Sequence[int]) -> Form:
+        """One at the states with these codes, and zero at the others."""
+        values = numbers.zeros(len(variable.states), exact=True)
+        values[list(codes)] = numbers.convert(1, True)
+        return cls([variable], {}, values, Arithmetic.EXACT)
+
+    @classmethod
     def indicator(
         cls, variable: Continuous, low: Number, high: Number, closed: bool = True
     ) -> Form:
@@ -339,14 +346,15 @@ def _conversion(
         )
     )
     cuts, points = (
-        [marks.get(x, numbers.convert(x, exact)) for x in xs] for xs in (basis.cuts, basis.points)
+        [marks.get(x) or numbers.convert(x, exact) for x in xs] for xs in (basis.cuts, basis.points)
     )
     # Two rationals may round to one float, which leaves nothing of the cell between them.
     kept = [cell for cell in range(len(basis.terms)) if cuts[cell] < cuts[cell + 1]]
     terms = tuple(tuple((convert(r), n) for r, n in basis.terms[cell]) for cell in kept)
     target = Basis((*(cuts[cell] for cell in kept), cuts[-1]), terms, tuple(points), exact)
     sources = (entry for cell in kept for entry in basis.cells[cell])
-    columns, weights = [], []
+    columns: list[int] = []
+    weights: list[Number] = []
     for (start, old), (_, new) in zip(sources, target.blocks(), strict=True):
         columns += range(start, start + old.degree + 1)
         weights += list(blocks.rescaling(old, new)) if new.rate else [1] * (old.degree + 1)

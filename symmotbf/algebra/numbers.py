@@ -49,8 +49,10 @@ def real(value: Any, what: str) -> Number:
     """A user's real number as an `mpq`, if it is rational, or else as a float."""
     if type(value) is float and value == value:
         return value
-    if isinstance(value, numbers.Rational | Decimal) and abs(value) < math.inf:
-        return mpq(*value.as_integer_ratio()) if isinstance(value, Decimal) else _rational(value)
+    if isinstance(value, numbers.Rational):
+        return mpq(int(value.numerator), int(value.denominator))
+    if isinstance(value, Decimal) and value.is_finite():
+        return mpq(*value.as_integer_ratio())
     try:
         number = math.nan if isinstance(value, str | bytes) else float(value)
     except (TypeError, ValueError):
@@ -58,10 +60,6 @@ def real(value: Any, what: str) -> Number:
     if math.isnan(number):
         raise SymMoTBFError(f"{what} must be a real number, not {value!r}")
     return number
-
-
-def _rational(value: Any) -> Any:
-    return mpq(int(value.numerator), int(value.denominator))
 
 
 def is_float(value: Number) -> bool:

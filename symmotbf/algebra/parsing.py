@@ -231,7 +231,7 @@ def _assemble(grid: Grid, pieces: list[Piece]) -> Form:
 
 
 def _shadow(mask: np.ndarray, axis: int) -> np.ndarray:
-    return mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis))
+    return np.asarray(mask.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
 
 
 def _basis(grid: Grid, axis: int, pieces: list[Piece]) -> tuple[Basis, np.ndarray]:

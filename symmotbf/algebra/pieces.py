@@ -199,7 +199,7 @@ def _pieces(form: Form, digits: int | None, peak: float | None) -> Iterator[Piec
     axes = [_regions(v, form.bases.get(v.name)) for v in form.variables]
     peak = peak or (extrema.peak(form) if digits and not form.exact else 0.0)
     for regions in itertools.product(*axes):
-        values = coefficients[(*(span for _, span, _ in regions), ...)].ravel()
+        values = np.ravel(coefficients[tuple(span for _, span, _ in regions)])
         if not np.count_nonzero(values):
             continue
         products = itertools.product(*(functions for _, _, functions in regions))

@@ -300,7 +300,7 @@ def parameter_values(
 ) -> dict[sympy.Symbol, sympy.Expr]:
     """Users' values for parameters, matched by name."""
     parameters = list(parameters)
-    matched = {}
+    matched: dict[sympy.Symbol, sympy.Expr] = {}
     for key, value in values.items():
         name = str(name_of(key))
         if not (symbols := [symbol for symbol in parameters if symbol.name == name]):

@@ -197,10 +197,9 @@ class Discrete(_Named):
 
     def code(self, state: State) -> int:
         """The position of a state along this variable's axes."""
-        if isinstance(state, Label):
-            state = state.state
-        elif isinstance(state, sympy.Number | Fraction) and state not in self.codes:
-            state = float(state)
+        state = state.state if isinstance(state, Label) else state
+        if isinstance(state, sympy.Number | Fraction) and float(state) in self.codes:
+            return self.codes.get(state, self.codes[float(state)])
         if not isinstance(state, Hashable) or state not in self.codes:
             known = ", ".join(map(repr, self.states[:20])) + ", ..." * (len(self.states) > 20)
             raise SymMoTBFError(

@@ -23,6 +23,8 @@ from symmotbf.inference.potentials import is_positive
 from symmotbf.inference.question import Question, Route, Total
 from symmotbf.inference.routes import METHODS, route_for
 from symmotbf.inference.schedule import (
+    Problem,
+    Schedule,
     Scheduler,
     eliminate,
     multiply_all,
@@ -154,7 +156,7 @@ class ExactEngine(Engine):
         anything is allocated.
     """
 
-    scheduler: ClassVar[Scheduler]
+    scheduler: ClassVar[staticmethod[[Problem], Schedule]]
 
     def __init__(
         self, network: Model, method: str = "auto", max_entries: int | None = None
@@ -208,7 +210,7 @@ class ExactEngine(Engine):
         if targets is None:
             hidden = (name for name in self.network if name not in findings.points)
             groups: Sequence = list(zip(hidden))
-            scheduler = propagate
+            scheduler: Scheduler = propagate
         else:
             names = self._targets(targets)
             findings = self.with_targets(findings, names)

@@ -18,6 +18,7 @@ from symmotbf.algebra.parsing import parse
 from symmotbf.algebra.potential import encoded
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
+from symmotbf.model.distributions import point_form
 from symmotbf.model.model import Model
 from symmotbf.model.validation import described, require_non_negative
 
@@ -78,9 +79,7 @@ class Likelihood:
 
 
 def _states(variable: Discrete, states: Any) -> Form:
-    weights = numbers.zeros(len(variable.states), exact=True)
-    weights[[variable.code(state) for state in states]] = numbers.convert(1, True)
-    return Form([variable], {}, weights, Arithmetic.EXACT)
+    return Form.of_states(variable, [variable.code(state) for state in states])
 
 
 @dataclass
@@ -113,8 +112,7 @@ class Findings:
         points = {name: value for name, value in self.points.items() if name not in names}
         weights = dict(self.weights)
         for name in names:
-            variable: Any = model.variables[name]
-            weights[name] = _states(variable, [variable.states[self.points[name]]])
+            weights[name] = point_form(model.variables[name], self.points[name])
         return Findings(self.arithmetic, points, weights, self.symbols)
 
     def impossible(self, model: Model) -> ImpossibleEvidenceError:
@@ -126,6 +124,16 @@ class Findings:
 
 def read_evidence(model: Model, evidence: Any) -> Findings:
     """Check and encode a mapping from names to values, sets, intervals, likelihoods or symbols."""
+    findings = _read_all(model, evidence)
+    for name, cpd in model.inputs.items():
+        if name in findings.weights or name in findings.symbols:
+            raise cpd.unobserved()
+        if cpd.value is not None:
+            findings.points.setdefault(name, cpd.value)
+    return findings
+
+
+def _read_all(model: Model, evidence: Any) -> Findings:
     findings = Findings(model.arithmetic)
     if evidence is not None and not hasattr(evidence, "items"):
         raise SymMoTBFError(f"evidence must be a mapping from names to values, not {evidence!r}")
@@ -135,15 +143,12 @@ def read_evidence(model: Model, evidence: Any) -> Findings:
             points[key] = codes[key][value]  # by far the most common kind
         except (KeyError, TypeError):
             _read(model, model.variables[model.name(key)], value, findings)
-    for name, cpd in model.inputs.items():
-        if cpd.value is not None and float(points.setdefault(name, cpd.value)) != float(cpd.value):
-            raise findings.impossible(model)
     if findings.weights or model.arithmetic is not Arithmetic.FLOAT:
-        forms = findings.weights.values()
+        sources: list[Any] = [model, *findings.weights.values()]
         findings.arithmetic = Arithmetic.of(
-            any(source.arithmetic is not Arithmetic.EXACT for source in (model, *forms))
+            any(source.arithmetic is not Arithmetic.EXACT for source in sources)
             or any(map(numbers.is_float, points.values())),
-            any(source.parameters for source in (model, *forms)),
+            any(source.parameters for source in sources),
         )
     return findings
 
@@ -183,16 +188,11 @@ def with_event(model: Model, findings: Findings, event: Any) -> tuple[Findings, 
 
     A point on a continuous variable is an event of no probability, unless it is an atom.
     """
-    occurred = read_evidence(model, event)
+    occurred = _read_all(model, event)
     if occurred.symbols:
         raise SymMoTBFError("an event cannot hold a symbol")
-    forms = dict(occurred.weights)
-    for name, value in occurred.points.items():
-        variable = model.variables[name]
-        if isinstance(variable, Discrete):
-            forms[name] = _states(variable, [variable.states[value]])
-        else:
-            forms[name] = Form.indicator(variable, value, value)
+    points = {n: point_form(model.variables[n], value) for n, value in occurred.points.items()}
+    forms = occurred.weights | points
     weights, settled = dict(findings.weights), Form.constant(numbers.convert(1, True))
     for name, form in forms.items():
         if name in findings.points:

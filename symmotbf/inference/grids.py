@@ -67,8 +67,7 @@ class Cells:
 
     def own_table(self, array: np.ndarray, axis: int) -> np.ndarray:
         """The variable's own density as the mass of each state."""
-        masses = along(array, axis, self._masses)
-        return masses if self.own.exact else np.maximum(masses, 0)
+        return along(array, axis, self._masses)
 
     def other_table(self, array: np.ndarray, axis: int, basis: Basis) -> np.ndarray:
         """Another factor's value in each state."""

@@ -63,7 +63,7 @@ def interpolated_posterior(question: Question, reason: str) -> NumericalDistribu
         density, Nodes(variable, bases[0], bases[1:]).panels(), MIN_TOLERANCE
     )
     atoms = variable.atoms_as(False)
-    basis = basis.within(*variable.ends(False), atoms)
+    basis = basis.within(variable.ends(False), atoms)
     coefficients = np.append(coefficients, density(np.array(atoms)) if atoms else [])
     posterior = NumericalDistribution.of(normalized(Form([variable], {name: basis}, coefficients)))
     posterior.reason = reason

@@ -38,7 +38,7 @@ def _message_size(variable: int, graph: Graph, sizes: Sequence[int]) -> float:
 
 
 def elimination_order(
-    scopes: Iterable[Sequence[int]], sizes: Sequence[int], kept: Collection[int], limit: int
+    scopes: Iterable[Collection[int]], sizes: Sequence[int], kept: Collection[int], limit: int
 ) -> list[int]:
     """A cheap order for all variables but `kept`.
 

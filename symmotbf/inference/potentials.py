@@ -15,7 +15,7 @@ from symmotbf.algebra.potential import normalized
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.evidence import Findings
-from symmotbf.inference.question import Question, Total, entered, rescaled, weighted
+from symmotbf.inference.question import Question, Total, observed, rescaled, weighted
 from symmotbf.inference.schedule import Problem, Request
 from symmotbf.model.distributions import distribution_of
 from symmotbf.model.draws import draw_rest
@@ -57,10 +57,8 @@ class Potentials:
         scaled = []
         for form in self.forms:
             head = form.names[-1]
-            for name in form.names:
-                if name in findings.points:
-                    value = findings.points[name]
-                    form = entered(form, name, [value], lambda f: f.restricted(name, value))  # noqa: B023
+            for name in [name for name in form.names if name in findings.points]:
+                form = observed(form, name, findings.points[name])
             scaled.append(self._weighted(form, head, findings))
         for cpd in self.others:
             free, logs = cpd.log_table(findings.columns(), 1)
@@ -99,7 +97,10 @@ class Potentials:
     def _checked_run(self, findings: Findings) -> list[_Scaled]:
         slots = self._run(findings)
         results = (_floats(slots[slot].form) for slot in self.schedule.results)
-        totals = [self._total(slots, findings).value, *(form.total() for form in results)]
+        totals = [
+            self._total(slots, findings).value,
+            *(_summed(None, f, f.names).total() for f in results),
+        ]
         if not all(map(is_positive, totals)):
             raise findings.impossible(self.question.model)
         return slots
@@ -108,13 +109,13 @@ class Potentials:
         slots, posteriors = self._checked_run(findings), []
         for slot, group in zip(self.schedule.results, self.question.groups, strict=True):
             form = _floats(slots[slot].form).ordered(group)
-            _summed(None, form, list(group))
             posteriors.append(distribution_of(normalized(form)))
         return posteriors
 
     def draw(self, findings: Findings, size: int, rng: np.random.Generator) -> dict:
         """Draws of all hidden variables: each step's, given those of the steps after it."""
-        slots, columns = self._checked_run(findings), {}
+        slots = self._checked_run(findings)
+        columns: dict[Name, np.ndarray] = {}
         for step in reversed(self.schedule.steps):
             product = reduce(_product, (slots[slot] for slot in step.inputs))
             columns = draw_rest(_floats(product.form).as_float(), columns, size, rng)

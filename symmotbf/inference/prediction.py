@@ -124,7 +124,10 @@ def impute(
     given = {name: column[incomplete] for name, column in columns.items()}
     if rng is None:
         parts = _in_jobs(
-            lambda *rows: _summaries(model, *rows, targets, _point), given, len(incomplete), n_jobs
+            lambda part, size: _summaries(model, part, size, targets, _point),
+            given,
+            len(incomplete),
+            n_jobs,
         )
         for name in targets:
             values = _encoded(model.variables[name], np.concatenate([part[name] for part in parts]))

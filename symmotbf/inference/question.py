@@ -100,7 +100,9 @@ class Route(Protocol):
         """The total of a question that has no targets."""
 
 
-def entered(form: Form, name: Name, marks: Sequence[Number], enter: Callable[[Form], Form]) -> Form:
+def _entered(
+    form: Form, name: Name, marks: Sequence[Number], enter: Callable[[Form], Form]
+) -> Form:
     """Enter evidence that lies at `marks` on a variable, however far out in a tail that is."""
     if not form.exact and name in form.bases:
         for _, block in form.bases[name].blocks():
@@ -112,11 +114,20 @@ def entered(form: Form, name: Name, marks: Sequence[Number], enter: Callable[[Fo
     return enter(form)
 
 
+def observed(form: Form, name: Name, value: Number) -> Form:
+    """A form at one variable's encoded value."""
+    if name not in form.bases:
+        return form.restricted(name, value)
+    return _entered(
+        form, name, [value], lambda f: f.restricted(name, numbers.convert(value, f.exact))
+    )
+
+
 def weighted(form: Form, weights: Form) -> Form:
     """A density times a weight on its variable."""
     (name,) = weights.names
     marks = [float(cut) for cut in weights.bases[name].cuts] if weights.bases else []
-    return entered(form, name, marks, lambda f: f * weights.held_as(f.arithmetic))
+    return _entered(form, name, marks, lambda f: f * weights.held_as(f.arithmetic))
 
 
 def rescaled(form: Form, wide: bool = False) -> tuple[Form, float]:

@@ -137,14 +137,14 @@ def _bins(variable: Continuous, x: np.ndarray, count: int) -> Basis:
     return Basis(tuple(cuts), tuple(((0.0, 0),) * filled for filled in map(int, is_filled)), atoms)
 
 
-class SampledDiscrete(_Sampled, DiscreteDistribution):  # type: ignore[misc]
+class SampledDiscrete(_Sampled, DiscreteDistribution):
     @property
     def standard_error(self) -> pd.Series:
         """The standard error of each state's probability."""
         return self._state_errors()
 
 
-class SampledContinuous(_Sampled, ContinuousDistribution):  # type: ignore[misc]
+class SampledContinuous(_Sampled, ContinuousDistribution):
     @property
     def variable(self) -> Any:
         return self._variables[0]
@@ -165,7 +165,7 @@ class SampledContinuous(_Sampled, ContinuousDistribution):  # type: ignore[misc]
         masses = histogram.coefficients[histogram.coefficients.size - len(atoms) :]
         coefficients = np.append(fitted.coefficients * weights.sum(), masses)
         return Form(
-            [variable], {variable.name: body.within(*variable.ends(False), atoms)}, coefficients
+            [variable], {variable.name: body.within(variable.ends(False), atoms)}, coefficients
         )
 
     def moment(self, order: int) -> float:
@@ -195,7 +195,7 @@ class SampledContinuous(_Sampled, ContinuousDistribution):  # type: ignore[misc]
         return self.average(self._numbers(self.variable))[1]
 
 
-class SampledJoint(_Sampled, JointDistribution):  # type: ignore[misc]
+class SampledJoint(_Sampled, JointDistribution):
     def marginal(self, *names: Any) -> Any:
         variables = [self._variable(name) for name in self._names(names)]
         return sampled_distribution(variables, self._columns, self.weights, self._inflation)

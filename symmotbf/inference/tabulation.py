@@ -36,8 +36,8 @@ class Output(NamedTuple):
 class Tabulation:
     """The factors of a `Problem`, one for each slot.
 
-    A slot is in `constants` if evidence does not change it. Otherwise it is in `observed`, as a form
-    whose hidden axes are over grids and have no basis; in `weights`, as the name of a discrete
+    A slot is in `constants` if evidence does not change it. Otherwise it is in `observed`, as a
+    form whose hidden axes are over grids and have no basis; in `weights`, as the name of a discrete
     variable with a likelihood; or in `pointwise`, as a CPD that has no MoTBF form.
     """
 
@@ -55,7 +55,7 @@ class Tabulation:
         self.densities: dict[Name, tuple[int, Form]] = {}  # own slot, and form with the child open
 
         forms, others = list(question.factors[0]), question.factors[1]
-        self.grids = self._grids(forms) if any([form.bases for form in forms]) else {}
+        self.grids = self._grids(forms) if any(form.bases for form in forms) else {}
         self._add_variables([form.variables[-1] for form in forms] + [c.child for c in others])
         for form in forms:
             if form.bases:
@@ -146,6 +146,8 @@ class Tabulation:
         head = form.names[-1]
         if not maximize:
             table = grid.own_table(form.coefficients, form.coefficients.ndim - 1)
+            # A mass below zero is rounding; but an observed parent's axis still holds coefficients.
+            table = table if self.exact or len(form.bases) > 1 else np.maximum(table, 0)
         elif isinstance(grid, Cells):
             for name in [name for name in form.names if name in self.findings.points]:
                 form = form.restricted(name, self.findings.points[name])
@@ -156,7 +158,7 @@ class Tabulation:
             table = np.maximum(grid.suprema(rows)[0], 0)[inverse].reshape(*shape[:-1], grid.size)
         else:
             raise NotTabular(
-                f"the most probable explanation needs at most one factor that varies within a cell, "
+                "the most probable explanation needs at most one factor varying within a cell, "
                 f"and {head!r} has several; use map() or sample()"
             )
         bases = {name: basis for name, basis in form.bases.items() if name != head}

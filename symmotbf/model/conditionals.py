@@ -20,7 +20,7 @@ from symmotbf.algebra.potential import Potential, encoded
 from symmotbf.algebra.variables import Continuous, Discrete, Variable, distinct, latex_text
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD, FormCPD, by_parent_states, check_shape
-from symmotbf.model.distributions import state_index
+from symmotbf.model.distributions import point_form, state_index
 from symmotbf.model.validation import described, exactly_normalized, validated
 
 
@@ -187,18 +187,20 @@ class InputCPD(CPD):
     With a `value` it is held there, as an intervention holds a continuous variable.
     """
 
-    arithmetic = Arithmetic.EXACT
-
     def __init__(self, child: Variable, value: Any = None) -> None:
         super().__init__(child)
-        self.value = None if value is None else encoded(child, value)
+        self.value: Any = None if value is None else encoded(child, value)
         if isinstance(child, Continuous) and value is not None:
             domain = Basis.steps(child.ends(False), (), False)
             if domain.region_at(float(self.value)) is None:
                 raise SymMoTBFError(f"{value} is outside the domain of {child}")
 
+    @property
+    def arithmetic(self) -> Arithmetic:  # type: ignore[override]
+        return Arithmetic.of(self.child.has_floats or numbers.is_float(self.value), False)
+
     def factors(self) -> list[Form]:
-        return []
+        return [] if self.value is None else [point_form(self.child, self.value)]
 
     def log_density(self, columns: Columns) -> np.ndarray:
         column = columns[self.child.name]
@@ -212,7 +214,7 @@ class InputCPD(CPD):
 
     def unobserved(self) -> SymMoTBFError:
         return SymMoTBFError(
-            f"{self.child.name!r} is an input with no distribution, so it must be given a value"
+            f"{self.child.name!r} is an input with no distribution, so it takes a single value as evidence"
         )
 
     def exact(self) -> CPD:

@@ -14,7 +14,6 @@ import sympy
 from symmotbf.algebra import constants, extrema, numbers
 from symmotbf.algebra.evaluation import Columns, evaluate, logs_at, real_logs
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.parsing import parse
 from symmotbf.algebra.pieces import written_coefficients
 from symmotbf.algebra.potential import Potential, encoded_array, normalized
 from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variable
@@ -34,16 +33,18 @@ def distribution_of(form: Form) -> Any:
     return distribution_class(form.variables).of(form)
 
 
+def point_form(variable: Variable, value: numbers.Number) -> Form:
+    """One at an encoded value, and zero elsewhere."""
+    if isinstance(variable, Continuous):
+        return Form.indicator(variable, value, value)
+    return Form.of_states(variable, [value])
+
+
 def point_mass(variable: Variable, value: numbers.Number) -> Any:
     """All the mass on one encoded value, which for a continuous variable becomes its atom."""
-    if isinstance(variable, Discrete):
-        return distribution_of(
-            parse(
-                sympy.Piecewise((1, variable.equals(variable.states[value])), (0, True)), [variable]
-            )
-        )
-    variable = Continuous(variable.name, variable.low, variable.high, (value,))
-    return distribution_of(Form.indicator(variable, value, value))
+    if isinstance(variable, Continuous):
+        variable = Continuous(variable.name, variable.low, variable.high, (value,))
+    return distribution_of(point_form(variable, value))
 
 
 class Distribution(Potential):
@@ -120,7 +121,7 @@ class ContinuousDistribution(_Univariate):
 
     def _at(self, form: Form, x: Any, below: int = 0, above: int = 0) -> Any:
         """A function of the variable at `x`, with its constant values outside the domain."""
-        name, low, high = self.variable.name, *self.variable.ends(True)
+        name, (low, high) = self.variable.name, self.variable.ends(True)
         if isinstance(x, sympy.Expr) and not x.is_Number:
             symbol = self.variable.symbol
             ends = [
@@ -230,7 +231,7 @@ class ContinuousDistribution(_Univariate):
 
     def bic(self, x: Any) -> float:
         """`log_likelihood(x) - (n_parameters + 1) / 2 * log(N)`; higher is better."""
-        size = np.count_nonzero(~np.isnan(encoded_array(self.variable, x)))
+        size = int(np.count_nonzero(~np.isnan(encoded_array(self.variable, x))))
         return self.log_likelihood(x) - (self.n_parameters + 1) / 2 * math.log(max(size, 1))
 
 

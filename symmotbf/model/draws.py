@@ -101,7 +101,7 @@ class Densities:
     def _cumulative(self) -> tuple[Form, np.ndarray, np.ndarray, np.ndarray]:
         """The rows' integrals, and a grid with its cells and those integrals along it."""
         name = self.variable.name
-        variables = [Discrete(f"{name} row", range(len(self.rows))), self.variable]
+        variables = Discrete(f"{name} row", tuple(range(len(self.rows)))), self.variable
         integral = Form(variables, {name: self.basis}, self.rows).antiderivative(name)
         basis = integral.bases[name]
         x, cells = basis.probes(2, reach=750)

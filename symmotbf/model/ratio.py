@@ -116,7 +116,7 @@ class Ratio:
 
     def expectation(self, weights: Sequence[Form]) -> sympy.Expr:
         """The expected product of functions of the targets."""
-        return self._expr(math.prod(weights, start=self._form).marginalized(self._targets))  # type: ignore[arg-type]
+        return self._expr(math.prod(weights, start=self._form).marginalized(self._targets))
 
     def subs(self, values: Mapping[Any, Any]) -> Any:
         """Fill in symbols and parameters, by name. With no symbol left, it is a distribution."""

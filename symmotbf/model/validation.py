@@ -36,7 +36,7 @@ def require_non_negative(form: Form, what: str) -> None:
         known = numbers.elementwise(lambda v: numbers.sign(v) or 0, form.coefficients)
         if (known >= 0).all():
             return
-        place = np.unravel_index(known.argmin(), known.shape)
+        place: tuple = np.unravel_index(known.argmin(), known.shape)
         value = constants.to_sympy(form.coefficients[place])
     elif found := extrema.most_negative(form.as_float(), 1e-11):
         value, place = f"{found[0]:.3g}", tuple(found[1][name] for name in form.names)
@@ -93,6 +93,8 @@ def exactly_normalized(form: Form) -> Form:
         return form
     density = form
     for variable in form.variables[:-1]:
-        basis = form.bases.get(variable.name)
-        density = density.restricted(variable.name, basis.cells[0][0][1].edge if basis else 0)
+        name = variable.name
+        density = density.restricted(
+            name, form.bases[name].cells[0][0][1].edge if name in form.bases else 0
+        )
     return form + shortfall * normalized(density)

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import sympy
+from hypothesis import given
+from hypothesis import strategies as st
+from sympy import Piecewise, Rational, exp
+
+import symmotbf as sm
+
+
+@given(st.integers(0, 10**6), st.integers(1, 8), st.sampled_from([0, -3, 1000, 10**7]))
+def test_the_printed_function_is_true_to_its_digits(seed, digits, low):
+    rng = np.random.default_rng(seed)
+    width = 10 ** int(rng.integers(0, 4))
+    variable = sm.Continuous("x", low, low + width)
+    u = (variable.symbol - low) / width
+    degree = int(rng.choice([2, 10, 16]))
+    wave = sympy.chebyshevt(degree, sympy.Dummy())
+    wave = wave.xreplace(dict.fromkeys(wave.free_symbols, 2 * u - 1))
+    expr = Piecewise((wave, u < Rational(3, 4)), (u * exp(-3 * u) - exp(u), True))
+    p = sm.Potential(expr, [variable]) * 10 ** rng.uniform(-9, 9)
+    x = low + width * np.linspace(0, 1, 101)
+    shown = sympy.lambdify(variable.symbol, p.rounded(digits))(x)
+    assert np.abs(shown - p({"x": x})).max() <= 10.0**-digits * np.abs(p({"x": x})).max()
+
+
+def test_text_and_latex_of_a_small_potential():
+    mass, kind = sm.Continuous("body_mass_g", 100, 300), sm.Discrete("a&b", ["50%", "x_y", "z"])
+    m = mass.symbol
+    p = sm.Potential(
+        Piecewise((0.25, kind.equals("z")), (1 / 3 + (m - 100) / 7, m <= 200), (0, True)),
+        [kind, mass],
+    )
+    assert str(p).splitlines() == [
+        "0.333 + 0.14286*(body_mass_g - 100)  if a&b in {'50%', 'x_y'} and 100 <= body_mass_g <= 200",
+        "0.25                                 if a&b = 'z' and 100 <= body_mass_g <= 300",
+        "0                                    otherwise",
+    ]
+    assert r"\text{a\&b} \in \{\text{50\%}, \text{x\_y}\}" in p.latex()
+    assert r"(\text{body\_mass\_g} - 100)" in p.latex()
+
+
+def test_short_rationals_are_printed_exactly():
+    x = sm.Continuous("x", 0, 1)
+    assert sm.Potential(x.symbol**2 / 3, [x]).rounded().args[0].expr == x.symbol**2 / 3
+
+
+def test_cuts_are_never_rounded():
+    x = sm.Continuous("x", 0, 1)
+    p = sm.Potential(Piecewise((1.0, x.symbol < 0.1 + 0.2), (2, True)), [x])
+    assert "0.30000000000000004" in str(p)
+    assert list(sympy.lambdify(x.symbol, p.rounded(1))(np.array([0.3, 0.1 + 0.2]))) == [1, 2]
+
+
+def test_displays_stay_short():
+    x = sm.Continuous("x", 0, 100)
+    p = sm.Potential(
+        Piecewise(*((i, x.symbol < i) for i in range(1, 101)), (0, True), evaluate=False), [x]
+    )
+    assert len(str(p).splitlines()) == 101
+    assert len(repr(p).splitlines()) < 20
+    assert "84 more pieces" in p._repr_latex_()
+    with pytest.raises(sm.SymMoTBFError, match="digits"):
+        p.latex(0)
