@@ -11,6 +11,7 @@ from symmotbf.densities.programs import FLOOR, Program, best_size, whiten
 from symmotbf.densities.support import Support, row_counts
 
 _PIECES = 64  # Subintervals on which non-negativity is certified.
+_PATIENCE = 4  # BIC has dips two or three sizes long, as a wiggle forms and then settles.
 _GRID = 5000  # More distinct values than this are thinned to an equal-frequency grid.
 
 
@@ -73,7 +74,7 @@ def _fit_shape(t: np.ndarray, counts: np.ndarray, family: Family, sizes: range) 
         density = 1 + values[:, : size - 1] @ program(size).preview
         return counts @ np.log(density.clip(FLOOR)) - (size + 1) / 2 * np.log(counts.sum())
 
-    size = best_size(sizes, bic) if len(sizes) > 1 else sizes[0]
+    size = best_size(sizes, bic, _PATIENCE) if len(sizes) > 1 else sizes[0]
     return np.append(1, unwhiten[: size - 1, : size - 1] @ program(size).solve())
 
 

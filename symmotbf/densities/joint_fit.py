@@ -79,7 +79,8 @@ def _best_sizes(candidates: Sequence[range], bic: Callable[[Sizes], float]) -> S
     None falls more than a step, lest it be flattened to pay for the terms of the others.
     """
     steps = range(max(map(len, candidates)))
-    start = best_size((tuple(c[min(i, len(c) - 1)] for c in candidates) for i in steps), bic)
+    together = (tuple(c[min(i, len(c) - 1)] for c in candidates) for i in steps)
+    start = best_size(together, bic, patience=2)
 
     def neighbours(sizes: Sizes) -> Iterator[Sizes]:
         yield sizes

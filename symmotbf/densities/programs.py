@@ -37,14 +37,18 @@ class Program:
         if self._is_feasible(self.target):
             return self.target
         normals, bounds, target, scale = self._scaled
-        system = np.vstack([-normals.T, normals @ target - bounds])
-        unit = np.zeros(len(system))
-        unit[-1] = 1
-        try:
-            residual = system @ nnls(system, unit, maxiter=100 * len(system) + 1000)[0] - unit
-        except RuntimeError as error:
-            raise SymMoTBFError(f"the fit to the CDF did not converge; {_REMEDY}") from error
-        return self._repaired(scale * (target - residual[:-1] / residual[-1]))
+        # Few constraints bind: start from a spread of them, and add a spread of those broken.
+        # In many dimensions, starting afresh each round would cost more than it saves.
+        batch = 3 * len(target) if len(target) < 64 else len(bounds) + 1
+        working = np.zeros(len(bounds), dtype=bool)
+        working[:: 1 + len(bounds) // batch] = True
+        while True:
+            z = _nearest(target, normals[working], bounds[working])
+            excess = np.where(working, 0, normals @ z - bounds)
+            broken = np.flatnonzero(excess > 0)
+            if not len(broken):
+                return self._repaired(scale * z)
+            working[broken[:: 1 + len(broken) // batch]] = working[excess.argmax()] = True
 
     def solve(self) -> np.ndarray:
         """The solution by cvxopt, feasible to rounding and checked against the preview."""
@@ -90,6 +94,18 @@ class Program:
         return z / max(1.0, (self.controls @ z).min() / (FLOOR - 1))
 
 
+def _nearest(target: np.ndarray, normals: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The point nearest the target with normals·z ≤ bounds, by non-negative least squares."""
+    system = np.vstack([-normals.T, normals @ target - bounds])
+    unit = np.zeros(len(system))
+    unit[-1] = 1
+    try:
+        residual = system @ nnls(system, unit, maxiter=100 * len(system) + 1000)[0] - unit
+    except RuntimeError as error:
+        raise SymMoTBFError(f"the fit to the CDF did not converge; {_REMEDY}") from error
+    return target - residual[:-1] / residual[-1]
+
+
 def whiten(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Matrices P and U for which ‖design·U·z − y‖² is ‖z − P·y‖² plus a constant and the ridge.
 
@@ -100,12 +116,12 @@ def whiten(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return q[:rows].T, np.linalg.inv(r)
 
 
-def best_size(sizes: Iterable[Size], score: Callable[[Size], float]) -> Size:
-    """The size of highest score, growing until two further sizes fail to improve on it."""
+def best_size(sizes: Iterable[Size], score: Callable[[Size], float], patience: int) -> Size:
+    """The size of highest score, growing until `patience` further sizes fail to improve on it."""
     scores: dict[Size, float] = {}
     for size in sizes:
         scores[size] = score(size)
         best = max(scores, key=scores.__getitem__)
-        if best not in list(scores)[-2:]:
+        if best not in list(scores)[-patience:]:
             break
     return best
