@@ -18,7 +18,7 @@ from symmotbf.learning.structure.search import learn_structure, score_structure
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
 from symmotbf.model.tree import TreeCPD
-from symmotbf.network import BayesianNetwork
+from symmotbf.network import BayesianNetwork, load
 
 __all__ = [
     "BayesianNetwork",
@@ -50,5 +50,6 @@ __all__ = [
     "fit_joint",
     "generate_prior_data",
     "learn_structure",
+    "load",
     "score_structure",
 ]

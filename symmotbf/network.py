@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from symmotbf.inference.evidence import read_evidence
 from symmotbf.inference.interventions import intervened
 from symmotbf.inference.plan import Plan
 from symmotbf.inference.sampling import draw_posterior
+from symmotbf.io import files
 from symmotbf.model.cpd import CPD
 from symmotbf.model.frames import to_frame
 from symmotbf.model.model import Model
@@ -143,3 +145,8 @@ class BayesianNetwork(Model):
         arcs = sum(len(cpd.parents) for cpd in self.cpds)
         lines = [f"  {cpd.title}" for cpd in self.cpds[:30]] + ["  ..."] * (len(self) > 30)
         return "\n".join([f"BayesianNetwork of {len(self)} variables and {arcs} arcs", *lines])
+
+
+def load(path: str | os.PathLike[str]) -> BayesianNetwork:
+    """The network in a `.json` or `.bif` file, which may be gzipped. No code in it is run."""
+    return files.load(path, BayesianNetwork)
