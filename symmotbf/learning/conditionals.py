@@ -24,6 +24,7 @@ from symmotbf.learning.options import Work, check_count
 from symmotbf.learning.priors import apply_prior
 from symmotbf.learning.scales import NORMAL
 from symmotbf.learning.spline_leaves import fit_splines
+from symmotbf.learning.structure.scores import MoTBFScore
 from symmotbf.learning.table import FINEST, ContinuousColumn, Table, complete_rows
 from symmotbf.model.cpd import CPD
 from symmotbf.model.tree import TreeCPD
@@ -118,17 +119,25 @@ def _coarsen(
         len(used) + 1 if isinstance(column, ContinuousColumn) else column.axis().size
         for column, used in zip(table.columns, cuts, strict=True)
     ]
+    score = MoTBFScore(table, 12)
+
+    def loss(at: int) -> float:
+        """About what fewer cells would cost: as for a Gaussian, R² / (1 − R²) over cells²."""
+        drops = [score.gain(child, own, at) for child, own in enumerate(parents) if at in own]
+        odds = np.expm1(np.clip(-2 * np.array(drops) / len(score.rows), 0.01, 20))
+        return round(math.log(odds.sum() / sizes[at] ** 2), 6)
+
     coarser: set[int] = set()
-    while widest := {
-        max(sorted(members), key=sizes.__getitem__)
+    while cheapest := {
+        min(sorted(members), key=loss)
         for clique in cliques_over(parents, sizes, max_entries)
         if (members := {at for at in clique & can_give if sizes[at] > 2})
     }:
-        for at in widest:
+        for at in cheapest:
             levels = [2, *levels_up_to(finest[at])]
             finest[at] = max(n for n in levels if table.columns[at].axis(n).size < sizes[at])
             sizes[at] = table.columns[at].axis(finest[at]).size
-        coarser |= widest
+        coarser |= cheapest
     return coarser
 
 

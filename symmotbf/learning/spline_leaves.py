@@ -24,8 +24,9 @@ from symmotbf.model.tree import TreeCPD
 
 LEAST_ROWS = 8  # With fewer complete rows in the body, its shape ignores the parents.
 _MAX_JUDGES = 10_000
-_LEAST_WEIGHT = 0.05  # An expert with less is not worth its boxes.
+_LEAST_GAIN = 0.005  # nats a row; a second expert that adds less is not worth its boxes
 _LOCATION_STEP = 0.2  # in residual deviations; rounding to it costs 0.002 nats a row
+_PIECE_COST = 2  # nats
 
 # The (cells, degree) to try, simplest first. The degree rises before the pieces pass a dozen.
 _SHAPES = ((3, 3), (6, 3), (12, 3), (12, 5), (24, 3), (24, 5), (48, 3), (96, 3))
@@ -122,7 +123,11 @@ def _fit_experts(family: Family, scales: Scales) -> list[_Part]:
         held_out.append(density * np.exp(log_slopes[scale, judges]) / np.maximum(inside, 0.1))
         fits.append((expert, nodes, locations))
     weights = mixture_weights(np.array(held_out), np.ones(len(judges)), 0.1, steps=25)
-    weights[weights < _LEAST_WEIGHT] = 0
+    alone = np.log(held_out).mean(axis=1)
+    # With few rows the gain is too uncertain to go by, and blending is the safer choice.
+    gain = np.log(weights @ held_out).mean() - alone.max() + 3 / len(judges)
+    if family.parents and gain < _LEAST_GAIN:
+        weights = np.eye(len(alone))[alone.argmax()]
     return [
         _Part(expert, weight, nodes, locations)
         for (expert, nodes, locations), weight in zip(fits, weights / weights.sum(), strict=True)
@@ -144,7 +149,7 @@ def _choose_splines(
     for cells, degree in _SHAPES:
         splines = Splines(child.knots(cells), degree)
         # In nats a row. With few rows, a formula of more than a dozen pieces has to gain a lot.
-        cost = 1e-4 * splines.size + 2 * max(len(splines.terms) - 14, 0) / n_rows
+        cost = 1e-4 * splines.size + _PIECE_COST * max(len(splines.terms) - 14, 0) / n_rows
         if best and cost >= best[0]:
             continue
         components = splines.bin_masses(edges)

@@ -19,8 +19,8 @@ from symmotbf.learning.trees import parameter_cost
 
 MAX_BOXES = 4096
 _MAX_ROWS = 20_000
-_LEAST_GAIN = 0.003  # nats a row, for twice the boxes
-_TAIL_DEGREES = 5  # of the Student's t that weights the residuals
+_LEAST_GAIN = 0.006  # nats a row, for twice the boxes
+_TAIL_DEGREES = 3  # of the Student's t that weights the residuals
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,58 +13,107 @@ from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.scores import Score
 from symmotbf.learning.table import ContinuousColumn
 
+_PATIENCE = 2  # reversals that may be tried from a peak without finding a higher one
+
 
 def hill_climb(score: Score, constraints: Constraints, work: Work) -> Parents:
-    """Take the best legal move until none raises the score.
+    """Take the best legal move until none raises the score, then look past that peak.
 
-    Continuous columns may explain discrete ones only in a second round. A class usually explains
+    Continuous columns may explain discrete ones only after a first climb. A class usually explains
     its measurements in fewer parameters than the reverse, which single moves rarely find out.
+    An arc's direction is often chosen before the data can tell, so the search ends by forcing the
+    cheapest reversals and climbing on from each.
     """
     allowed = constraints.allowed & score.candidates
     is_continuous = np.array([isinstance(c, ContinuousColumn) for c in score.table.columns])
-    first = allowed & ~np.outer(is_continuous, ~is_continuous)
-    parents = _climb(score, constraints, work, first, constraints.required)
-    return _climb(score, constraints, work, allowed, parents)
+    climber = _Climber(score, constraints, work)
+    climber.climb(allowed & ~np.outer(is_continuous, ~is_continuous))
+    climber.climb(allowed)
+    best, untried, failures = climber.parents, allowed.copy(), 0
+    while failures < _PATIENCE and (move := climber.best_move(untried, only_reversals=True)):
+        untried[move.parent, move.child] = False
+        climber.make(move)
+        climber.climb(untried)
+        failures += 1
+        if score.total(climber.parents) > score.total(best) + 1e-6:
+            climber.climb(allowed)
+            best, untried, failures = climber.parents, allowed.copy(), 0
+    return best
 
 
-def _climb(
-    score: Score, constraints: Constraints, work: Work, allowed: NDArray[np.bool_], start: Parents
-) -> Parents:
-    parents, size = list(start), len(start)
-    # What a child gains if one parent joins or leaves it; NaN until a legal move needs it.
-    gains = np.full((size, size), np.nan)
-    too_large = np.zeros((2, size, size), dtype=bool)
-    is_optional = ~_arcs(constraints.required)
+class _Move(NamedTuple):
+    """Reverse an arc; or else add it if it is absent, and remove it if it is there."""
 
-    def gain(arc: tuple[int, int]) -> float:
+    gain: float
+    is_reversal: int
+    parent: int
+    child: int
+
+
+class _Climber:
+    """A DAG, and what each child would gain if one parent joined or left it."""
+
+    def __init__(self, score: Score, constraints: Constraints, work: Work) -> None:
+        self.score, self.constraints, self.work = score, constraints, work
+        self.parents = constraints.required
+        shape = constraints.allowed.shape
+        self._gains = np.zeros(shape)
+        self._is_unknown, self._is_stale = np.ones((2, *shape), dtype=bool)
+        self._too_large = np.zeros((2, *shape), dtype=bool)
+        self._is_optional = ~_arcs(constraints.required)
+
+    def climb(self, allowed: NDArray[np.bool_]) -> None:
+        while (move := self.best_move(allowed)) and move.gain > 0:
+            self.make(move)
+
+    def make(self, move: _Move) -> None:
+        """Make a move, or rule it out if a clique would pass the limit."""
+        toggled = [(move.parent, move.child), (move.child, move.parent)][: 1 + move.is_reversal]
+        moved = list(self.parents)
+        for parent, child in toggled:
+            moved[child] ^= {parent}
+        if self.constraints.oversized(moved):
+            self._too_large[move[1:]] = True
+            return
+        self.parents = moved
+        for parent, child in toggled:
+            self._is_stale[:, child] = True
+            self._gains[parent, child] *= -1
+
+    def best_move(self, allowed: NDArray[np.bool_], only_reversals: bool = False) -> _Move | None:
+        """The best legal move, if there is one. Gains are computed only as they are needed."""
+        legal = self._legal(allowed)
+        legal[0] &= not only_reversals
+        if not legal.any():
+            return None
+        while True:
+            gains = self._gains
+            # Rounding sends ties between equivalent DAGs the same way in any units.
+            moves = np.where(legal, np.round([gains, gains + gains.T], 6), -np.inf)
+            move = _Move(moves.max(), *map(int, np.unravel_index(moves.argmax(), moves.shape)))
+            needed = legal[0] | legal[1] | legal[1].T
+            if self.score.is_costly and move.gain > 0:
+                needed &= self._is_unknown
+                needed[move.parent, move.child] = True
+                needed[move.child, move.parent] |= bool(move.is_reversal)
+            needed &= self._is_stale
+            if not needed.any():
+                return move
+            gains[needed] = self.work.map(self._gain, np.argwhere(needed).tolist())
+            self._is_stale[needed] = self._is_unknown[needed] = False
+
+    def _gain(self, arc: list[int]) -> float:
         parent, child = arc
-        return score.local(child, parents[child] ^ {parent}) - score.local(child, parents[child])
+        return self.score.gain(child, self.parents[child], parent)
 
-    while True:
-        arcs = _arcs(parents)
+    def _legal(self, allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The moves that keep to the constraints and make no cycle: (is reversal, parent, child)."""
+        arcs = _arcs(self.parents)
         detours = _detours(arcs)
-        may_join = allowed & ~arcs & (arcs.sum(axis=0) < constraints.max_parents)
-        may_leave = arcs & is_optional
-        toggles = (may_leave | (may_join & ~(arcs | detours).T)) & ~too_large[0]
-        reversals = may_leave & may_join.T & ~detours & ~too_large[1]
-        unknown = (toggles | reversals | reversals.T) & np.isnan(gains)
-        gains[unknown] = work.map(gain, map(tuple, np.argwhere(unknown).tolist()))
-        # Rounding sends ties between equivalent DAGs the same way in any units.
-        moves = np.nan_to_num(
-            np.where([toggles, reversals], [gains, gains + gains.T], 0), neginf=0, posinf=1e100
-        ).round(6)
-        if moves.max() <= 0:
-            return parents
-        is_reversal, parent, child = map(int, np.unravel_index(moves.argmax(), moves.shape))
-        moved = list(parents)
-        moved[child] ^= {parent}
-        if is_reversal:
-            moved[parent] |= {child}
-        if constraints.oversized(moved):
-            too_large[is_reversal, parent, child] = True
-        else:
-            gains[:, [child, parent] if is_reversal else child] = np.nan
-            parents = moved
+        may_join = allowed & ~arcs & (arcs.sum(axis=0) < self.constraints.max_parents)
+        may_leave = arcs & self._is_optional
+        toggles = may_leave | (may_join & ~(arcs | detours).T)
+        return np.array([toggles, may_leave & may_join.T & ~detours]) & ~self._too_large
 
 
 def _arcs(parents: Parents) -> NDArray[np.bool_]:

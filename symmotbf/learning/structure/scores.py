@@ -13,11 +13,13 @@ from scipy.special import xlogy
 
 from symmotbf.learning.family import Family
 from symmotbf.learning.graphs import Parents
-from symmotbf.learning.scales import NORMAL
 from symmotbf.learning.spline_leaves import LEAST_ROWS
 from symmotbf.learning.table import ContinuousColumn, Ints, Table, thinned
 from symmotbf.learning.trees import parameter_cost
 from symmotbf.learning.trend import best_line
+
+_IDLE_ARC = 0.1  # nats, so that a parent which no split uses is dropped
+_BOX_COST = 0.001  # nats a row for twice the boxes: every query pays for them
 
 
 class Score(abc.ABC):
@@ -44,6 +46,11 @@ class Score(abc.ABC):
         """The arcs worth trying in a search: (parent, child)."""
         return ~np.eye(len(self.table.columns), dtype=bool)
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether a search should trust an arc's old gain until that arc looks best."""
+        return False
+
     def local(self, child: int, parents: frozenset[int]) -> float:
         """The cached score of one family, comparable with the child's other families.
 
@@ -53,6 +60,11 @@ class Score(abc.ABC):
         if (child, parents) not in self._cache:
             self._cache[child, parents] = self._local(child, parents)
         return self._cache[child, parents]
+
+    def gain(self, child: int, parents: frozenset[int], parent: int) -> float:
+        """What the child gains if `parent` joins its parents, or leaves them if it is one."""
+        after, before = self.local(child, parents ^ {parent}), self.local(child, parents)
+        return max(after, -1e100) - max(before, -1e100)
 
     def total(self, parents: Parents) -> float:
         return math.fsum(self.local(child, own) for child, own in enumerate(parents))
@@ -86,6 +98,10 @@ class MoTBFScore(Score):
     def rows(self) -> Ints:
         return thinned(self.table.n_rows, self.MAX_ROWS)
 
+    @property
+    def is_costly(self) -> bool:
+        return len(self.rows) * len(self.table.columns) > 10_000
+
     def total(self, parents: Parents) -> float:
         return super().total(parents) * self.table.n_rows / len(self.rows)
 
@@ -106,37 +122,30 @@ class MoTBFScore(Score):
         family = Family(column, others, [self.level] * len(others), rows)
         if not isinstance(column, ContinuousColumn):
             axis = column.axis()
-            return _of_classes(family, column.codes[rows], axis.size, axis.is_ordered)
-        n_atoms = len(column.support.atoms)
-        if not n_atoms:
-            return _of_body(family, column)
-        body = family.among(rows[column.scales.in_body[rows]])
-        return _of_classes(family, column.atom_codes[rows], n_atoms + 1) + _of_body(body, column)
+            fit = _of_classes(family, column.codes[rows], axis.size, axis.is_ordered)
+            return fit - _IDLE_ARC * len(parents)
+        fit = 0.0
+        if n_atoms := len(column.support.atoms):
+            fit = _of_classes(family, column.atom_codes[rows], n_atoms + 1)
+            family = family.among(rows[column.scales.in_body[rows]])
+        doublings = sum(math.log2(axis.size) for axis in family.axes)
+        fit -= _IDLE_ARC * len(parents) + _BOX_COST * doublings * len(rows)
+        return fit + _of_body(family, column)
 
 
 def _of_classes(family: Family, classes: Ints, size: int, is_ordered: bool = False) -> float:
     counts, cost = np.bincount(classes), parameter_cost(len(classes))
     alone = float(xlogy(counts, counts / len(classes)).sum()) - (size - 1) * cost
-    gain = family.tree_for_classes(classes, size, is_ordered).gain
-    return alone + gain - _IDLE_ARC * len(family.parents)
+    return alone + family.tree_for_classes(classes, size, is_ordered).gain
 
 
 def _of_body(family: Family, child: ContinuousColumn) -> float:
-    """The better of a tree on normal scores, and of a line with a tree on its residuals."""
+    """The fit of a line on the scale that suits it best, and of a tree on its residuals."""
     if len(family.rows) < LEAST_ROWS:
         return 0.0
     values, log_slopes = child.scales.of_rows(family.rows)
-    jacobians = log_slopes.sum(axis=1)
-    _, line, residuals = best_line(family.axes, family.cells, values, jacobians)
-    if not family.parents:
-        return line
-    _, plain, _ = best_line([], [], values[: NORMAL + 1], jacobians[: NORMAL + 1])
-    plain += family.tree_for_values(values[NORMAL]).gain
-    line += family.tree_for_values(residuals).gain
-    return max(plain, line) - _IDLE_ARC * len(family.parents)
-
-
-_IDLE_ARC = 0.1  # so that a parent which no split uses is dropped
+    _, line, residuals = best_line(family.axes, family.cells, values, log_slopes.sum(axis=1))
+    return line + family.tree_for_values(residuals).gain
 
 
 def _dependence(table: Table, rows: Ints) -> NDArray:

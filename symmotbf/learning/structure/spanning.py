@@ -49,11 +49,8 @@ def _with_tree(
         if len(base[child]) < constraints.max_parents
     ]
 
-    def gain(arc: tuple[int, int]) -> float:
-        parent, child = arc
-        return score.local(child, base[child] | {parent}) - score.local(child, base[child])
-
-    gains = np.nan_to_num(work.map(gain, arcs), neginf=-1e9, posinf=1e9).round(6)
+    gains = np.array(work.map(lambda arc: score.gain(arc[1], base[arc[1]], arc[0]), arcs))
+    gains = gains.clip(-1e9, 1e9).round(6)
     # Each arc is worth more than any choice among them, so that the branching spans.
     bonus = 1 + len(base) * 2 * float(np.abs(gains).max(initial=0))
     graph = nx.DiGraph()
