@@ -8,8 +8,12 @@ from symmotbf.densities.joint import fit_joint
 from symmotbf.densities.univariate import fit_density
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
 from symmotbf.fitting import fit
+from symmotbf.inference.decisions import InfluenceDiagram
 from symmotbf.inference.engines import GlobalJoint, ShenoyShafer, VariableElimination
 from symmotbf.inference.evidence import Between, Likelihood
+from symmotbf.inference.gibbs import GibbsSampling
+from symmotbf.inference.loopy import LoopyBeliefPropagation
+from symmotbf.inference.quickscore import Quickscore
 from symmotbf.inference.sampling import ForwardSampling
 from symmotbf.learning.column_kinds import column_types
 from symmotbf.learning.conditionals import fit_conditional
@@ -28,12 +32,16 @@ __all__ = [
     "Discrete",
     "ExpressionCPD",
     "ForwardSampling",
+    "GibbsSampling",
     "GlobalJoint",
     "ImpossibleEvidenceError",
+    "InfluenceDiagram",
     "InputCPD",
     "Likelihood",
+    "LoopyBeliefPropagation",
     "NoisyOrCPD",
     "Potential",
+    "Quickscore",
     "ShenoyShafer",
     "SymMoTBFError",
     "TabularCPD",
