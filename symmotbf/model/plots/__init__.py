@@ -1,0 +1,14 @@
+"""Pictures. Importing this package imports Matplotlib, so the rest of the library does it on use."""
+
+from symmotbf.extras import import_extra
+
+import_extra("matplotlib", "plot")
+
+from symmotbf.model.plots.joint import plot_distribution  # noqa: E402
+from symmotbf.model.plots.panels import plot_cross_check, plot_marginals  # noqa: E402
+
+__all__ = [
+    "plot_cross_check",
+    "plot_distribution",
+    "plot_marginals",
+]

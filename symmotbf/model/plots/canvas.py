@@ -1,0 +1,108 @@
+"""What all pictures share: axes, colours, and users' text kept as plain text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import cbook, colors, lines, pyplot
+
+from symmotbf.algebra.variables import Discrete, Variable
+from symmotbf.errors import SymMoTBFError
+
+INK, GREY, PALE = "0.15", "0.5", "0.84"
+DENSITY_COLORS = colors.LinearSegmentedColormap.from_list(
+    "density", ["white", *matplotlib.colormaps["YlGnBu"](np.linspace(0.15, 1, 9))]
+)
+_MAX_TICKS = 30
+_CHARACTER_INCHES = 0.085
+
+
+def plain(text: Any) -> str:
+    """Users' text, which Matplotlib must not read as mathematics or as a hidden legend entry."""
+    escaped = str(text).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" * escaped.startswith("_") + escaped
+
+
+def value_text(variable: Variable, value: Any) -> str:
+    """An encoded value as users know it."""
+    return str(variable.states[value]) if isinstance(variable, Discrete) else f"{value:.6g}"
+
+
+def share_text(share: float) -> str:
+    """A probability in two decimals, or in more where those would read as 0 or 1."""
+    if 0 < share < 0.005:
+        return f"{share:.1g}"
+    return ">0.99" if 0.995 <= share < 1 - 1e-12 else f"{share:.2f}"
+
+
+def figure_of(rows: int, columns: int, size: tuple[float, float], **options: Any) -> Any:
+    """A new figure and its grid of axes."""
+    figure, axes = pyplot.subplots(
+        rows, columns, figsize=size, layout="constrained", squeeze=False, subplot_kw=options
+    )
+    for ax in axes.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def axes_or_new(ax: Any, size: tuple[float, float] = (5.6, 3.6), **options: Any) -> Any:
+    if ax is None:
+        return figure_of(1, 1, size, **options)[1].item()
+    if not isinstance(ax, matplotlib.axes.Axes):
+        raise SymMoTBFError(f"ax must be Matplotlib axes, not {type(ax).__name__}")
+    return ax
+
+
+def styled(style: dict[str, Any], artist: type = lines.Line2D, /, **defaults: Any) -> dict:
+    """Defaults under users' options, whose short names such as `lw` are spelt out."""
+    return defaults | cbook.normalize_kwargs(style, artist)
+
+
+def palette(count: int) -> list[Any]:
+    """Colours that can be told apart: those of the current style, if it has enough."""
+    cycle = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", [])
+    if count <= len(cycle):
+        return cycle[:count]
+    return list(matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, count)))
+
+
+def legend(ax: Any, title: Any = None, outside: bool = False) -> None:
+    """A legend, if anything has a label."""
+    if labels := ax.get_legend_handles_labels()[1]:
+        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if outside else {"loc": "best"}
+        ax.legend(
+            title=None if title is None else plain(title),
+            frameon=False,
+            fontsize="small",
+            title_fontsize="small",
+            alignment="left",
+            ncols=math.ceil(len(labels) / 16),
+            **place,
+        )
+
+
+def label_ticks(axis: Any, texts: Sequence[Any]) -> None:
+    """Label the positions 0, 1, ...: thinned if they are many, and slanted if they would touch."""
+    positions = range(0, len(texts), math.ceil(len(texts) / _MAX_TICKS))
+    slant = {}
+    if axis.axis_name == "x":
+        room = 0.85 * axis.axes.get_position().width * axis.axes.figure.get_figwidth()
+        if max(len(str(text)) + 1 for text in texts) * len(positions) * _CHARACTER_INCHES > room:
+            slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    axis.set_ticks(positions, [plain(texts[position]) for position in positions], **slant)
+
+
+def checked_kind(kind: str | None, kinds: Sequence[str], what: str) -> str:
+    """The kind of picture asked for; by default the first that there is."""
+    if kind is not None and kind not in kinds:
+        raise SymMoTBFError(f"kind must be one of {list(kinds)} for {what}, not {kind!r}")
+    return kind or kinds[0]
+
+
+def require_numbers(parameters: Iterable[Any]) -> None:
+    if names := sorted(map(str, parameters)):
+        raise SymMoTBFError(f"a picture needs numbers: use subs() to fill in {', '.join(names)}")
