@@ -28,13 +28,17 @@ def fit_tensor(t: np.ndarray, family: Family, candidates: Sequence[range]) -> np
 
     Each axis takes a size from its `candidates`, by BIC.
     """
-    cells = np.searchsorted(_grid()[0], t.T)
+    shape = (_GRID + 1,) * t.shape[1]
+    occupied, counts = np.unique(
+        np.ravel_multi_index(tuple(np.searchsorted(_grid()[0], t.T)), shape), return_counts=True
+    )
+    cells, shares = np.array(np.unravel_index(occupied, shape)), counts / len(t)
     scored = t[:: math.ceil(len(t) / _SCORED_ROWS)]
     values = [family.evaluate(column)[0] for column in scored.T]
 
     @cache
     def program(sizes: Sizes) -> Program:
-        return _program(cells, family, sizes)
+        return _program(cells, shares, family, sizes)
 
     def unwhitened(z: np.ndarray, sizes: Sizes) -> np.ndarray:
         maps = [_axis(family, size).unwhiten for size in sizes]
@@ -132,17 +136,17 @@ def _axis(family: Family, size: int) -> _Axis:
     return _Axis(steps, projection @ grid, unwhiten[::-1])
 
 
-def _program(cells: np.ndarray, family: Family, sizes: Sizes) -> Program:
-    """The program for the departure from the uniform density, given each row's grid cells.
+def _program(cells: np.ndarray, shares: np.ndarray, family: Family, sizes: Sizes) -> Program:
+    """The program for the departure from the uniform density, given the grid cells' shares.
 
     The ECDF is a mean of products of steps, so the full grid is never built.
     """
     axes = [_axis(family, size) for size in sizes]
-    n_rows = cells.shape[1]
     target = -reduce(np.kron, [axis.uniform for axis in axes])
-    for chunk in np.array_split(cells, 1 + n_rows * len(target) // _CHUNK_ENTRIES, axis=1):
-        *first, last = (axis.steps[column] for axis, column in zip(axes, chunk, strict=True))
-        target += (_row_products(first).T @ last).ravel() / n_rows
+    step = _CHUNK_ENTRIES // len(target)
+    for chunk in (slice(start, start + step) for start in range(0, len(shares), step)):
+        *first, last = (axis.steps[column[chunk]] for axis, column in zip(axes, cells, strict=True))
+        target += (_row_products(first).T @ (shares[chunk, None] * last)).ravel()
     pieces = next(
         (k for k in (8, 6, 4, 3, 2) if math.prod(k * (n - 1) + 1 for n in sizes) <= _CONSTRAINTS),
         1,

@@ -10,15 +10,15 @@ import pandas as pd
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Continuous, Discrete, Name, unknown_name
 from symmotbf.densities import priors
-from symmotbf.densities.cdf_fit import fit_leaves
+from symmotbf.densities.samples import fit_each
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.graphs import as_dag
 from symmotbf.model.distributions import DiscreteDistribution
 from symmotbf.model.draws import checked_size
 from symmotbf.model.frames import encode, gaps
-from symmotbf.model.tree import TreeCPD
+from symmotbf.model.tree import Split, TreeCPD
 
-_LEAST_PRIOR_ROWS = 10  # A box with fewer takes the whole prior sample instead.
+_LEAST_PRIOR_ROWS = 20  # For a density of its own.
 
 
 def apply_prior(
@@ -106,26 +106,29 @@ def _family_columns(cpd: TreeCPD, frame: pd.DataFrame) -> dict[Name, np.ndarray]
     return encode(variables, frame[list(variables)])
 
 
-def _prior_by_leaf(cpd: TreeCPD, prior: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The child's encoded prior values, and for each leaf which of them may belong to it.
+def _prior_by_leaf(cpd: TreeCPD, prior: pd.DataFrame, least: int) -> tuple[np.ndarray, np.ndarray]:
+    """The child's encoded prior values, and for each leaf which of them inform it.
 
-    A row that lacks a parent may belong on either side of a split on it.
+    A row that lacks a parent goes both ways at a split on it. A side that would get fewer than
+    `least` rows takes those of both sides.
     """
     columns = _family_columns(cpd, prior)
     known = ~gaps(columns[cpd.child.name])
     members = np.zeros((len(cpd.leaves), len(known)), dtype=bool)
-    for box, leaf in cpd.boxes():
-        inside = known.copy()
-        for parent, extent in zip(cpd.parents, box, strict=True):
-            if (column := columns.get(parent.name)) is None:
-                continue
-            if isinstance(parent, Discrete):
-                inside &= np.isin(column, extent) | gaps(column)
-            else:  # The outer boxes take the rows that lie past the parent's support.
-                below = column < extent.low if extent.low > parent.low else False
-                above = column >= extent.high if extent.high < parent.high else False
-                inside &= np.logical_not(below | above)
-        members[leaf] |= inside
+    pending = [(cpd.tree, known)]
+    while pending:
+        node, rows = pending.pop()
+        if not isinstance(node, Split):
+            members[node] |= rows
+            continue
+        column, test = columns.get(cpd.parents[node.parent].name), node.test
+        if column is None:
+            pending += [(node.left, rows), (node.right, rows)]
+            continue
+        left = np.isin(column, list(test)) if isinstance(test, frozenset) else column < test
+        for branch, goes in ((node.left, left), (node.right, ~left)):
+            side = rows & (goes | gaps(column))
+            pending.append((branch, side if np.count_nonzero(side) >= least else rows))
     return columns[cpd.child.name][known], members[:, known]
 
 
@@ -137,17 +140,18 @@ def _pooled_densities(
     # Rows that lack a parent are part of the child's range all the same.
     seen = _family_columns(cpd, frame)[child.name]
     seen = seen[~gaps(seen)]
-    by_leaf = _prior_by_leaf(cpd, prior) if isinstance(prior, pd.DataFrame) else None
+    by_leaf = (
+        _prior_by_leaf(cpd, prior, _LEAST_PRIOR_ROWS) if isinstance(prior, pd.DataFrame) else None
+    )
     if by_leaf is None or by_leaf[1].all():
         form = priors.prior_form(prior[child.name], child.name, seen, basis, domain)
         known = priors.repeated(form, len(samples))
     else:
         values, members = by_leaf
         support = priors.prior_support(values, child.name, seen, domain)[1]
-        parts = [values[m] if m.sum() >= _LEAST_PRIOR_ROWS else values for m in members]
-        # Splines would each bring their own knots, and the leaves must share a basis.
-        functions, rows, _ = fit_leaves(parts, support, "mte" if basis == "mte" else "mop")
-        known = priors.stack(support.variable, functions, rows)
+        known = priors.stack(
+            support.variable, *fit_each([values[m] for m in members], support, basis)
+        )
     assert cpd.basis is not None
     data = priors.stack(child, cpd.basis, cpd.leaves)
     counts = [np.ones(len(sample)) for sample in samples]
@@ -172,7 +176,7 @@ def _pooled_tables(cpd: TreeCPD, frame: pd.DataFrame, prior: Any, prior_rows: fl
             )
         if not isinstance(prior, pd.DataFrame):
             prior = pd.DataFrame({child.name: known})
-        codes, members = _prior_by_leaf(cpd, prior)
+        codes, members = _prior_by_leaf(cpd, prior, least=0)
         parts = members * spread
         parts /= parts.sum(axis=0) * len(codes)
         extra = parts @ np.eye(len(child.states))[codes]

@@ -105,10 +105,11 @@ def learned():
     ]
 
 
-def test_a_prior_frame_informs_each_box_and_widens_every_use_of_a_variable(learned):
+@pytest.mark.parametrize("basis", ["mop", "spline"])
+def test_a_prior_frame_informs_each_box_and_widens_every_use_of_a_variable(learned, basis):
     frame, cpds = learned
     prior = population(2000, 1)
-    root, child, kind = pooled = apply_prior(cpds, frame, prior, 20, "mop", "data")
+    root, child, kind = pooled = apply_prior(cpds, frame, prior, 20, basis, "data")
     Model(pooled)
     assert root.child.low == prior.x.min() < frame.x.min()
     assert child.parents == kind.parents == (root.child,)

@@ -157,6 +157,7 @@ def test_lists_series_and_gaps(basis):
         ([1, "T", 3], {}, "'T'"),
         ([1, np.inf, 3], {}, "inf"),
         (np.ones((4, 2)), {}, "fit_joint"),
+        ({1.5: 3, 2.5: 4}, {}, "not a dict"),
         (3.0, {}, "one column"),
         (pd.date_range("2020", periods=5), {}, "must hold numbers"),
         ([1, 2, 3], {"basis": "fourier"}, "fourier"),
