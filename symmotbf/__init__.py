@@ -1,5 +1,6 @@
 """Hybrid Bayesian networks of mixtures of truncated basis functions, with exact inference."""
 
+from symmotbf import networks
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete
 from symmotbf.crosscheck import cross_check
@@ -59,5 +60,6 @@ __all__ = [
     "generate_prior_data",
     "learn_structure",
     "load",
+    "networks",
     "score_structure",
 ]
