@@ -190,8 +190,8 @@ class InfluenceDiagram:
 
     def _is_searchable(self, names: Sequence[Name]) -> bool:
         strategies = math.prod(sorted(map(self._n_policies, names))[:-1])
-        variables = {v for name in names for v in self._undecided[name].variables}
-        entries = math.prod(len(variable.states) for variable in variables)  # type: ignore[union-attr]
+        variables: Any = {v for name in names for v in self._undecided[name].variables}
+        entries = math.prod(len(variable.states) for variable in variables)
         return strategies <= MAX_SEARCHED_STRATEGIES and entries <= _MAX_SEARCHED_ENTRIES
 
     def _following(self, strategy: Strategy) -> Model:

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Discrete, Name, Variable
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engines import Engine, Groups
 from symmotbf.inference.evidence import Findings, read_evidence, with_event
-from symmotbf.inference.gibbs_chains import Chains
+from symmotbf.inference.gibbs_chains import Chains, weight_logs
 from symmotbf.inference.loopy import is_impossible
 from symmotbf.inference.question import Total
 from symmotbf.inference.sampled import sampled_distribution
@@ -77,27 +76,16 @@ class GibbsSampling(Engine):
             raise SymMoTBFError(f"max_thinning must be a whole number from 1, not {max_thinning!r}")
         self.size = checked_size(size, least=1)
         self.max_r_hat, self.max_thinning = max_r_hat, max_thinning
-        self._rng = np.random.default_rng(rng).spawn(1)[0]
+        self._rng = np.random.default_rng(np.random.default_rng(rng).integers(1 << 63, size=2))
+        self._n_chains = min(max(self.size // _LEAST_LENGTH, _LEAST_CHAINS), _MOST_CHAINS)
+        self._length = 2 * math.ceil(max(self.size / self._n_chains, _LEAST_LENGTH) / 2)
 
     def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
-        model = self.network
-        n_chains = min(max(self.size // _LEAST_LENGTH, _LEAST_CHAINS), _MOST_CHAINS)
-        length = 2 * math.ceil(max(self.size / n_chains, _LEAST_LENGTH) / 2)
-        chains, weights = self._annealed(findings, n_chains)
-        if chains is None:
-            raise findings.impossible(model)
-        is_hopeful = weights > np.median(weights[weights > -np.inf]) - _HOPELESS
-        substitutes = chains.rng.choice(np.flatnonzero(is_hopeful), n_chains)
-        chains.restart(np.where(is_hopeful, np.arange(n_chains), substitutes))
-
-        size, draws = length * n_chains, self._mixed(chains, length)
-        draws |= {name: column.repeat(size) for name, column in findings.columns().items()}
-        names = model.ancestors(name for group in groups for name in group)
-        draws = draw_forward(model, names, draws, size, chains.rng)
-        posteriors = []
+        draws = self._draws([name for group in groups for name in group], findings)
+        size, posteriors = self._n_chains * self._length, []
         for group in groups:
-            variables = [model.variables[name] for name in group]
-            r_hat, inflation = diagnose(variables, draws, n_chains)
+            variables = [self.network.variables[name] for name in group]
+            r_hat, inflation = diagnose(variables, draws, self._n_chains)
             posterior = sampled_distribution(variables, draws, np.full(size, 1 / size), inflation)
             posterior.r_hat = r_hat
             posteriors.append(posterior)
@@ -113,20 +101,26 @@ class GibbsSampling(Engine):
 
     def probability(self, event: Any, evidence: Any = None) -> float:
         """The share of the draws in which an event, written like evidence, happens."""
-        model, findings = self.network, read_evidence(self.network, evidence)
-        both, settled = with_event(model, findings, event)
-        names = [n for n, form in both.weights.items() if form is not findings.weights.get(n)]
-        if not names:
-            self._require_possible(findings)
-            return float(settled.total())
-        alone, _ = with_event(model, Findings(findings.arithmetic), event)
-        (posterior,) = self._answers((tuple(names),), findings)
-        frame = posterior.samples
-        values = [
-            Potential.of(alone.weights[name])({name: frame.iloc[:, i]})
-            for i, name in enumerate(names)
-        ]
-        return float(settled.total()) * float(np.prod(values, axis=0).mean())
+        findings = read_evidence(self.network, evidence)
+        observed = Findings(findings.arithmetic, findings.points)
+        occurred, settled = with_event(self.network, observed, event)
+        draws = self._draws(list(occurred.weights), findings)
+        logs = sum(weight_logs(form.as_float(), draws) for form in occurred.weights.values())
+        return float(settled.total()) * float(np.mean(np.exp(logs)))
+
+    def _draws(self, names: Sequence[Name], findings: Findings) -> dict[Name, np.ndarray]:
+        """Columns for the names, among others: all chains at one sweep, then at the next."""
+        model, n_chains, size = self.network, self._n_chains, self._n_chains * self._length
+        chains, weights = self._annealed(findings, n_chains)
+        if chains is None:
+            raise findings.impossible(model)
+        is_hopeful = weights > np.median(weights[weights > -np.inf]) - _HOPELESS
+        substitutes = chains.rng.choice(np.flatnonzero(is_hopeful), n_chains)
+        chains.restart(np.where(is_hopeful, np.arange(n_chains), substitutes))
+        draws = self._mixed(chains)
+        draws |= {name: column.repeat(size) for name, column in findings.columns().items()}
+        # What has no evidence below it need not be in the chains.
+        return draw_forward(model, model.ancestors(names), draws, size, chains.rng)
 
     def _log_evidence(self, findings: Findings) -> Estimate:
         chains, logs = self._annealed(findings, max(self.size // 10, 1000))
@@ -138,6 +132,8 @@ class GibbsSampling(Engine):
 
     def _annealed(self, findings: Findings, size: int) -> tuple[Chains | None, np.ndarray]:
         """Chains near the posterior and their log weights; None if the evidence is impossible."""
+        if findings.symbols or any(form.parameters for form in findings.weights.values()):
+            raise SymMoTBFError("GibbsSampling needs numbers as evidence; use ShenoyShafer")
         chains = Chains(self.network, findings, size, copy.deepcopy(self._rng))
         if not chains.fits().any() and (not chains.hidden or is_impossible(self.network, findings)):
             return None, np.zeros(0)
@@ -149,9 +145,9 @@ class GibbsSampling(Engine):
             )
         return chains, weights
 
-    def _mixed(self, chains: Chains, length: int) -> dict[Name, np.ndarray]:
+    def _mixed(self, chains: Chains) -> dict[Name, np.ndarray]:
         """The draws, sweep after sweep, of the first run in which the chains agree."""
-        variables, thinning = self.network.variables, 1
+        variables, length, thinning = self.network.variables, self._length, 1
         for _ in range(length // 2):
             chains.sweep(adapt=True)
         while chains.hidden:
@@ -201,7 +197,7 @@ def _summaries(
     variables: Sequence[Variable], draws: Columns, n_chains: int
 ) -> Iterator[np.ndarray]:
     """Each continuous value, and whether it is below each of a few quantiles; and each state."""
-    cells = 0
+    cells: Any = 0
     for variable in variables:
         column = draws[variable.name]
         if isinstance(variable, Discrete):

@@ -39,7 +39,8 @@ class _Term(NamedTuple):
     head: Name | None  # the hidden variable whose CPD it is; None for evidence
 
 
-def _weight_logs(form: Form, columns: Columns) -> np.ndarray:
+def weight_logs(form: Form, columns: Columns) -> np.ndarray:
+    """The log of a set, an interval or a likelihood, in floats, at each row."""
     return real_logs(logs_at(form, {name: columns[name] for name in form.names}))
 
 
@@ -60,7 +61,7 @@ class Chains:
             _Term(cpd.log_density, [v.name for v in cpd.variables], None if n in given else n)
             for n, cpd in self._cpds.items()
         ] + [
-            _Term(partial(_weight_logs, form.as_float()), [name], None)
+            _Term(partial(weight_logs, form.as_float()), [name], None)
             for name, form in findings.weights.items()
         ]
         self._touching: dict[Name, list[int]] = {name: [] for name in self.hidden}

@@ -82,7 +82,7 @@ class LoopyBeliefPropagation(Engine):
             run, _ = self._settled((), findings)
         except ImpossibleEvidenceError:
             return Total(0.0)
-        return Total(1.0, run.log_total())
+        return Total(1.0, run.messages.log_total())
 
     def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
         if any(len(group) > 1 for group in groups):
@@ -202,16 +202,10 @@ class _Run:
         ids, findings = self.tabulation.ids, self.findings
         relevant = set(self.model.ancestors([*findings.points, *findings.weights]))
         barren = {ids[name] for name in ids if name in self.model and name not in relevant}
-        factors = []
-        for slot, scope in enumerate(self.tabulation.problem.scopes[: self.size]):
-            if barren.isdisjoint(scope):
-                factors.append(slot)
-        if self.messages.has_witness(np.array(factors, np.intp)):
+        scopes = self.tabulation.problem.scopes[: self.size]
+        if self.messages.has_witness(np.flatnonzero(list(map(barren.isdisjoint, scopes)))):
             return False
         return _has_no_total(self.model, findings)
-
-    def log_total(self) -> float:
-        return self.messages.log_total()
 
     def forms(self) -> Iterator[Form]:
         """The posterior of each target."""
@@ -261,8 +255,8 @@ def _tabulated(question: Question) -> Tabulation:
     for cpd in question.factors[1]:
         if hidden := question.hidden_continuous(cpd):
             raise SymMoTBFError(
-                f"LoopyBeliefPropagation needs MoTBFs, but {cpd.title} is not one and {hidden[0]!r} "
-                "is not observed; translate the network with to_motbf(), or use GibbsSampling"
+                f"LoopyBeliefPropagation needs MoTBFs, but {cpd.title} is not one and "
+                f"{hidden[0]!r} is not observed; call to_motbf() first, or use GibbsSampling"
             )
     try:
         return Tabulation(question)
@@ -284,7 +278,7 @@ class FactorGraph(Model):
         listed = list(potentials) if isinstance(potentials, Iterable) else []
         if not listed or not all(isinstance(potential, Potential) for potential in listed):
             raise SymMoTBFError(
-                f"LoopyBeliefPropagation needs a network or a list of potentials, not {potentials!r}"
+                f"belief propagation needs a network or a list of potentials, not {potentials!r}"
             )
         self._potentials = listed
         forms = [potential.form for potential in listed]

@@ -112,8 +112,6 @@ class _Case:
     def __init__(self, engine: Quickscore, findings: Findings) -> None:
         self.model, self.max_entries, self.findings = engine.network, engine.max_entries, findings
         self.exact = findings.arithmetic.held_exactly
-        # Thousands of negative findings would underflow floats.
-        self._held = (lambda value: value) if self.exact else gmpy2.mpfr
         self.scale = self._held(numbers.convert(1, self.exact))
         self.priors = {c.child.name: self._prior(c) for c in self.model.cpds if not c.parents}
         observed = [n for n in (*findings.points, *findings.weights) if n not in self.priors]
@@ -127,6 +125,10 @@ class _Case:
         )
         for name, one in self.tracked.items():
             self.tracked[name] = one._replace(weights=self._shares(one.weights))
+
+    def _held(self, value: Number) -> Number:
+        """Thousands of negative findings would underflow floats, but not `mpfr`."""
+        return value if self.exact else gmpy2.mpfr(value)
 
     def _weights(self, name: Name) -> list[Number]:
         findings = self.findings
@@ -175,12 +177,12 @@ class _Case:
             if name not in self.priors and name not in self.tracked
         }
         if not self.exact:
-            sweep = _Sweep(self.priors, tracked, kept, float, self.max_entries)
+            sweep = _Sweep(self.priors, tracked, kept, 1.0, self.max_entries)
             result = compute(sweep)
             if sweep.total > _LEAST_FLOAT_TOTAL:
                 return result
-        limit = self.max_entries // _OBJECT_COST
-        return compute(_Sweep(self.priors, tracked, kept, object, limit))
+        one = self._held(numbers.convert(1, self.exact))
+        return compute(_Sweep(self.priors, tracked, kept, one, self.max_entries // _OBJECT_COST))
 
     def joint(self, names: Sequence[Name]) -> Form:
         """The posterior of diseases and findings together."""
@@ -207,18 +209,24 @@ class _Turn(NamedTuple):
 
 
 class _Sweep:
-    """The passes over the diseases. A table has an axis, off and on, for each name in `axes`."""
+    """The passes over the diseases. A table has an axis, off and on, for each name in `axes`.
+
+    All numbers take the type of `one`.
+    """
 
     def __init__(
         self,
         priors: dict[Name, list[Number]],
         tracked: dict[Name, _Finding],
         kept: Sequence[Name],
-        dtype: type,
+        one: Number,
         max_entries: int,
     ) -> None:
-        self.tracked, self.kept, self.dtype = tracked, kept, dtype
-        self.priors = {name: np.array(prior, dtype) for name, prior in priors.items()}
+        self.tracked, self.kept, self.one = tracked, kept, one
+        self.dtype = dtype = float if isinstance(one, float) else object
+        self.priors: dict[Name, np.ndarray] = {
+            name: np.array(prior, dtype) for name, prior in priors.items()
+        }
         self.effects: dict[Name, dict[Name, Number]] = {n: {} for n in kept if n in priors}
         for name, finding in tracked.items():
             for cause, chance in finding.causes.items():
@@ -278,7 +286,8 @@ class _Sweep:
     def _start(self) -> tuple[np.ndarray, list[Name]]:
         """The table for what takes no turn: findings that only leak, and unrelated diseases."""
         idle = [p.sum() for name, p in self.priors.items() if name not in self.effects]
-        table, axes = np.array(math.prod(idle), self.dtype), []
+        table: np.ndarray = np.array(math.prod(idle, start=self.one), self.dtype)
+        axes: list[Name] = []
         for name, finding in self.tracked.items():
             if not finding.causes and name in self.kept:
                 table, axes = _outer(self._leak(name), table), [name, *axes]
@@ -314,7 +323,8 @@ class _Sweep:
         """For each disease, numbers proportional to its posterior."""
         history: list = []
         self.forward(history)
-        rows, later = dict(self.priors), np.array(1, self.dtype)
+        rows = dict(self.priors)
+        later: np.ndarray = np.array(self.one, self.dtype)
         for disease, opened, closed in reversed(self.turns):
             earlier, axes = history.pop()
             for axis in sorted(map(axes.index, closed)):

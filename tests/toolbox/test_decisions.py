@@ -1,0 +1,141 @@
+import itertools
+import math
+import pickle
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import sympy
+from pytest import approx
+
+import symmotbf as sm
+from symmotbf.inference import decisions
+from tests.toolbox.models import binary
+
+
+class RandomDiagram:
+    """Seven binary variables, three of them decisions, with the worth of every strategy."""
+
+    def __init__(self, seed):
+        rng = np.random.default_rng(seed)
+        variables = [sm.Discrete(k, [0, 1]) for k in range(7)]
+        chosen, cpds, self.seen, self.tables = 1 + rng.permutation(6)[:3], [], {}, []
+        for k, variable in enumerate(variables):
+            parents = rng.permutation(k)[: rng.integers(0, 3)].tolist()
+            if k in chosen:
+                self.seen[k] = parents
+                continue
+            table = rng.dirichlet([0.5, 0.5], [2] * len(parents))
+            table = table.round() if k and rng.random() < 0.3 else table
+            cpds.append(sm.TabularCPD(variable, table, [variables[p] for p in parents]))
+            self.tables += [table, [*parents, k]]
+        scopes = [rng.permutation(7)[: rng.integers(1, 4)].tolist() for _ in range(3)]
+        self.utilities = [(rng.normal(size=[2] * len(scope)), scope) for scope in scopes]
+        self.diagram = sm.InfluenceDiagram(
+            cpds,
+            {variables[k]: seen for k, seen in self.seen.items()},
+            [([variables[k] for k in scope], table) for table, scope in self.utilities],
+        )
+        kind = seed % 3
+        self.evidence = [{}, {0: 1}, {0: sm.Likelihood({0: 1, 1: 3})}][kind]
+        self.tables += [np.array([[1, 1], [0, 1], [1, 3]][kind]), [0]]
+
+    def policies(self, k):
+        return itertools.product([0, 1], repeat=2 ** len(self.seen[k]))
+
+    def worth(self, strategy):
+        operands = list(self.tables)
+        for k, actions in strategy.items():
+            shape = [2] * (len(self.seen[k]) + 1)
+            operands += [np.identity(2)[list(actions)].reshape(shape), [*self.seen[k], k]]
+        joint = np.einsum(*operands, range(7))
+        return sum(np.einsum(joint, range(7), *u, []) for u in self.utilities) / joint.sum()
+
+
+@pytest.mark.parametrize("searches", [True, False])
+def test_against_every_strategy(searches, monkeypatch):
+    if not searches:
+        monkeypatch.setattr(decisions, "MAX_SEARCHED_STRATEGIES", 1)
+    verdicts = set()
+    for seed in range(25):
+        case = RandomDiagram(seed)
+        solution = case.diagram.solve(case.evidence)
+        found = {k: tuple(policy) for k, policy in solution.policies.items()}
+        assert solution.expected_utility == approx(case.worth(found), abs=1e-12)
+        if solution.is_optimal:
+            everything = itertools.product(*map(case.policies, case.seen))
+            rivals = (dict(zip(case.seen, policies, strict=True)) for policies in everything)
+        else:
+            rivals = (found | {k: policy} for k in case.seen for policy in case.policies(k))
+        assert solution.expected_utility == approx(max(map(case.worth, rivals)), abs=1e-10)
+        verdicts.add(solution.is_optimal)
+    assert verdicts == {True, searches}
+
+
+def test_search_escapes_the_trap_of_single_policy_updating(monkeypatch):
+    a, b = (sm.Discrete(name, ["safe", "idle", "bold"]) for name in "ab")
+    payoff = [[1, 0, -9], [0, 0, -9], [-9, -9, 2]]
+    diagram = sm.InfluenceDiagram([], {a: [], b: []}, [([a, b], payoff)])
+    assert (diagram.solve().expected_utility, diagram.solve().is_optimal) == (2, True)
+    monkeypatch.setattr(decisions, "MAX_SEARCHED_STRATEGIES", 1)
+    assert (diagram.solve().expected_utility, diagram.solve().is_optimal) == (1, False)
+
+
+def test_continuous_chance_and_utility_stay_exact():
+    demand, stock = sm.Continuous("demand", 0, 4), sm.Discrete("stock", [1, 2, 3])
+    (busy,), x, s = binary("busy"), demand.symbol, stock.symbol
+    sold = sympy.Piecewise(*((x, sympy.Eq(s, k) & (x < k)) for k in stock.states), (s, True))
+    diagram = sm.InfluenceDiagram(
+        [sm.ExpressionCPD(demand, sympy.Rational(1, 4)), sm.ThresholdCPD(busy, demand, [2])],
+        decisions={stock: ["busy"]},
+        utilities=[sm.Potential(2 * sold - s, [demand, stock])],
+    )
+    solution = pickle.loads(pickle.dumps(diagram)).solve()
+    assert solution.policies["stock"].to_dict() == {"off": 1, "on": 3}
+    assert solution.expected_utility == Fraction(3, 2) and solution.is_optimal
+    assert diagram.solve({"demand": Fraction(5, 2)}).expected_utility == 2
+    assert diagram.solve({"demand": sm.Between(3, 4)}).expected_utility == 3
+    assert sm.BayesianNetwork(solution.cpds).query("stock").mean() == 2
+
+
+def test_evidence_on_decisions_and_their_consequences():
+    diagram = sm.networks.oil_wildcatter()
+    solution = diagram.solve({"Test": "yes", "Result": "closed"})
+    assert solution.expected_utility == approx(87.5 - 10)
+    assert diagram.solve({"Test": "no"}).expected_utility == approx(20)
+    with pytest.raises(sm.SymMoTBFError, match="depends on the decision 'Test'"):
+        diagram.solve({"Result": "closed"})
+    with pytest.raises(sm.ImpossibleEvidenceError):
+        diagram.solve({"Test": "no", "Result": "closed"})
+
+
+def test_policies_in_every_form():
+    diagram = sm.networks.oil_wildcatter()
+    assert diagram.expected_utility(diagram.solve().policies) == approx(22.5)
+    rule = {"Test": "yes", "Drill": lambda _, result: "no" if result == "no_structure" else "yes"}
+    assert diagram.expected_utility(rule) == approx(22.5)
+    with pytest.raises(sm.SymMoTBFError, match="'Drill' has no policy"):
+        diagram.expected_utility({"Test": "yes"})
+
+
+def test_parameters():
+    (a,), cost = binary("a"), sympy.Symbol("cost")
+    diagram = sm.InfluenceDiagram([], {a: []}, [([a], [0, 1 - cost])])
+    assert diagram.expected_utility({"a": "on"}) == 1 - cost
+    with pytest.raises(sm.SymMoTBFError, match="depends on symbolic parameters"):
+        diagram.solve()
+
+
+def test_bad_diagrams():
+    (a, b), x = binary("a", "b"), sm.Continuous("x", 0, 1)
+    for arguments, message in [
+        (([sm.ExpressionCPD(x, 1)], {a: [x]}, []), "must be discrete"),
+        (([], {a: [b], b: [a]}, []), "cycle"),
+        (([], {a: ["z"]}, []), "no variable 'z'"),
+        (([], {a: []}, [([b], [0, 1])]), "no variable 'b'"),
+        (([], {a: []}, [([a], [0, 1, 2])]), "shape"),
+        (([], {a: []}, [math.pi]), "a utility is a Potential"),
+        (([sm.TabularCPD(a, [0.5, 0.5])], {a: []}, []), "twice"),
+    ]:
+        with pytest.raises(sm.SymMoTBFError, match=message):
+            sm.InfluenceDiagram(*arguments)
