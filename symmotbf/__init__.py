@@ -5,6 +5,7 @@ from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete
 from symmotbf.crosscheck import cross_check
 from symmotbf.densities.approximation import approximate
+from symmotbf.densities.distribution_cpd import DistributionCPD
 from symmotbf.densities.joint import fit_joint
 from symmotbf.densities.univariate import fit_density
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
@@ -21,18 +22,23 @@ from symmotbf.learning.conditionals import fit_conditional
 from symmotbf.learning.priors import generate_prior_data
 from symmotbf.learning.structure.search import learn_structure, score_structure
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
+from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
 from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
+from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.tree import TreeCPD
 from symmotbf.network import BayesianNetwork, load
 
 __all__ = [
+    "MLPCPD",
     "BayesianNetwork",
     "Between",
     "Continuous",
     "DeterministicCPD",
     "Discrete",
+    "DistributionCPD",
     "ExpressionCPD",
     "ForwardSampling",
+    "GaussianCPD",
     "GibbsSampling",
     "GlobalJoint",
     "ImpossibleEvidenceError",
@@ -40,10 +46,12 @@ __all__ = [
     "InputCPD",
     "Likelihood",
     "LoopyBeliefPropagation",
+    "MultiplexerCPD",
     "NoisyOrCPD",
     "Potential",
     "Quickscore",
     "ShenoyShafer",
+    "SoftmaxCPD",
     "SymMoTBFError",
     "TabularCPD",
     "ThresholdCPD",
