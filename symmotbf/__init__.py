@@ -26,7 +26,7 @@ from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
 from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
 from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.tree import TreeCPD
-from symmotbf.network import BayesianNetwork, load
+from symmotbf.network import BayesianNetwork, from_pgmpy, load
 
 __all__ = [
     "MLPCPD",
@@ -65,6 +65,7 @@ __all__ = [
     "fit_conditional",
     "fit_density",
     "fit_joint",
+    "from_pgmpy",
     "generate_prior_data",
     "learn_structure",
     "load",

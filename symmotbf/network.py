@@ -18,7 +18,7 @@ from symmotbf.inference.evidence import read_evidence
 from symmotbf.inference.interventions import intervened
 from symmotbf.inference.plan import Plan
 from symmotbf.inference.sampling import draw_posterior
-from symmotbf.io import files
+from symmotbf.io import files, pgmpy_models
 from symmotbf.model.cpd import CPD
 from symmotbf.model.frames import to_frame
 from symmotbf.model.model import Model
@@ -141,6 +141,14 @@ class BayesianNetwork(Model):
         matched = parameter_values(values, self.parameters)
         return self._with(cpd.subs(matched) for cpd in self.cpds)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.json` file, which loses nothing, or a `.bif` one; gzipped if `.gz` follows."""
+        files.save(self, path)
+
+    def to_pgmpy(self) -> Any:
+        """A discrete network as pgmpy's `DiscreteBayesianNetwork`."""
+        return pgmpy_models.to_pgmpy(self)
+
     def __repr__(self) -> str:
         arcs = sum(len(cpd.parents) for cpd in self.cpds)
         lines = [f"  {cpd.title}" for cpd in self.cpds[:30]] + ["  ..."] * (len(self) > 30)
@@ -150,3 +158,8 @@ class BayesianNetwork(Model):
 def load(path: str | os.PathLike[str]) -> BayesianNetwork:
     """The network in a `.json` or `.bif` file, which may be gzipped. No code in it is run."""
     return files.load(path, BayesianNetwork)
+
+
+def from_pgmpy(network: Any) -> BayesianNetwork:
+    """The network that pgmpy's `DiscreteBayesianNetwork` describes."""
+    return BayesianNetwork(pgmpy_models.from_pgmpy(network))

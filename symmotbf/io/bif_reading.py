@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import graphlib
 import math
 from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from symmotbf.algebra.variables import Discrete, unknown_name
-from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.io.bif_syntax import Entry, ProbabilityBlock, VariableBlock, parse, split_labels
-from symmotbf.io.guards import MAX_NUMBERS, located
+from symmotbf.algebra.form import MAX_AXES
+from symmotbf.algebra.variables import Discrete, State, unknown_name
+from symmotbf.errors import SymMoTBFError
+from symmotbf.io.bif_syntax import (
+    STATE_TYPES,
+    TYPES_PROPERTY,
+    Entry,
+    ProbabilityBlock,
+    VariableBlock,
+    parse,
+    split_labels,
+)
+from symmotbf.io.guards import MAX_ENTRIES, check_limit, located
+from symmotbf.io.tables import table_size, without_rounding
 from symmotbf.model.conditionals import TabularCPD
 from symmotbf.model.validation import described
 
@@ -18,55 +30,99 @@ from symmotbf.model.validation import described
 def read_bif(text: str) -> list[TabularCPD]:
     """The CPDs of a BIF file, in the order in which it declares their variables."""
     blocks = parse(text)
-    variables: dict[str, Discrete] = {}
-    lines: dict[str, int] = {}
+    declared: dict[str, _Declared] = {}
     for block in blocks:
         if isinstance(block, VariableBlock):
             with located(f"line {block.line}"):
-                variable = _variable(block)
-                if variable.name in variables:
-                    raise SymMoTBFError(f"the variable {variable.name!r} is declared twice")
-            variables[variable.name], lines[variable.name] = variable, block.line
-    cpds: dict[str, TabularCPD] = {}
-    room = MAX_NUMBERS
-    for block in blocks:
-        if isinstance(block, ProbabilityBlock):
-            with located(f"line {block.line}"):
-                child, *parents = family = _family(block, variables)
-                if child.name in cpds:
-                    raise SymMoTBFError(f"{child.name!r} has a second probability block")
-                if (room := room - math.prod(len(v.states) for v in family)) < 0:
-                    raise TooLargeError(f"the tables pass the limit of {MAX_NUMBERS:,} entries")
-            table = _table(block, child, parents)
-            with located(f"line {block.line}"):
-                cpds[child.name] = TabularCPD(child, table, parents)
-    for name, line in lines.items():
-        if name not in cpds:
-            raise SymMoTBFError(f"line {line}: {name!r} has no probability block")
-    return [cpds[name] for name in variables]
+                entry = _declared(block)
+                if declared.setdefault(entry.variable.name, entry) is not entry:
+                    raise SymMoTBFError(f"the variable {entry.variable.name!r} is declared twice")
+    families = _families([b for b in blocks if isinstance(b, ProbabilityBlock)], declared)
+    if not declared:
+        raise SymMoTBFError("line 1: the file declares no variable")
+    for name, entry in declared.items():
+        if name not in families:
+            raise SymMoTBFError(f"line {entry.line}: {name!r} has no probability block")
+    _refuse_cycles(families)
+    return [_cpd(entry.variable, *families[name]) for name, entry in declared.items()]
 
 
-def _variable(block: VariableBlock) -> Discrete:
+class _Declared(NamedTuple):
+    """A variable, and its twin whose states are the text that rows call them by."""
+
+    line: int
+    variable: Discrete
+    as_text: Discrete
+
+
+_Families: TypeAlias = dict[str, tuple[ProbabilityBlock, list[_Declared]]]  # with the parents
+
+
+def _declared(block: VariableBlock) -> _Declared:
     names, states = split_labels(block.name, 1), split_labels(block.states, block.size)
     if len(names) != 1:
         raise SymMoTBFError(f"a variable has one name, not {names}")
     if len(states) != block.size:
         raise SymMoTBFError(f"{names[0]!r} declares {block.size} states and lists {len(states)}")
-    return Discrete(names[0], tuple(states))
+    variable = as_text = Discrete(names[0], tuple(states))
+    for words in map(str.split, block.properties):
+        if words[:1] == [TYPES_PROPERTY]:
+            variable = Discrete(names[0], _typed(states, words[1:]))
+    return _Declared(block.line, variable, as_text)
 
 
-def _family(block: ProbabilityBlock, variables: dict[str, Discrete]) -> list[Discrete]:
+def _typed(states: list[str], types: list[str]) -> tuple[State, ...]:
+    readers = {kind.__name__: read for kind, read in STATE_TYPES.items()}
+    try:
+        return tuple(readers[kind](state) for kind, state in zip(types, states, strict=True))
+    except (KeyError, ValueError):
+        raise SymMoTBFError(f"the property {TYPES_PROPERTY} does not fit {states}") from None
+
+
+def _families(blocks: list[ProbabilityBlock], declared: dict[str, _Declared]) -> _Families:
+    families: _Families = {}
+    entries = 0
+    for block in blocks:
+        with located(f"line {block.line}"):
+            child, *parents = names = _names(block, declared)
+            if child in families:
+                raise SymMoTBFError(f"{child!r} has a second probability block")
+            check_limit(len(names), MAX_AXES, "variables in a table")
+            entries += table_size(declared[name].variable for name in names)
+            check_limit(entries, MAX_ENTRIES, "table entries")
+        families[child] = block, [declared[name] for name in parents]
+    return families
+
+
+def _names(block: ProbabilityBlock, declared: dict[str, _Declared]) -> list[str]:
     """The child, then the parents. Older files put no bar between them."""
     text = f"{block.child},{block.parents}" if block.parents else block.child
     names = split_labels(text)
-    if not all(name in variables for name in names):
+    if not all(name in declared for name in names):
         names = split_labels(text, text.count(",") + 1)
     if not names or (block.parents and split_labels(block.child, 1) != names[:1]):
         raise SymMoTBFError(f"a probability block is for one variable, not {block.child!r}")
     for name in names:
-        if name not in variables:
-            raise unknown_name(name, variables)
-    return [variables[name] for name in names]
+        if name not in declared:
+            raise unknown_name(name, declared)
+    return names
+
+
+def _refuse_cycles(families: _Families) -> None:
+    """A network would refuse a cycle too, but could not give its line."""
+    arcs = {name: [p.variable.name for p in parents] for name, (_, parents) in families.items()}
+    try:
+        graphlib.TopologicalSorter(arcs).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        line = max(families[name][0].line for name in cycle)
+        raise SymMoTBFError(f"line {line}: this closes a cycle: {' -> '.join(cycle)}") from None
+
+
+def _cpd(child: Discrete, block: ProbabilityBlock, parents: list[_Declared]) -> TabularCPD:
+    table = _table(block, child, [parent.as_text for parent in parents])
+    with located(f"line {block.line}"):
+        return TabularCPD(child, table, [parent.variable for parent in parents])
 
 
 def _table(block: ProbabilityBlock, child: Discrete, parents: Sequence[Discrete]) -> np.ndarray:
@@ -85,6 +141,7 @@ def _table(block: ProbabilityBlock, child: Discrete, parents: Sequence[Discrete]
             elif entry.kind == "table":
                 if lines.any():
                     raise SymMoTBFError(f"a table repeats the rows of line {lines.max()}")
+                # A table lists the child's states slowest, and the last parent's fastest.
                 rows[:] = np.reshape(_numbers(entry, size * width), (width, size)).T
                 lines[:] = entry.line
             elif default is None:
@@ -99,7 +156,7 @@ def _table(block: ProbabilityBlock, child: Discrete, parents: Sequence[Discrete]
             missing = f"row for {states}" if parents else "table"
             raise SymMoTBFError(f"line {block.line}: {child.name!r} has no {missing}")
         rows[lines == 0], lines[lines == 0] = default
-    return _normalized(rows, lines, child).reshape(*shape, width)
+    return without_rounding(rows, lambda row: f"line {lines[row]}").reshape(*shape, width)
 
 
 def _place(entry: Entry, parents: Sequence[Discrete]) -> int:
@@ -120,24 +177,3 @@ def _numbers(entry: Entry, count: int) -> list[float]:
         return list(map(float, words))
     except ValueError as error:
         raise SymMoTBFError(f"a probability is not a number ({error})") from None
-
-
-def _normalized(rows: np.ndarray, lines: np.ndarray, child: Discrete) -> np.ndarray:
-    """The rows, with what rounding can explain divided out of their totals."""
-    if (outside := (rows < 0) | (rows > 1.001)).any():
-        line = lines[outside.any(axis=1).argmax()]
-        raise SymMoTBFError(f"line {line}: {rows[outside][0]:g} is not a probability")
-    totals = rows.sum(axis=1)
-    gaps = np.abs(totals - 1)
-    if gaps.max() > 1e-3:
-        allowed = np.full(len(rows), 1e-3)
-        for digits in (3, 2):
-            is_rounded = (rows.round(digits) == rows).all(axis=1)
-            allowed[is_rounded] = np.clip(0.499 * rows.shape[1] / 10**digits, 1e-3, 0.025)
-        if (wrong := gaps > allowed).any():
-            place = wrong.argmax()
-            raise SymMoTBFError(
-                f"line {lines[place]}: probabilities of {child.name!r} "
-                f"sum to {totals[place]:.6g}, not 1"
-            )
-    return rows / np.where(gaps > 1e-13, totals, 1)[:, None]

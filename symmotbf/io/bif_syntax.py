@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from symmotbf.errors import SymMoTBFError
@@ -11,20 +12,30 @@ from symmotbf.errors import SymMoTBFError
 QUOTED = r'"[^"\n]*"'
 WORD = r'(?:[^\s,;(){}\[\]|"\/]|\/(?![\/*]))++'
 
+# States are text in BIF. We note their types in a property, which other programs pass over.
+TYPES_PROPERTY = "symmotbf_types"
+STATE_TYPES: dict[type, Callable[[str], Any]] = {
+    str: str,
+    bool: {"True": True, "False": False}.__getitem__,
+    int: int,
+    float: float,
+}
+
 # A token costs far more than a character, so a token is a whole list, or a whole row. A comment
 # only splits a list into several tokens.
 _GRAMMAR = rf"""
-start: (_network | variable | probability)*
-_network: "network"i _TITLE* "{{" _PROPERTY* "}}"
+start: (network | variable | probability)*
+network: "network"i _TITLE* "{{" properties "}}"
 
-variable: "variable"i labels "{{" _PROPERTY* _type _PROPERTY* "}}"
+variable: "variable"i labels "{{" properties _type properties "}}"
 _type: "type"i "discrete"i "[" COUNT "]" "{{" labels "}}" ";"
 
-probability: "probability"i "(" labels ["|" labels] ")" "{{" (_PROPERTY | entry)* "}}"
+probability: "probability"i "(" labels ["|" labels] ")" "{{" (PROPERTY | entry)* "}}"
 entry: ROW -> whole_row
      | "(" labels ")" numbers ";"
      | (TABLE | DEFAULT) numbers ";"
 
+properties: PROPERTY*
 labels: LABELS+
 numbers: NUMBERS+
 
@@ -35,7 +46,7 @@ ROW.2: /\([^(){{}};"\/]++\)[-+0-9.eE, \t\n]++;/
 LABELS: /(?:{QUOTED}|{WORD}|,)(?:{QUOTED}|{WORD}|[, \t])*+/
 NUMBERS: /[-+0-9.,][-+0-9.eE, \t\n]*+/
 _TITLE: /{QUOTED}|{WORD}/
-_PROPERTY: /property\b(?:{QUOTED}|[^;])*+;/i
+PROPERTY: /property\b(?:{QUOTED}|[^;])*+;/i
 
 %ignore /\s+/
 %ignore /\/\/[^\n]*/
@@ -47,7 +58,7 @@ _MEANINGS = {
     "LABELS": "a name",
     "NUMBERS": "a number",
     "ROW": "'('",
-    "_PROPERTY": "'property'",
+    "PROPERTY": "'property'",
     "_TITLE": "a name",
     "$END": "the end of the file",
 }
@@ -67,6 +78,7 @@ class VariableBlock(NamedTuple):
     name: str
     size: int
     states: str
+    properties: list[str]
 
 
 class ProbabilityBlock(NamedTuple):
@@ -80,7 +92,13 @@ class _Blocks:
     """What the parser makes of each rule, as it goes."""
 
     def start(self, blocks: list[Any]) -> list[Any]:
-        return blocks
+        return [block for block in blocks if block]
+
+    def network(self, parts: list[Any]) -> None:
+        return None
+
+    def properties(self, tokens: list[Any]) -> list[str]:
+        return [token[len("property") : -1] for token in tokens]
 
     def labels(self, tokens: list[Any]) -> Any:
         return tokens[0].update(value=" ".join(tokens))
@@ -88,11 +106,12 @@ class _Blocks:
     numbers = labels
 
     def variable(self, parts: list[Any]) -> VariableBlock:
-        name, size, states = parts
-        return VariableBlock(name.line, str(name), int(size), str(states))
+        name, before, size, states, after = parts
+        return VariableBlock(name.line, str(name), int(size), str(states), before + after)
 
     def probability(self, parts: list[Any]) -> ProbabilityBlock:
-        child, parents, *entries = parts
+        child, parents, *rest = parts
+        entries = [part for part in rest if isinstance(part, Entry)]
         return ProbabilityBlock(child.line, str(child), str(parents or ""), entries)
 
     def whole_row(self, parts: list[Any]) -> Entry:

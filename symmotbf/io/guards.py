@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from symmotbf.errors import SymMoTBFError
+from symmotbf.errors import SymMoTBFError, TooLargeError
 
-MAX_BYTES = 1 << 28  # of a file, after decompression
-MAX_NUMBERS = 1 << 25  # in all the tables of a BIF file, which `default` can fill from one line
+MAX_BYTES = 1 << 27  # of a file, after decompression
+MAX_ENTRIES = 1 << 25  # of all tables together; in BIF, one `default` line can ask for any number
 
 
 @contextmanager
@@ -18,3 +20,26 @@ def located(place: str) -> Iterator[None]:
         yield
     except SymMoTBFError as error:
         raise type(error)(f"{place}: {error}") from error.__cause__
+
+
+def check_limit(amount: float, limit: int, unit: str) -> None:
+    if not amount <= limit:
+        raise TooLargeError(f"this passes the limit of {limit:,} {unit}")
+
+
+def unexpected(value: Any, wanted: str) -> SymMoTBFError:
+    return SymMoTBFError(f"expected {wanted}, but found {reprlib.repr(value)}")
+
+
+def listed(value: Any, wanted: str, length: int | None = None) -> list[Any]:
+    """A value from a file, if it is a list, and of this length."""
+    if not isinstance(value, list) or length not in (None, len(value)):
+        raise unexpected(value, wanted)
+    return value
+
+
+def whole(value: Any, wanted: str, below: float = float("inf")) -> int:
+    """A value from a file, if it is a whole number from zero up to, but not, `below`."""
+    if type(value) is not int or not 0 <= value < below:
+        raise unexpected(value, wanted)
+    return value

@@ -1,0 +1,220 @@
+"""Variables, exact constants, arrays, bases and forms as JSON values."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from gmpy2 import mpq
+
+from symmotbf.algebra import constants, numbers
+from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.blocks import MAX_DEGREE
+from symmotbf.algebra.constants import Constant
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Arithmetic, Number
+from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.errors import SymMoTBFError
+from symmotbf.io.guards import check_limit, listed, unexpected, whole
+from symmotbf.io.json_expressions import (
+    MAX_DEPTH,
+    check_power,
+    read_expression,
+    read_number,
+    read_state,
+    write_expression,
+    write_number,
+    write_state,
+)
+
+Result = TypeVar("Result")
+
+
+def from_fields(read: Callable[..., Result], fields: Any, *context: Any) -> Result:
+    """Call `read` with an object's fields, which must be those that it takes by keyword only."""
+    if not isinstance(fields, dict):
+        raise unexpected(fields, "an object")
+    known = _fields_of(read)
+    if strangers := [name for name in fields if name not in known]:
+        raise SymMoTBFError(f"the field {strangers[0]!r} is not one of {list(known)}")
+    if missing := [name for name, is_needed in known.items() if is_needed and name not in fields]:
+        raise SymMoTBFError(f"the field {missing[0]!r} is missing")
+    return read(*context, **fields)
+
+
+@functools.cache
+def _fields_of(read: Callable[..., Any]) -> dict[str, bool]:
+    parameters = inspect.signature(read).parameters.values()
+    return {p.name: p.default is p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+
+def write_variable(variable: Variable) -> dict[str, Any]:
+    if isinstance(variable, Discrete):
+        return {"name": variable.name, "states": list(map(write_state, variable.states))}
+    low, high, *atoms = map(write_number, (variable.low, variable.high, *variable.atoms))
+    return {"name": variable.name, "low": low, "high": high} | ({"atoms": atoms} if atoms else {})
+
+
+def read_variable(fields: Any) -> Variable:
+    if isinstance(fields, dict) and "states" in fields:
+        return from_fields(_discrete, fields)
+    return from_fields(_continuous, fields)
+
+
+def _discrete(*, name: Any, states: Any) -> Discrete:
+    return Discrete(name, tuple(map(read_state, listed(states, "a list of states"))))
+
+
+def _continuous(*, name: Any, low: Any, high: Any, atoms: Any = None) -> Continuous:
+    places = map(read_number, listed(atoms or [], "a list of atoms"))
+    return Continuous(name, read_number(low), read_number(high), tuple(places))
+
+
+def write_scalar(value: Number) -> Any:
+    """A number; or an exact constant, as a sum of rationals times powers."""
+    if not isinstance(value, Constant):
+        return write_number(value)
+    terms = [
+        [write_number(factor), *sorted(map(_write_power, powers), key=repr)]
+        for powers, factor in value.terms.items()
+    ]
+    return {"sum": terms}
+
+
+def _write_power(power: tuple[Any, Any]) -> list[Any]:
+    base, exponent = power
+    written = write_scalar(base) if isinstance(base, Constant) else write_expression(base)
+    return [written, write_number(exponent)]
+
+
+def read_scalar(value: Any, exact: bool, depth: int = 0) -> Number:
+    """A finite number, as that arithmetic holds it."""
+    if exact and isinstance(value, dict):
+        check_limit(depth, MAX_DEPTH, "levels in an expression")
+        return from_fields(_constant, value, depth)
+    number = read_number(value)
+    if abs(number) == math.inf:
+        raise unexpected(value, "a finite number")
+    return numbers.convert(number, exact)
+
+
+def _constant(depth: int, *, sum: Any) -> Number:
+    check_limit(len(listed(sum, "a list of terms")), constants.MAX_TERMS, "terms in a constant")
+    terms = {}
+    for term in sum:
+        factor, *written = listed(term, "a term") or [None]
+        powers = dict(_read_power(power, depth) for power in written)
+        monomial = frozenset(powers.items())
+        if len(powers) < len(written) or monomial in terms:
+            raise unexpected(term, "a term that repeats no base and no other term")
+        terms[monomial] = _rational(factor)
+    return Constant(terms) * mpq(1)  # which drops zeros, and gives a rational as a rational
+
+
+def _read_power(value: Any, depth: int) -> tuple[Any, Any]:
+    written, exponent = listed(value, "a base and its exponent", 2)
+    power = _rational(exponent)
+    if not isinstance(written, dict):
+        check_power(written, exponent)
+        base = read_expression(written)
+        constants.from_sympy(base)  # refuses what is not a real number
+    elif isinstance(base := read_scalar(written, True, depth + 1), Constant):
+        check_power(["add", *[1] * len(base.terms)], exponent)
+        power = power if power.denominator == 1 else 0
+    if not power or isinstance(base, mpq):
+        raise unexpected(value, "a power of a constant")
+    return base, power
+
+
+def _rational(value: Any) -> Any:
+    if isinstance(number := read_number(value), float):
+        raise unexpected(value, "a rational number")
+    return number
+
+
+def write_array(array: np.ndarray) -> Any:
+    """Nested lists."""
+    return (numbers.elementwise(write_scalar, array) if array.dtype == object else array).tolist()
+
+
+def read_array(value: Any, exact: bool = False) -> np.ndarray:
+    entries = np.array(value, dtype=object)
+    if not exact and set(map(type, entries.ravel())) <= {int, float}:
+        return entries.astype(float)
+    return numbers.array(numbers.elementwise(lambda v: read_scalar(v, exact), entries), exact)
+
+
+def read_arithmetic(value: Any) -> Arithmetic:
+    if value not in (names := [arithmetic.value for arithmetic in Arithmetic]):
+        raise unexpected(value, f"an arithmetic, one of {names}")
+    return Arithmetic(value)
+
+
+def write_basis(basis: Basis) -> dict[str, Any]:
+    return {
+        "cuts": list(map(write_number, basis.cuts[1:-1])),
+        "terms": [[[write_scalar(rate), int(n)] for rate, n in cell] for cell in basis.terms],
+        "points": list(map(write_number, basis.points)),
+    }
+
+
+def read_basis(variable: Continuous, exact: bool, *, cuts: Any, terms: Any, points: Any) -> Basis:
+    edges = read_cuts(variable, exact, cuts)
+    cells = listed(terms, f"terms for each of {len(edges) - 1} cells", len(edges) - 1)
+    places = _read_places(points, exact)
+    if places and not edges[0] <= places[0] <= places[-1] <= edges[-1]:
+        raise unexpected(points, f"points within {variable}")
+    return Basis(edges, tuple(_read_cell(cell, exact) for cell in cells), places, exact)
+
+
+def read_cuts(variable: Continuous, exact: bool, cuts: Any) -> tuple[Number, ...]:
+    """The inner cuts, between the variable's ends."""
+    inner, (low, high) = _read_places(cuts, exact), variable.ends(exact)
+    if inner and not low < inner[0] <= inner[-1] < high:
+        raise unexpected(cuts, f"cuts strictly inside {variable}")
+    return low, *inner, high
+
+
+def _read_places(values: Any, exact: bool) -> tuple[Number, ...]:
+    places = tuple(read_scalar(value, exact) for value in listed(values, "a list of numbers"))
+    if any(isinstance(x, Constant) for x in places) or any(a >= b for a, b in pairwise(places)):
+        raise unexpected(values, "numbers that rise")
+    return places
+
+
+def _read_cell(cell: Any, exact: bool) -> tuple[tuple[Number, int], ...]:
+    degrees = {}
+    for term in listed(cell, "a list of rates with degrees"):
+        rate, degree = listed(term, "a rate and a degree", 2)
+        check_limit(whole(degree, "a degree"), MAX_DEGREE, "on a degree")
+        degrees[read_scalar(rate, exact)] = degree
+    if len(degrees) < len(cell):
+        raise unexpected(cell, "each rate once in a cell")
+    return tuple(degrees.items())
+
+
+def read_bases(variables: Sequence[Variable], exact: bool, bases: Any) -> dict[Any, Basis]:
+    """A basis for each continuous variable, in order."""
+    continuous = [variable for variable in variables if isinstance(variable, Continuous)]
+    listed(bases, f"a basis for each of {[v.name for v in continuous]}", len(continuous))
+    return {
+        variable.name: from_fields(read_basis, basis, variable, exact)
+        for variable, basis in zip(continuous, bases, strict=True)
+    }
+
+
+def read_form(
+    variables: Sequence[Variable], bases: dict[Any, Basis], arithmetic: Arithmetic, values: Any
+) -> Form:
+    coefficients = read_array(values, arithmetic.held_exactly)
+    shape = tuple(
+        len(v.states) if isinstance(v, Discrete) else bases[v.name].size for v in variables
+    )
+    if coefficients.shape != shape:
+        raise SymMoTBFError(f"expected an array of shape {shape}, not {coefficients.shape}")
+    return Form(variables, bases, coefficients, arithmetic)

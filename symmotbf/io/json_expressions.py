@@ -1,0 +1,256 @@
+"""Numbers and SymPy expressions as JSON values.
+
+An expression is a tree of the operations listed here. It is rebuilt node by node and unevaluated,
+so no text is ever parsed as code, and its size is checked before anything computes with it.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import sympy
+from gmpy2 import mpq
+from sympy.functions.elementary.piecewise import ExprCondPair
+
+from symmotbf.algebra.constants import MAX_TERMS
+from symmotbf.algebra.variables import Label, State
+from symmotbf.errors import SymMoTBFError
+from symmotbf.io.guards import check_limit, listed, unexpected
+
+MAX_DEPTH = 100
+MAX_DIGITS = 100_000  # of a rational, whether it is written out or is the value of a power
+MAX_ROOT_DIGITS = 1_000  # of a number under a root, which SymPy tries to factorise
+MAX_FACTORIAL = 10_000
+
+_CONSTANTS = {
+    "e": sympy.E,
+    "pi": sympy.pi,
+    "euler_gamma": sympy.EulerGamma,
+    "golden_ratio": sympy.GoldenRatio,
+    "true": sympy.true,
+    "false": sympy.false,
+}
+_FACTORIALS = {"factorial": sympy.factorial, "gamma": sympy.gamma, "binomial": sympy.binomial}
+_OPERATIONS = _FACTORIALS | {
+    "add": sympy.Add,
+    "mul": sympy.Mul,
+    "pow": sympy.Pow,
+    "exp": sympy.exp,
+    "log": sympy.log,
+    "abs": sympy.Abs,
+    "sign": sympy.sign,
+    "min": sympy.Min,
+    "max": sympy.Max,
+    "floor": sympy.floor,
+    "ceiling": sympy.ceiling,
+    "mod": sympy.Mod,
+    "heaviside": sympy.Heaviside,
+    "kronecker_delta": sympy.KroneckerDelta,
+    "sin": sympy.sin,
+    "cos": sympy.cos,
+    "tan": sympy.tan,
+    "asin": sympy.asin,
+    "acos": sympy.acos,
+    "atan": sympy.atan,
+    "sinh": sympy.sinh,
+    "cosh": sympy.cosh,
+    "tanh": sympy.tanh,
+    "erf": sympy.erf,
+    "erfc": sympy.erfc,
+    "piecewise": sympy.Piecewise,
+    "case": ExprCondPair,
+    "eq": sympy.Eq,
+    "ne": sympy.Ne,
+    "lt": sympy.Lt,
+    "le": sympy.Le,
+    "gt": sympy.Gt,
+    "ge": sympy.Ge,
+    "and": sympy.And,
+    "or": sympy.Or,
+    "xor": sympy.Xor,
+    "not": sympy.Not,
+    "if": sympy.ITE,
+    "in": sympy.Contains,
+    "interval": sympy.Interval,
+    "set": sympy.FiniteSet,
+    "union": sympy.Union,
+}
+_ALWAYS_EVALUATED = (ExprCondPair, sympy.Interval)
+_NAMES = {value: name for name, value in (_CONSTANTS | _OPERATIONS).items()}
+_RATIONAL = re.compile(r"-?[0-9]+(/[1-9][0-9]*)?")
+
+
+def write_number(value: Any) -> Any:
+    """A float as itself; a rational as an integer, or as text where JSON would round it."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    rational = mpq(int(value.numerator), int(value.denominator))
+    return int(rational) if rational.denominator == 1 and abs(rational) < 2**53 else str(rational)
+
+
+def read_number(value: Any) -> Any:
+    """A float or an `mpq`."""
+    if value in ("inf", "-inf") or (type(value) is float and math.isfinite(value)):
+        return float(value)
+    if type(value) is not int:
+        if not (isinstance(value, str) and _RATIONAL.fullmatch(value)):
+            raise unexpected(value, "a number")
+        check_limit(len(value), MAX_DIGITS, "digits in a number")
+    return mpq(value)
+
+
+def write_state(state: State) -> Any:
+    is_infinite = isinstance(state, float) and math.isinf(state)
+    return {"number": str(state)} if is_infinite else state
+
+
+def read_state(value: Any) -> State:
+    if value in ({"number": "inf"}, {"number": "-inf"}):
+        return float(value["number"])
+    if not isinstance(value, str | int | float):
+        raise unexpected(value, "text, a number or a Boolean")
+    return value
+
+
+def write_expression(expr: Any) -> Any:
+    """A number, or a list of an operation's name and its arguments."""
+    if expr.is_Rational or expr in (sympy.oo, -sympy.oo):
+        return write_number(expr if expr.is_Rational else float(expr))
+    if expr.is_Float:
+        is_double = 1e-300 < abs(float(expr)) < 1e300 or not expr
+        return float(expr) if is_double else ["float", write_number(sympy.Rational(expr))]
+    if type(expr) is sympy.Symbol:
+        assumptions = _assumptions(expr)
+        return ["symbol", expr.name, assumptions] if assumptions else ["symbol", expr.name]
+    if isinstance(expr, Label):
+        return ["state", write_state(expr.state)]
+    if name := _NAMES.get(type(expr) if expr.args else expr):
+        return [name, *map(write_expression, expr.args)]
+    raise SymMoTBFError(f"the file format has no {type(expr).__name__}, as in {expr}")
+
+
+@functools.lru_cache(maxsize=1024)
+def _assumptions(symbol: sympy.Symbol) -> dict[str, bool]:
+    """Few of a symbol's assumptions, from which the others follow."""
+    kept = dict(sorted(symbol.assumptions0.items()))
+    for fact in sorted(kept, key=lambda fact: (kept[fact], -len(fact))):
+        others = {other: holds for other, holds in kept.items() if other != fact}
+        kept = others if sympy.Symbol(symbol.name, **others) == symbol else kept
+    return kept
+
+
+def read_expression(value: Any, reaches: Mapping[str, float] | None = None) -> Any:
+    """The expression, whose symbols may later be given values as large as `reaches`."""
+    return _read(value, reaches or {}, 0).expr
+
+
+class _Sized(NamedTuple):
+    """An expression, with rough upper bounds on what working it out would give."""
+
+    expr: Any
+    reach: float = 4.0  # the magnitude
+    digits: float = 1.0
+    terms: float = 1.0
+
+
+def _read(value: Any, reaches: Mapping[str, float], depth: int) -> _Sized:
+    check_limit(depth, MAX_DEPTH, "levels in an expression")
+    match value:
+        case ["symbol", str(name)] | ["symbol", str(name), dict()]:
+            return _Sized(_symbol(name, *value[2:]), reaches.get(name, 1.0))
+        case ["state", state]:
+            return _Sized(Label(read_state(state)))
+        case ["float", str(rational)]:
+            number = _number(read_number(rational))
+            return number._replace(expr=sympy.Float(number.expr, 17))
+        case [str(name)] if name in _CONSTANTS:
+            return _Sized(_CONSTANTS[name])
+        case [str(name), *rest] if name in _OPERATIONS and rest:
+            return _applied(_OPERATIONS[name], [_read(v, reaches, depth + 1) for v in rest])
+        case list():
+            raise unexpected(value, "an operation that the file format has")
+    return _number(read_number(value))
+
+
+def _symbol(name: str, assumptions: Mapping[str, Any] | None = None) -> sympy.Symbol:
+    for fact, holds in (assumptions or {}).items():
+        is_known = fact.islower() and hasattr(sympy.Symbol, f"is_{fact}")
+        if not is_known or type(holds) is not bool or fact == "commutative":
+            raise unexpected({fact: holds}, "an assumption such as 'positive': true")
+    return sympy.Symbol(name, **(assumptions or {}))
+
+
+def _number(number: Any) -> _Sized:
+    if isinstance(number, float):
+        return _Sized(sympy.Float(number), abs(number), 17)
+    digits = max(number.numerator.num_digits(), number.denominator.num_digits())
+    reach = float(abs(number)) if abs(number) < 1e308 else math.inf
+    return _Sized(sympy.Rational(int(number.numerator), int(number.denominator)), reach, digits)
+
+
+def _applied(operation: Any, arguments: list[_Sized]) -> _Sized:
+    exprs, reaches, digits, terms = zip(*arguments, strict=True)
+    if operation is sympy.Add:
+        size = sum(reaches), max(digits) + 1, sum(terms)
+    elif operation is sympy.Mul:
+        size = math.prod(reach for reach in reaches if reach), sum(digits), math.prod(terms)
+    elif operation is sympy.Pow:
+        size = _power_size(*listed(arguments, "a base and an exponent", 2))
+    elif operation in _FACTORIALS.values():
+        check_limit(max(reaches), MAX_FACTORIAL, "on the argument of a factorial")
+        size = _exp(max(reaches) * math.log1p(max(reaches))), 4 * max(reaches) + 1, 1
+    elif issubclass(operation, sympy.Function) and operation is not sympy.Piecewise:
+        size = _function_size(operation, arguments)
+    else:
+        size = max(reaches), max(digits), max(terms)
+    check_limit(size[1], MAX_DIGITS, "digits in a number")
+    options = {} if operation in _ALWAYS_EVALUATED else {"evaluate": False}
+    return _Sized(operation(*exprs, **options), *size)
+
+
+def _function_size(function: Any, arguments: list[_Sized]) -> tuple[float, float, float]:
+    reach, digits = max(a.reach for a in arguments), max(a.digits for a in arguments)
+    if function is not sympy.log and reach > 1e300:
+        check_limit(math.inf, 300, "digits in the argument of a function")
+    if function not in (sympy.exp, sympy.sinh, sympy.cosh):
+        return min(reach, 1e300) + 3 * digits, digits, 1
+    # exp(n * log(2)) is the power 2**n.
+    return _exp(reach), digits * (1 + reach * arguments[0].expr.has(sympy.log)), 1
+
+
+def _power_size(base: _Sized, exponent: _Sized) -> tuple[float, float, float]:
+    power = exponent.reach
+    if exponent.expr.is_Rational and not exponent.expr.is_Integer and base.expr.is_number:
+        check_limit(base.digits, MAX_ROOT_DIGITS, "digits under a root")
+        # SymPy takes whole factors out of a root by raising the base to the numerator.
+        power = min(abs(exponent.expr.p), MAX_DIGITS + 1) if base.digits > 1 else power
+    check_limit(digits := base.digits * max(power, 1), MAX_DIGITS, "digits in a power")
+    terms = 1.0
+    if power > 1 and base.terms > 1:
+        check_limit(base.terms, MAX_TERMS, "terms in a power")
+        terms = _exp(
+            math.lgamma(base.terms + power) - math.lgamma(base.terms) - math.lgamma(power + 1)
+        )
+        check_limit(terms, MAX_TERMS, "terms in a power")
+    is_rising = exponent.expr.is_Number and exponent.expr >= 0
+    log_base = math.log(max(base.reach, 1)) if is_rising else base.digits * math.log(10)
+    return _exp(log_base * exponent.reach), digits, terms
+
+
+def check_power(base: Any, power: Any) -> None:
+    """Refuse a written power that is too large to be worked out."""
+    match base:
+        case ["e"]:
+            read_expression(["exp", power])
+        case ["exp", exponent]:
+            read_expression(["exp", ["mul", exponent, power]])
+        case _:
+            read_expression(["pow", base, power])
+
+
+def _exp(value: float) -> float:
+    return math.exp(value) if value < 700 else math.inf
