@@ -44,7 +44,7 @@ class Ruler:
         if not body.any() or np.ptp(values[body]) == 0:
             body = counts > 0
         distinct, which = np.unique(values[body], return_inverse=True)
-        counts = np.bincount(which, counts[body])
+        counts = np.bincount(which, counts[body]).astype(float)
         gaps = np.pad(np.diff(distinct), 1, constant_values=support.high - support.low)
         half = np.minimum(gaps[:-1], gaps[1:]) / 2 * ((counts > 1) | (len(distinct) == 1))
         ends = support.variable.low, support.variable.high

@@ -232,7 +232,7 @@ def _tally(name: Any, values: ArrayLike, weights: ArrayLike | None) -> tuple[Flo
         return distinct, rows.astype(float), rows.astype(float)
     w = row_counts(weights, len(x))
     distinct, which, rows = np.unique(x[w > 0], return_inverse=True, return_counts=True)
-    counts = np.bincount(which, w[w > 0])
+    counts = np.bincount(which, w[w > 0]).astype(float)
     return distinct, counts, counts if (w == np.round(w)).all() else rows.astype(float)
 
 

@@ -24,7 +24,7 @@ from symmotbf.learning.options import Work, check_count
 from symmotbf.learning.priors import apply_prior
 from symmotbf.learning.scales import NORMAL
 from symmotbf.learning.spline_leaves import fit_splines
-from symmotbf.learning.structure.scores import MoTBFScore
+from symmotbf.learning.structure.motbf_score import MoTBFScore
 from symmotbf.learning.table import FINEST, ContinuousColumn, Table, complete_rows
 from symmotbf.model.cpd import CPD
 from symmotbf.model.tree import TreeCPD

@@ -82,7 +82,7 @@ def fit_expert(
         widths = np.maximum(bandwidth * deviations * rows**-0.2, 1.2)
         kernels = np.exp(np.maximum(np.outer(widths**2 / -2, squared_frequencies), -50))
         smooth = np.maximum(np.fft.irfft(spectra * kernels), 0)
-        sources = [np.arange(len(rows))]
+        sources: list[Ints] = [np.arange(len(rows))]
         if bandwidth == _BANDWIDTHS[1] and len(rows) > 1:
             sources += [tree.above, tree.above[tree.above]]
         for source in sources:

@@ -103,7 +103,7 @@ def _table(variables: Sequence[Any], counts: Floats, n_rows: int) -> TabularCPD:
     """The table for the last of `variables` with these Dirichlet counts."""
     counts = counts.reshape([len(variable.states) for variable in variables])
     table = TabularCPD(variables[-1], _normalized(counts), variables[:-1], counts=counts)
-    table.n_rows = n_rows  # type: ignore[attr-defined]
+    table.n_rows = n_rows
     return table
 
 

@@ -17,7 +17,7 @@ _QUIET_SECONDS = 5
 
 def check_count(name: str, value: Any, least: int) -> None:
     """Refuse anything but None or a whole number of at least `least`."""
-    if value is not None and not (isinstance(value, Integral) and value >= least):
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
         raise SymMoTBFError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 

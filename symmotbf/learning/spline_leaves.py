@@ -26,10 +26,9 @@ LEAST_ROWS = 8  # With fewer complete rows in the body, its shape ignores the pa
 _MAX_JUDGES = 10_000
 _LEAST_GAIN = 0.005  # nats a row; a second expert that adds less is not worth its boxes
 _LOCATION_STEP = 0.2  # in residual deviations; rounding to it costs 0.002 nats a row
-_PIECE_COST = 2  # nats
 
 # The (cells, degree) to try, simplest first. The degree rises before the pieces pass a dozen.
-_SHAPES = ((3, 3), (6, 3), (12, 3), (12, 5), (24, 3), (24, 5), (48, 3), (96, 3))
+_SHAPES = ((3, 3), (6, 3), (6, 5), (12, 3), (12, 5), (24, 3), (24, 5), (48, 3), (96, 3))
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,8 @@ def _choose_splines(
     for cells, degree in _SHAPES:
         splines = Splines(child.knots(cells), degree)
         # In nats a row. With few rows, a formula of more than a dozen pieces has to gain a lot.
-        cost = 1e-4 * splines.size + _PIECE_COST * max(len(splines.terms) - 14, 0) / n_rows
+        pieces = len(splines.terms)
+        cost = 1e-4 * splines.size + (0.1 * pieces + 2 * max(pieces - 14, 0)) / n_rows
         if best and cost >= best[0]:
             continue
         components = splines.bin_masses(edges)

@@ -54,10 +54,6 @@ class Column:
         """The states, or about `level` cells."""
         raise NotImplementedError
 
-    def numbers(self) -> Floats:
-        """The values, with a state that is not a number replaced by its position."""
-        raise NotImplementedError
-
     @cached_property
     def observed(self) -> NDArray[np.bool_]:
         return self.codes >= 0
@@ -74,10 +70,6 @@ class DiscreteColumn(Column):
 
     def axis(self, level: int = FINEST) -> Axis:
         return self._axis
-
-    def numbers(self) -> Floats:
-        states = self.variable.states if self.variable.is_numeric else self._axis.cells
-        return np.array([*states, np.nan], dtype=float)[self.codes]
 
 
 class ContinuousColumn(Column):
@@ -128,9 +120,6 @@ class ContinuousColumn(Column):
 
     def _at_level(self, level: int) -> Ints:
         return self._cut_of[np.arange(1, level) * FINEST // level - 1]
-
-    def numbers(self) -> Floats:
-        return self.values
 
     @cached_property
     def atom_codes(self) -> Ints:
@@ -207,6 +196,12 @@ class Table:
     def n_rows(self) -> int:
         return len(self.columns[0].codes)
 
+    @cached_property
+    def continuous_to_discrete(self) -> NDArray[np.bool_]:
+        """Which arcs would give a discrete child a continuous parent: (parent, child)."""
+        is_continuous = np.array([isinstance(c, ContinuousColumn) for c in self.columns])
+        return np.outer(is_continuous, ~is_continuous)
+
     def position(self, name: Name) -> int:
         """The position of a column, or an error that lists them."""
         if name_of(name) not in self.names:
@@ -217,6 +212,14 @@ class Table:
 def complete_rows(columns: Sequence[Column]) -> Ints:
     """The rows in which all these columns are observed."""
     return np.flatnonzero(np.logical_and.reduce([column.observed for column in columns]))
+
+
+def combinations(columns: Sequence[Column], rows: Ints) -> Ints:
+    """For each of these complete rows, which of the combinations of codes that occur it has."""
+    combination = np.zeros(len(rows), dtype=np.intp)
+    for column in columns:
+        combination = pd.factorize(combination * column.axis().size + column.codes[rows])[0]
+    return combination
 
 
 def thinned(size: int, most: int) -> Ints:

@@ -72,8 +72,8 @@ class Tree:
     def counts(self, classes: Ints, n_classes: int) -> Floats:
         """The rows of each class at or below each node."""
         above = self.above
-        counts = np.bincount(self.leaf_of * n_classes + classes, minlength=len(above) * n_classes)
-        counts = counts.reshape(-1, n_classes).astype(float)
+        flat = np.bincount(self.leaf_of * n_classes + classes, minlength=len(above) * n_classes)
+        counts = flat.reshape(-1, n_classes).astype(float)
         for node in range(len(above) - 1, 0, -1):
             counts[above[node]] += counts[node]
         return counts
@@ -131,7 +131,7 @@ def _grow(
         if values is not None:
             flat, repeated = index.ravel(), np.concatenate([values] * len(axes))
             sums = np.bincount(flat, repeated, size), np.bincount(flat, repeated**2, size)
-            moments = np.array(sums).reshape(2, *shape)
+            moments = np.array(sums, dtype=float).reshape(2, *shape)
         rank = np.broadcast_to(np.arange(width), shape).copy()
         for at in unordered:
             order = _order(counts[:, :, at], None if moments is None else moments[0, :, at])

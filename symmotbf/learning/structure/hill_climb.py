@@ -11,7 +11,6 @@ from symmotbf.learning.graphs import Parents
 from symmotbf.learning.options import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.scores import Score
-from symmotbf.learning.table import ContinuousColumn
 
 _PATIENCE = 2  # reversals that may be tried from a peak without finding a higher one
 
@@ -25,9 +24,8 @@ def hill_climb(score: Score, constraints: Constraints, work: Work) -> Parents:
     cheapest reversals and climbing on from each.
     """
     allowed = constraints.allowed & score.candidates
-    is_continuous = np.array([isinstance(c, ContinuousColumn) for c in score.table.columns])
     climber = _Climber(score, constraints, work)
-    climber.climb(allowed & ~np.outer(is_continuous, ~is_continuous))
+    climber.climb(allowed & ~score.table.continuous_to_discrete)
     climber.climb(allowed)
     best, untried, failures = climber.parents, allowed.copy(), 0
     while failures < _PATIENCE and (move := climber.best_move(untried, only_reversals=True)):
@@ -107,7 +105,7 @@ class _Climber:
         return self.score.gain(child, self.parents[child], parent)
 
     def _legal(self, allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """The moves that keep to the constraints and make no cycle: (is reversal, parent, child)."""
+        """The allowed moves that make no cycle: (is reversal, parent, child)."""
         arcs = _arcs(self.parents)
         detours = _detours(arcs)
         may_join = allowed & ~arcs & (arcs.sum(axis=0) < self.constraints.max_parents)

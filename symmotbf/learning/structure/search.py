@@ -14,8 +14,10 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.graphs import Parents, as_dag, graph_of, parents_in
 from symmotbf.learning.options import Work
 from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.gaussian_score import GaussianBIC
 from symmotbf.learning.structure.hill_climb import hill_climb
-from symmotbf.learning.structure.scores import GaussianBIC, MoTBFScore, Score
+from symmotbf.learning.structure.motbf_score import MoTBFScore
+from symmotbf.learning.structure.scores import Score
 from symmotbf.learning.structure.spanning import chow_liu, naive_bayes, tan
 from symmotbf.learning.table import Table
 
@@ -107,8 +109,8 @@ def score_structure(
     """The score of a DAG, given as a DiGraph, a list of arcs or a model string. Higher is better.
 
     For N rows and k parameters, "motbf" is ``log L − 0.3 · k · log N`` for the trees and trends
-    of the default learner, and "gaussian_bic" is ``log L − ½ · k · log N`` for a linear Gaussian
-    network that reads every column as a number.
+    of the default learner, and "gaussian_bic" is ``log L − ½ · k · log N`` for a conditional
+    linear Gaussian network. That is −∞ if a discrete column has a continuous parent.
     """
     table = Table.of(frame, discrete, continuous)
     parents = parents_in(as_dag(structure, table.names), table.names)
