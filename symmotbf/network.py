@@ -19,6 +19,7 @@ from symmotbf.inference.interventions import intervened
 from symmotbf.inference.plan import Plan
 from symmotbf.inference.sampling import draw_posterior
 from symmotbf.io import files, pgmpy_models
+from symmotbf.model import reports
 from symmotbf.model.cpd import CPD
 from symmotbf.model.frames import to_frame
 from symmotbf.model.model import Model
@@ -148,6 +149,25 @@ class BayesianNetwork(Model):
     def to_pgmpy(self) -> Any:
         """A discrete network as pgmpy's `DiscreteBayesianNetwork`."""
         return pgmpy_models.to_pgmpy(self)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the DAG in layers, and return the Matplotlib axes."""
+        return reports.plot_graph(self, ax)
+
+    def plot_marginals(self, evidence: Any = None, names: Any = None, **style: Any) -> Any:
+        """Draw all variables, or those named, before and after evidence; return the figure."""
+        return reports.plot_marginals(self, evidence, names, **style)
+
+    def latex(self, digits: int = 4) -> str:
+        """The factorisation and each CPD, as a fragment of a document that loads amsmath."""
+        return reports.latex(self, digits)
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each variable: its domain, its parents, and the kind and size of its CPD."""
+        return reports.summary(self.cpds)
+
+    def _repr_html_(self) -> str:
+        return reports.network_html(self)
 
     def __repr__(self) -> str:
         arcs = sum(len(cpd.parents) for cpd in self.cpds)

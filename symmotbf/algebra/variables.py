@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -53,16 +55,42 @@ class Label(sympy.AtomicExpr):
         return latex_text(self.state)
 
 
+_LATEX_SYMBOLS = {
+    **{character: character for character in "<>|"},
+    **{"\\": r"\backslash", "~": r"\sim", "^": r"\wedge", '"': r'\texttt{"}', "−": "-"},
+    **{"≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx", "∞": r"\infty"},
+    **{chr(0x2080 + digit): f"{{}}_{digit}" for digit in range(10)},
+    **{
+        letter: "\\" + case(unicodedata.name(letter).split()[-1]).replace("amda", "ambda")
+        for letters, case in (("αβγδεζηθικλμνξπρστυφχψω", str.lower), ("ΓΔΘΛΞΠΣΦΨΩ", str.title))
+        for letter in letters
+    },
+}
 _LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
-    | {"\\": r"}\backslash\text{", "~": r"}\sim\text{", "^": r"}\wedge\text{", "\n": " "}
-    | {character: "}{" + character + r"}\text{" for character in "<>|"}
+    | dict.fromkeys("\t\n\r", " ")
+    | {character: "}{" + symbol + r"}\text{" for character, symbol in _LATEX_SYMBOLS.items()}
 )
+# What pdflatex cannot set without further packages.
+_UNSET = re.compile("[^ -~\xa0-žȘ-ț–—‘’“”•…‰€™→]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]")
 
 
 def latex_text(text: Any) -> str:
-    """Users' text as it must be written inside a formula to stay text."""
-    return rf"\text{{{str(text).translate(_LATEX_ESCAPES)}}}".replace(r"\text{}", "")
+    """Users' text as it must be written inside a formula to stay text.
+
+    A character that pdflatex has no glyph for is written as its code point.
+    """
+    escaped = unicodedata.normalize("NFC", str(text)).translate(_LATEX_ESCAPES)
+    escaped = _UNSET.sub(lambda found: rf"}}\texttt{{[U+{ord(found[0]):04X}]}}\text{{", escaped)
+    escaped = re.sub(r"(?<=-)(?=-)|(?<=[!?`])(?=`)|(?<=')(?=')", r"}\\text{", escaped)  # ligatures
+    return rf"\text{{{escaped}}}".replace(r"\text{}", "")
+
+
+def for_notebook(latex: str) -> str:
+    """LaTeX with the characters back in place of their code points: a browser has the glyphs."""
+    return re.sub(
+        r"\\texttt\{\[U\+(\w+)\]\}", lambda code: rf"\text{{{chr(int(code[1], 16))}}}", latex
+    )
 
 
 def _plain(value: Any) -> Any:

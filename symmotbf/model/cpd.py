@@ -19,7 +19,7 @@ from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.potential import Potential, with_parameters
 from symmotbf.algebra.variables import Discrete, Variable, distinct
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model import draws
+from symmotbf.model import draws, reports
 from symmotbf.model.validation import described, exactly_normalized, validated
 
 
@@ -121,6 +121,12 @@ class CPD(abc.ABC):
     def latex(self, digits: int = 4) -> str:
         """The conditional density in LaTeX."""
         return self.potential.latex(digits)
+
+    def _repr_latex_(self) -> str | None:
+        return reports.cpd_latex(self)
+
+    def _repr_html_(self) -> str | None:
+        return reports.cpd_html(self)
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw the child's distribution as its parents vary, and return the Matplotlib axes."""

@@ -4,11 +4,15 @@ from symmotbf.extras import import_extra
 
 import_extra("matplotlib", "plot")
 
+from symmotbf.model.plots.conditional import plot_conditional  # noqa: E402
+from symmotbf.model.plots.graph import plot_graph  # noqa: E402
 from symmotbf.model.plots.joint import plot_distribution  # noqa: E402
 from symmotbf.model.plots.panels import plot_cross_check, plot_marginals  # noqa: E402
 
 __all__ = [
+    "plot_conditional",
     "plot_cross_check",
     "plot_distribution",
+    "plot_graph",
     "plot_marginals",
 ]

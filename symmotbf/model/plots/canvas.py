@@ -17,8 +17,8 @@ INK, GREY, PALE = "0.15", "0.5", "0.84"
 DENSITY_COLORS = colors.LinearSegmentedColormap.from_list(
     "density", ["white", *matplotlib.colormaps["YlGnBu"](np.linspace(0.15, 1, 9))]
 )
-_MAX_TICKS = 30
-_CHARACTER_INCHES = 0.085
+_MAX_TICKS = 40
+_CHARACTER_INCHES = 0.07
 
 
 def plain(text: Any) -> str:
@@ -35,7 +35,7 @@ def value_text(variable: Variable, value: Any) -> str:
 def share_text(share: float) -> str:
     """A probability in two decimals, or in more where those would read as 0 or 1."""
     if 0 < share < 0.005:
-        return f"{share:.1g}"
+        return f"{share:.3f}" if share >= 0.001 else "<0.001"
     return ">0.99" if 0.995 <= share < 1 - 1e-12 else f"{share:.2f}"
 
 
@@ -70,6 +70,11 @@ def palette(count: int) -> list[Any]:
     return list(matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, count)))
 
 
+def ink_on(color: Any) -> str:
+    """A colour for text that can be read on a background."""
+    return "white" if np.dot(colors.to_rgb(color), (0.3, 0.59, 0.11)) < 0.55 else INK
+
+
 def legend(ax: Any, title: Any = None, outside: bool = False) -> None:
     """A legend, if anything has a label."""
     if labels := ax.get_legend_handles_labels()[1]:
@@ -85,15 +90,23 @@ def legend(ax: Any, title: Any = None, outside: bool = False) -> None:
         )
 
 
+def inches_wide(ax: Any) -> float:
+    return ax.get_position().width * ax.figure.get_figwidth()
+
+
 def label_ticks(axis: Any, texts: Sequence[Any]) -> None:
-    """Label the positions 0, 1, ...: thinned if they are many, and slanted if they would touch."""
-    positions = range(0, len(texts), math.ceil(len(texts) / _MAX_TICKS))
-    slant = {}
+    """Label the positions 0, 1, ...: where labels would touch, thin numbers and slant words."""
+    most, slant = _MAX_TICKS, {}
     if axis.axis_name == "x":
-        room = 0.85 * axis.axes.get_position().width * axis.axes.figure.get_figwidth()
-        if max(len(str(text)) + 1 for text in texts) * len(positions) * _CHARACTER_INCHES > room:
-            slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    axis.set_ticks(positions, [plain(texts[position]) for position in positions], **slant)
+        room = inches_wide(axis.axes)
+        fitting = int(room / (_CHARACTER_INCHES * max(len(str(text)) + 2 for text in texts)))
+        if not any(isinstance(text, str) for text in texts):
+            most = max(fitting, 2)
+        elif fitting < len(texts):
+            most, slant = max(int(7 * room), 2), {"rotation": 40, "ha": "right"}
+    positions = range(0, len(texts), math.ceil(len(texts) / most))
+    labels = [plain(texts[position]) for position in positions]
+    axis.set_ticks(positions, labels, rotation_mode="anchor", **slant)
 
 
 def checked_kind(kind: str | None, kinds: Sequence[str], what: str) -> str:

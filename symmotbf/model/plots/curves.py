@@ -95,12 +95,12 @@ def traced(function: Function, extent: Range, landmarks: Any = ()) -> tuple[np.n
 
 
 def draw_curve(ax: Any, x: np.ndarray, y: np.ndarray, fill: float = 0, **style: Any) -> Any:
-    """Draw a traced function, dotted across its jumps, and return its line."""
+    """Draw a traced function, with a hairline across its jumps, and return its line."""
     (line,) = ax.plot(x, y, **style)
     line.sticky_edges.y.append(0)
     color, is_gap = line.get_color(), np.isnan(x)
     if (gaps := np.flatnonzero(is_gap)).size:
-        ax.vlines(x[gaps + 1], y[gaps - 1], y[gaps + 1], [color], ":", linewidth=0.9)
+        ax.vlines(x[gaps + 1], y[gaps - 1], y[gaps + 1], [color], linewidth=0.6)
     if fill:
         ax.fill_between(x[~is_gap], y[~is_gap], color=color, alpha=fill, linewidth=0)
     return line

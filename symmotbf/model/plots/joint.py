@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from matplotlib import collections, ticker
+from matplotlib import collections, colors
 
 from symmotbf.algebra.variables import Continuous, Discrete
 from symmotbf.errors import SymMoTBFError, TooLargeError
@@ -62,16 +62,17 @@ def _sample(columns: Any, variable: Any) -> Sample | None:
 
 
 def _draw_pair(ax: Any, joint: Any, columns: Any, style: dict, keyed: bool) -> None:
-    """Draw two variables, with a colour bar if `keyed`."""
+    """Draw two variables, with a colour bar or legend if `keyed`."""
     first, second = joint.variables
     if type(first) is not type(second):
-        _draw_by_state(ax, joint, columns, style)
+        _draw_by_state(ax, joint, columns, style, keyed)
         return
     is_table = isinstance(first, Discrete)
     image = _draw_table(ax, joint, style) if is_table else _draw_contours(ax, joint, columns, style)
     ax.set(xlabel=plain(first.name), ylabel=plain(second.name))
     if keyed:
-        ax.figure.colorbar(image, ax=ax, label="probability" if is_table else "density")
+        label = "probability" if is_table else "density"
+        ax.figure.colorbar(image, ax=ax, label=label, format="{x:.3g}")
 
 
 def _draw_table(ax: Any, joint: Any, style: dict) -> Any:
@@ -81,7 +82,7 @@ def _draw_table(ax: Any, joint: Any, style: dict) -> Any:
     image = ax.imshow(table, **{"cmap": DENSITY_COLORS, "vmin": 0, "aspect": "auto"} | style)
     if table.size <= _MAX_NUMBERED_CELLS:
         for (row, column), share in np.ndenumerate(table):
-            color = "white" if np.mean(image.to_rgba(share)[:3]) < 0.55 else INK
+            color = canvas.ink_on(image.to_rgba(share))
             text = share_text(share)
             ax.text(column, row, text, color=color, ha="center", va="center", fontsize="small")
     canvas.label_ticks(ax.xaxis, first.states)
@@ -89,7 +90,7 @@ def _draw_table(ax: Any, joint: Any, style: dict) -> Any:
     return image
 
 
-def _draw_by_state(ax: Any, joint: Any, columns: Any, style: dict) -> None:
+def _draw_by_state(ax: Any, joint: Any, columns: Any, style: dict, keyed: bool) -> None:
     """A curve for each state, whose area is the state's probability."""
     discrete, continuous = sorted(joint.variables, key=lambda v: isinstance(v, Continuous))
     whole, sample = Density.of(joint.marginal(continuous.name)), _sample(columns, continuous)
@@ -103,7 +104,8 @@ def _draw_by_state(ax: Any, joint: Any, columns: Any, style: dict) -> None:
         look = canvas.styled(style, color=color, label=plain(discrete.states[code]))
         univariate.draw_density(ax, part, extent, 0 if sample else 0.12, False, **look)
     ax.set_ylabel("joint density")
-    canvas.legend(ax, discrete.name)
+    if keyed:
+        canvas.legend(ax, discrete.name, outside=len(discrete.states) > 8)
 
 
 def _grid(joint: Any, count: int) -> tuple[list[Density], np.ndarray, np.ndarray, np.ndarray]:
@@ -124,10 +126,24 @@ def _dots(joint: Any, columns: Any) -> list[np.ndarray]:
     return [column[:: 1 + len(column) // _MAX_DOTS] for column in both]
 
 
+def _levels(heights: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """Round heights that part the mass about evenly, so that a sharp peak hides nothing."""
+    if not heights.any():
+        return np.array([0, 1e-9, 1])
+    shares = [0.01, 0.05, *np.arange(0.15, 1, 0.1)]
+    inner = np.quantile(heights, shares, weights=heights * areas, method="inverted_cdf")
+    # Just below a plateau, where rounding noise would otherwise draw contours of its own.
+    units = 10 ** np.floor(np.log10(inner) - 1)
+    rounded = np.floor(inner / units + 1e-6) * units * (1 - 1e-9)
+    return np.unique([0, *rounded, 1.0001 * heights.max()])
+
+
 def _draw_contours(ax: Any, joint: Any, columns: Any, style: dict) -> Any:
     margins, x, y, z = _grid(joint, 220)
-    levels = ticker.MaxNLocator(12).tick_values(0, z.max() or 1)
-    look = {"levels": levels} | ({} if "colors" in style else {"cmap": DENSITY_COLORS})
+    look: dict[str, Any] = {} if "colors" in style else {"cmap": DENSITY_COLORS}
+    if "levels" not in style:
+        look["levels"] = levels = _levels(z, np.gradient(x, axis=1) * np.gradient(y, axis=0))
+        look["norm"] = None if "colors" in style else colors.BoundaryNorm(levels, 256)
     filled = ax.contourf(x, y, z, **look | style)
     if columns:
         ax.scatter(*_dots(joint, columns), s=7, c=INK, alpha=0.6, edgecolors="w", linewidths=0.3)
@@ -168,7 +184,10 @@ def _plot_surface(joint: Any, ax: Any, columns: Any, style: dict) -> Any:
     first, second = (plain(variable.name) for variable in joint.variables)
     ax.set(xlabel=first, ylabel=second, zlabel="density")
     ax.set_box_aspect(None, zoom=0.88)
-    ax.locator_params(nbins=5)
+    ax.locator_params(nbins=4)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        axis.labelpad = 9
+        axis.set_pane_color("white")
     if hidden := [f"{m.variable.name} = {atom:.6g}" for m in margins for atom in m.masses()]:
         ax.set_title(plain(f"without the mass at {', '.join(hidden)}"), fontsize="small")
     return ax
@@ -194,5 +213,8 @@ def _plot_pairs(joint: Any, axes: Any, columns: Any, style: dict) -> np.ndarray:
             _draw_pair(ax, joint.marginal(across.name, down.name), columns, {}, keyed=False)
         else:
             marginal = joint.marginal(down.name)
-            univariate.draw_univariate(ax, marginal, _sample(columns, down), "pdf", **style)
+            # The bars are the key to the colours of the states in the other panels.
+            color = canvas.palette(len(down.states)) if isinstance(down, Discrete) else INK
+            look = canvas.styled(style, color=color)
+            univariate.draw_univariate(ax, marginal, _sample(columns, down), "pdf", **look)
     return axes

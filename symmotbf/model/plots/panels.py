@@ -39,8 +39,9 @@ def _finish(figure: Any) -> Any:
     """Give all panels one legend."""
     entries: dict[str, Any] = {}
     for ax in figure.axes:
-        ax.tick_params(labelsize="small")
-        ax.yaxis.label.set(fontsize="small", color="0.35")
+        for scale in (ax, *ax.child_axes):
+            scale.tick_params(labelsize="small")
+            scale.yaxis.label.set(fontsize="small", color="0.35")
         handles, labels = ax.get_legend_handles_labels()
         entries = dict(zip(labels, handles, strict=True)) | entries
     if len(entries) > 1:

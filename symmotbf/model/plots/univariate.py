@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import patches, ticker
+from matplotlib import patches, ticker, transforms
 
 from symmotbf.algebra.variables import Discrete, Variable
 from symmotbf.model.plots import canvas, curves
@@ -16,7 +16,6 @@ from symmotbf.model.plots.observations import Sample
 
 _MAX_LABELLED_BARS = 12
 _MASS_AXIS = "mass"
-_MASS_HEIGHT = 0.93  # of the axes, for a mass of one
 
 
 def kinds_of(variable: Variable) -> tuple[str, ...]:
@@ -63,39 +62,41 @@ def draw_density(
     numbered: bool = True,
     **style: Any,
 ) -> None:
-    """Draw a density, and its atoms as stems, which are `numbered` with their masses."""
+    """Draw a density, and its atoms as stems, which may be `numbered` with their masses."""
     x, y = curves.traced(density.spread, extent, density.quantiles)
-    color = curves.draw_curve(ax, x, y, fill, **styled(style, linewidth=1.8)).get_color()
-    for atom, mass in density.masses().items():
-        top = _draw_mass(ax, atom, mass, color=color)
-        ax.plot([atom, atom], [0, top], color=color, transform=ax.get_xaxis_transform())
-        if numbered:
-            is_right = atom > sum(extent) / 2
+    color = curves.draw_curve(ax, x, y, fill, **styled(style, linewidth=1.7)).get_color()
+    masses = density.masses()
+    for atom, mass in masses.items():
+        scale = _mass_scale(ax, mass)
+        ax.plot([atom, atom], [0, mass], "-o", markevery=[1], ms=5, color=color, transform=scale)
+        # Among close atoms the numbers would overlap, and the axis has to do.
+        if numbered and sum(abs(atom - other) < 0.3 * np.ptp(extent) for other in masses) == 1:
+            side = -1 if atom > sum(extent) / 2 else 1
             ax.annotate(
-                f"P = {share_text(mass)}",
-                (atom, top),
-                (-7 if is_right else 7, 2),
-                xycoords=ax.get_xaxis_transform(),
+                f"mass {share_text(mass)}",
+                (atom, mass),
+                (8 * side, 0),
+                xycoords=scale,
                 textcoords="offset points",
-                ha="right" if is_right else "left",
+                ha="left" if side > 0 else "right",
+                va="center",
                 fontsize="small",
-                bbox={"color": "white", "alpha": 0.75, "pad": 0.5, "linewidth": 0},
             )
     ax.margins(x=0)
     ax.set(xlabel=plain(density.variable.name), ylabel="density")
-    if not np.nanmax(y) and len(ax.lines) == 1 + 2 * len(density.masses()):
-        ax.set_ylim(0, 1 / _MASS_HEIGHT, auto=True)
+    if not ax.dataLim.y1:
+        ax.set_ylim(0, 1, auto=True)
 
 
-def _draw_mass(ax: Any, atom: float, mass: float, **style: Any) -> float:
-    """Mark a mass against an axis of its own, since its unit is not a density's."""
-    if not any(child.get_gid() == _MASS_AXIS for child in ax.child_axes):
-        scale = ax.inset_axes((1, 0, 1e-9, _MASS_HEIGHT), gid=_MASS_AXIS, xticks=[])
-        scale.yaxis.set(ticks_position="right", label_position="right")
-        scale.set(yticks=[0, 0.5, 1], ylabel="point mass")
-    top = mass * _MASS_HEIGHT
-    ax.plot(atom, top, "o", transform=ax.get_xaxis_transform(), zorder=3, **style)
-    return top
+def _mass_scale(ax: Any, mass: float) -> Any:
+    """The transform to an axis on the right that reaches `mass`, whose unit is not a density's."""
+    scale = next((child for child in ax.child_axes if child.get_gid() == _MASS_AXIS), None)
+    if scale is None:
+        scale = ax.inset_axes((1, 0, 1e-9, 1), gid=_MASS_AXIS, xticks=[], ylim=(0, 0.01))
+        scale.yaxis.set(ticks_position="right", label_position="right", label_text="point mass")
+        scale.locator_params("y", nbins=5)
+    scale.set_ylim(0, max(scale.get_ylim()[1], 1.12 * mass))
+    return transforms.blended_transform_factory(ax.transData, scale.transData)
 
 
 def draw_histogram(
@@ -104,7 +105,8 @@ def draw_histogram(
     """Draw a sample on a density's scale, with a ring for its share at each atom."""
     for atom in density.variable.atoms_as(False):
         if share := sample.weights[sample.values == atom].sum():
-            _draw_mass(ax, atom, share, color=color or GREY, fillstyle="none", markersize=10)
+            scale = _mass_scale(ax, share)
+            ax.plot(atom, share, "o", color=color or GREY, fillstyle="none", ms=9, transform=scale)
         sample = sample.where(sample.values != atom)
     heights, edges = sample.histogram(extent)
     if heights.size:
@@ -141,11 +143,10 @@ def _draw_cdf(ax: Any, distribution: Any, sample: Sample | None, style: dict) ->
 def draw_bars(ax: Any, variable: Discrete, series: Sequence[tuple[np.ndarray, dict]]) -> None:
     """Draw bars side by side: for each series, its probabilities in its own style."""
     count, width = len(variable.states), 0.76 / len(series)
-    room = ax.get_position().width * ax.figure.get_figwidth()
     for place, (heights, style) in enumerate(series):
         x = np.arange(count) + width * (place - (len(series) - 1) / 2)
         bars = ax.bar(x, heights, **styled(style, patches.Patch, width=width))
-        if count * len(series) <= min(_MAX_LABELLED_BARS, 3.3 * room):
+        if count * len(series) <= min(_MAX_LABELLED_BARS, 3.3 * canvas.inches_wide(ax)):
             texts = map(share_text, heights)
             ax.bar_label(bars, list(texts), padding=2, fontsize="x-small", color=INK)
     canvas.label_ticks(ax.xaxis, variable.states)

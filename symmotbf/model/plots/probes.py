@@ -1,0 +1,105 @@
+"""What a picture needs to know of a CPD, found through its density and its draws."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from symmotbf.algebra.variables import Continuous, Discrete, Name
+from symmotbf.model.cpd import CPD
+from symmotbf.model.plots import curves
+from symmotbf.model.plots.curves import Density, Range
+
+Setting: TypeAlias = Mapping[Name, Any]  # encoded values of the parents, which broadcast together
+
+_DRAWS = 10_000
+_UNKNOWN_HALF_WIDTH = 3.0
+
+
+def _columns(cpd: CPD, setting: Setting) -> tuple[dict[Name, np.ndarray], tuple[int, ...]]:
+    variables = [variable for variable in cpd.variables if variable.name in setting]
+    arrays = np.broadcast_arrays(*(setting[variable.name] for variable in variables))
+    columns = {
+        v.name: array.astype(np.intp if isinstance(v, Discrete) else float).ravel()
+        for v, array in zip(variables, arrays, strict=True)
+    }
+    return columns, arrays[0].shape if arrays else ()
+
+
+def density_at(cpd: CPD, setting: Setting, child: Any) -> np.ndarray:
+    """The child's density, or probability, at encoded values."""
+    columns, shape = _columns(cpd, {**setting, cpd.child.name: child})
+    return np.exp(cpd.log_density(columns)).reshape(shape)
+
+
+def probabilities(cpd: Any, setting: Setting) -> np.ndarray:
+    """The probability of each state of the child, along a first axis."""
+    return np.array([density_at(cpd, setting, code) for code in range(len(cpd.child.states))])
+
+
+def draws(cpd: CPD, setting: Setting, size: int = _DRAWS) -> np.ndarray:
+    """Draws at one setting. All settings share their random numbers, so that curves are smooth."""
+    columns, _ = _columns(cpd, {name: np.full(size, value) for name, value in setting.items()})
+    return cpd.draw(columns, size, np.random.default_rng(0))
+
+
+def density(cpd: Any, setting: Setting) -> Density:
+    """The child's density at one setting."""
+    quantiles = np.quantile(draws(cpd, setting), curves.LEVELS, method="inverted_cdf")
+    if (value := float(quantiles[0])) == quantiles[-1] and value not in cpd.child.atoms:
+        certain = Continuous(cpd.child.name, atoms=(value,))
+        return Density(certain, lambda x: 1.0 * (x == value), quantiles, (value, value))
+    return Density(
+        cpd.child, lambda x: density_at(cpd, setting, x), quantiles, cpd.child.ends(False)
+    )
+
+
+def cuts(cpd: Any, parent: Continuous) -> list[float]:
+    """Where a piecewise CPD changes formula along a parent."""
+    if hasattr(cpd, "boxes"):  # far cheaper than its factors
+        position = cpd.parents.index(parent)
+        found = [cut for box, _ in cpd.boxes() for cut in box[position][:2]]
+    else:
+        bases = (form.bases.get(parent.name) for form in cpd.factors() or ())
+        found = [cut for basis in bases if basis for cut in basis.cuts]
+    return sorted({float(cut) for cut in found} - set(parent.ends(False)))
+
+
+def telling_range(cpd: CPD, parent: Continuous) -> Range:
+    """A range of a parent in which the CPD changes. A CPD does not know its parents' values."""
+    low, high = map(float, parent.ends(False))
+    inner = cuts(cpd, parent)
+    if len(inner) > 1:
+        start, stop = curves.padded((inner[0], inner[-1]), max(1 / len(inner), 0.2))
+    elif np.isfinite([low, high]).all():
+        return low, high
+    elif inner:
+        start, stop = np.add(inner[0], np.array([-0.5, 0.5]) * (abs(inner[0]) or 2))
+    else:
+        middle = np.clip(0, low + _UNKNOWN_HALF_WIDTH, high - _UNKNOWN_HALF_WIDTH)
+        start, stop = _transition(cpd, parent) or middle + _UNKNOWN_HALF_WIDTH * np.array([-1, 1])
+    near = stop - start if np.isfinite([low, high]).all() else 0
+    return low if start - low <= near else start, high if high - stop <= near else stop
+
+
+def _transition(cpd: CPD, parent: Continuous) -> Range | None:
+    """Where a discrete child's probabilities do nearly all their changing, if they change."""
+    if not isinstance(cpd.child, Discrete):
+        return None
+    options = [
+        range(len(p.states)) if isinstance(p, Discrete) else [np.clip(0, *p.ends(False))]
+        for p in cpd.parents
+    ]
+    rows = np.array(list(itertools.islice(itertools.product(*options), 16)), float)
+    others = {p.name: column[:, None] for p, column in zip(cpd.parents, rows.T, strict=True)}
+    x = np.unique(np.clip(1e-9 * np.sinh(np.linspace(-48, 48, 600)), *parent.ends(False)))
+    for _ in range(3):
+        changes = np.abs(np.diff(probabilities(cpd, others | {parent.name: x}))).sum(axis=(0, 1))
+        if not changes.sum() > 1e-6:
+            return None
+        first, last = np.searchsorted(np.cumsum(changes) / changes.sum(), [0.002, 0.998])
+        x = np.linspace(x[first], x[last + 1], 300)
+    return curves.padded((x[0], x[-1]))
