@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import sympy
 
 from symmotbf.algebra.variables import Continuous, Discrete
+from symmotbf.densities.distribution_cpd import DistributionCPD
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.decisions import InfluenceDiagram
 from symmotbf.model.conditionals import TabularCPD, ThresholdCPD
 from symmotbf.model.cpd import CPD
+from symmotbf.model.gaussian import GaussianCPD
 from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
+from symmotbf.model.softmax import SoftmaxCPD
 from symmotbf.network import BayesianNetwork
 
 __all__ = ["crop", "incinerator", "oil_wildcatter", "pigs", "qmr", "reliability", "sprinkler"]
@@ -38,9 +40,89 @@ def sprinkler() -> BayesianNetwork:
     )
 
 
-def qmr(
-    diseases: int = 60, findings: int = 200, causes: int = 6, rng: Any = 0
-) -> BayesianNetwork:
+def incinerator() -> BayesianNetwork:
+    """Lauritzen's waste incinerator, a conditional Gaussian network.
+
+    The filter's state `F`, the type of waste `W` and the burning regimen `B` are discrete. The
+    filter's efficiency `E`, the CO2 `C`, the dust `D`, the metal in the waste `Min` and in the
+    emission `Mout`, and the light `L` are continuous. The parameters are those of the Bayes Net
+    Toolbox's guide.
+    """
+    state = Discrete("F", ("intact", "defect"))
+    waste = Discrete("W", ("industrial", "household"))
+    burning = Discrete("B", ("stable", "unstable"))
+    efficiency, co2, dust, metal, emitted, light = map(
+        Continuous, ("E", "C", "D", "Min", "Mout", "L")
+    )
+    return BayesianNetwork(
+        [
+            TabularCPD(state, [0.95, 0.05]),
+            TabularCPD(waste, [2 / 7, 5 / 7]),
+            TabularCPD(burning, [0.85, 0.15]),
+            GaussianCPD(
+                efficiency,
+                [[-3.9, -3.2], [-0.4, -0.5]],
+                [[2e-5, 2e-5], [1e-4, 1e-4]],
+                parents=[state, waste],
+            ),
+            GaussianCPD(co2, [-2, -1], [0.1, 0.3], parents=[burning]),
+            GaussianCPD(
+                dust,
+                [[6.5, 7.5], [6, 7]],
+                [[0.03, 0.1], [0.04, 0.1]],
+                1,
+                [waste, burning, efficiency],
+            ),
+            GaussianCPD(metal, [0.5, -0.5], [0.01, 0.005], parents=[waste]),
+            GaussianCPD(emitted, 0, 0.002, [1, 1], [dust, metal]),
+            GaussianCPD(light, 3, 0.25, [-0.5], [dust]),
+        ]
+    )
+
+
+def crop() -> BayesianNetwork:
+    """The `Price` falls with the `Crop` and rises with a `Subsidy`; a low one makes people `Buy`.
+
+    `Buy` is a logistic child of a Gaussian, so unless `Price` is observed its evidence needs
+    `to_motbf()` or a sampler. The parameters are illustrative.
+    """
+    subsidy, buy = Discrete("Subsidy", _TRUTH), Discrete("Buy", _TRUTH)
+    harvest, price = Continuous("Crop"), Continuous("Price")
+    return BayesianNetwork(
+        [
+            TabularCPD(subsidy, [0.7, 0.3]),
+            GaussianCPD(harvest, 5, 1),
+            GaussianCPD(price, [10, 20], 1, -1, [subsidy, harvest]),
+            SoftmaxCPD(buy, [0, 5], [[0], [-1]], [price]),
+        ]
+    )
+
+
+def reliability() -> BayesianNetwork:
+    """Two pumps in parallel, whose Weibull lifetimes in years shorten under a heavy `Load`.
+
+    A pump whose lifetime (`LifeA`, `LifeB`) is under five years has "failed" (`PumpA`, `PumpB`) by
+    the end of the mission, and the `System` has if both have. The `Alarm` watches pump A: it
+    mostly sounds if that pump lasts under two years. The parameters are illustrative.
+    """
+    from scipy.stats import weibull_min
+
+    load, alarm = Discrete("Load", ("light", "heavy")), Discrete("Alarm", ("silent", "sounding"))
+    lives = [Continuous(name, 0) for name in ("LifeA", "LifeB")]
+    *pumps, system = (Discrete(n, ("failed", "working")) for n in ("PumpA", "PumpB", "System"))
+    return BayesianNetwork(
+        [
+            TabularCPD(load, [0.7, 0.3]),
+            DistributionCPD(lives[0], [weibull_min(2, scale=s) for s in (10, 5)], [load]),
+            DistributionCPD(lives[1], [weibull_min(3, scale=s) for s in (8, 6)], [load]),
+            *(ThresholdCPD(pump, life, [5]) for pump, life in zip(pumps, lives, strict=True)),
+            DeterministicCPD(system, lambda *states: "working" in states, pumps),
+            ThresholdCPD(alarm, lives[0], [2], [[0.05, 0.95], [0.98, 0.02]]),
+        ]
+    )
+
+
+def qmr(diseases: int = 60, findings: int = 200, causes: int = 6, rng: Any = 0) -> BayesianNetwork:
     """A random diagnostic network in the style of QMR-DT: rare diseases, and noisy-OR findings.
 
     The variables, `d1`, `d2`, … and `f1`, `f2`, …, are "absent" or "present". Each finding has

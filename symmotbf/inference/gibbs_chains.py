@@ -16,6 +16,7 @@ import numpy as np
 from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.sampling import draw_forward
 from symmotbf.model.model import Model
@@ -74,13 +75,37 @@ class Chains:
             for position, logs in enumerate(self._logs)
             if self._terms[position].head is None
         }
+        # A variable that its parents can fix exactly has no density to move by: it is *carried*,
+        # that is, drawn anew whenever a parent moves.
+        self._carried = [name for name in self.names if self._is_singular(name)]
+        self._free = [name for name in self.hidden if name not in self._carried]
         self._steps = {
             name: float(self.columns[name].std()) or 1.0
-            for name in self.hidden
+            for name in self._free
             if not isinstance(model.variables[name], Discrete)
         }
         self._archive = self.columns
         self.beta = 0.0
+
+    def _is_singular(self, name: Name) -> bool:
+        """Whether two draws of a continuous variable can coincide off its atoms."""
+        cpd, columns = self._cpds[name], dict(self.columns)
+        if isinstance(cpd.child, Discrete) or not any(
+            p.name in self._touching for p in cpd.parents
+        ):
+            return False
+        discrete = [parent for parent in cpd.parents if isinstance(parent, Discrete)]
+        for parent in discrete:
+            if parent.name in self._touching:
+                columns[parent.name] = self.rng.integers(len(parent.states), size=self.size)
+        first, second = (cpd.draw(columns, self.size, self.rng) for _ in range(2))
+        is_singular = np.any((first == second) & ~np.isin(first, cpd.child.atoms_as(False)))
+        if is_singular and name not in self._touching and len(discrete) < len(cpd.parents):
+            raise SymMoTBFError(
+                f"{name!r} is observed, and is an exact function of its parents, which chains "
+                "cannot hit by chance; use VariableElimination, or give it some variance"
+            )
+        return bool(is_singular) and name in self._touching
 
     def fits(self) -> np.ndarray:
         """Whether each chain is in a state that the evidence allows."""
@@ -132,6 +157,8 @@ class Chains:
         for name in self.hidden:
             if name in self._steps:
                 self._walk(name, adapt)
+            elif name in self._carried:
+                self._redraw({name})
             else:
                 self._resample(name)
         budget = len(self.hidden) + 4
@@ -145,6 +172,9 @@ class Chains:
     def _resample(self, name: Name) -> None:
         """The Gibbs step: draw a discrete variable given all the others."""
         states, positions = len(self._cpds[name].child.states), self._touching[name]
+        if any(self._terms[position].head in self._carried for position in positions):
+            self._propose({name: self.rng.integers(states, size=self.size)})
+            return
         blanket = {other for position in positions for other in self._terms[position].names}
         rows = {other: np.concatenate([self.columns[other]] * states) for other in blanket}
         rows[name] = np.arange(states).repeat(self.size)
@@ -189,12 +219,8 @@ class Chains:
 
     def _redraw(self, block: Collection[Name]) -> None:
         """Propose a block from its own CPDs, which carries deterministic children along."""
-        columns = dict(self.columns)
-        names = [name for name in self.hidden if name in block]
-        for name in names:
-            columns[name] = self._cpds[name].draw(columns, self.size, self.rng)
-        if names:
-            self._propose({name: columns[name] for name in names}, drawn=block)
+        if block:
+            self._propose({}, block)
 
     def _leap(self) -> None:
         """Add the difference of two earlier states: along a ridge, or from one mode to another."""
@@ -202,7 +228,7 @@ class Chains:
         is_whole = self.rng.random(self.size) < (0.5 if self._steps else 1)
         shares = np.where(is_whole, 1.0, 10 ** self.rng.uniform(-1.5, 0, self.size))
         proposal = {}
-        for name in self.hidden:
+        for name in self._free:
             gaps = self._archive[name][first] - self._archive[name][second]
             proposal[name] = self._shifted(
                 name, gaps * (shares if name in self._steps else is_whole)
@@ -212,11 +238,21 @@ class Chains:
         for name in self._steps:
             gaps = self._archive[name][first] != self._archive[name][second]
             stuck |= gaps & (proposal[name] == self.columns[name])
-        self._propose({n: np.where(stuck, self.columns[n], new) for n, new in proposal.items()})
+        if proposal:
+            self._propose({n: np.where(stuck, self.columns[n], new) for n, new in proposal.items()})
 
-    def _propose(self, proposal: Columns, drawn: Collection[Name] = ()) -> np.ndarray:
-        """The Metropolis–Hastings test. The CPDs that were `drawn` from cancel in its ratio."""
-        columns = {**self.columns, **proposal}
+    def _propose(self, moved: Columns, block: Collection[Name] = ()) -> np.ndarray:
+        """The Metropolis–Hastings test of a symmetric move and of a new draw of `block`.
+
+        The CPDs that are drawn from cancel in its ratio.
+        """
+        columns, proposal, drawn = {**self.columns, **moved}, dict(moved), set()
+        for name in self.hidden if block else self._carried:
+            cpd = self._cpds[name]
+            is_carried = name in self._carried and any(p.name in proposal for p in cpd.parents)
+            if name in block or is_carried:
+                columns[name] = proposal[name] = cpd.draw(columns, self.size, self.rng)
+                drawn.add(name)
         positions = sorted({position for name in proposal for position in self._touching[name]})
         logs = {position: self._terms[position].logs(columns) for position in positions}
         counted = [p for p in positions if self._terms[p].head not in drawn]
