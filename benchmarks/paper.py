@@ -18,7 +18,7 @@ RELATIONS = {"<=": operator.le, ">=": operator.ge}
 
 def report(task, measured, relation, target):
     verdict = "met" if RELATIONS[relation](measured, target) else "MISSED"
-    print(f"{task:<62}{measured:>10.5g}   target {relation} {target:<9.6g}{verdict}")
+    print(f"{task:<62}{measured:>11.6g}   target {relation} {target:<9.6g}{verdict}")
 
 
 def report_speed(task, call, r_seconds, target):
