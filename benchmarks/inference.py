@@ -21,7 +21,17 @@ import pyagrum as gum
 
 import symmotbf as sm
 
-NETWORKS = ["asia", "alarm", "insurance", "hailfinder", "hepar2", "win95pts", "pathfinder", "andes", "pigs"]
+NETWORKS = [
+    "asia",
+    "alarm",
+    "insurance",
+    "hailfinder",
+    "hepar2",
+    "win95pts",
+    "pathfinder",
+    "andes",
+    "pigs",
+]
 LARGE_NETWORKS = ["water", "mildew", "barley", "munin"]
 PEER_ENGINES = (gum.ShaferShenoyInference, gum.LazyPropagation)
 TASKS = {
@@ -48,7 +58,7 @@ def load(name):
         theirs = gum.loadBN(str(plain))
     for cpd in ours.cpds:  # pyAgrum parses numbers in single precision
         table, names = theirs.cpt(cpd.child.name), [v.name for v in cpd.variables]
-        table[:] = cpd.probabilities.transpose([names.index(n) for n in table.names[::-1]])
+        table[:] = cpd.probabilities.transpose([names.index(n) for n in table.names[::-1]]).copy()
     return ours, theirs
 
 

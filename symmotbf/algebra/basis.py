@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -13,8 +13,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from symmotbf.algebra import numbers
-from symmotbf.algebra.blocks import Block
+from symmotbf.algebra.blocks import Block, evaluator
 from symmotbf.algebra.numbers import Number
+from symmotbf.errors import SymMoTBFError
 
 Terms: TypeAlias = tuple[tuple[Number, int], ...]  # the (rate, degree) of each block of a cell
 
@@ -135,7 +136,16 @@ class Basis:
         span = slice(self.starts[region], self.starts[region + 1])
         if region >= len(self.terms):
             return span, numbers.zeros(1, self.exact) + 1
-        return span, np.concatenate([block.values(x) for _, block in self.cells[region]])
+        if region not in self._evaluators:
+            self._evaluators[region] = evaluator([block for _, block in self.cells[region]])
+        try:
+            return span, self._evaluators[region](x)
+        except OverflowError:
+            raise SymMoTBFError(f"a term is too large for a float at {x}") from None
+
+    @cached_property
+    def _evaluators(self) -> dict[int, Callable[[Number], np.ndarray]]:
+        return {}
 
     @cached_property
     def integrals(self) -> np.ndarray:

@@ -15,7 +15,7 @@ numbers need no such care, and take those that keep the coefficients rational.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -23,7 +23,7 @@ import numpy as np
 from gmpy2 import mpq
 from scipy.special import hyp1f1
 
-from symmotbf.algebra import numbers
+from symmotbf.algebra import constants, numbers
 from symmotbf.algebra.numbers import Number
 from symmotbf.errors import TooLargeError
 
@@ -105,13 +105,7 @@ class Block(NamedTuple):
 
     def values(self, x: Number) -> np.ndarray:
         """Each function at one point."""
-        rising, falling = (start + slope * (x - origin) for origin, slope, start in self.lines)
-        scale = numbers.exp(self.rate * (x - self.anchor)) if self.rate else self.one
-        n = self.degree
-        if not scale:  # far out in a tail, where the powers alone might overflow
-            return np.zeros(n + 1)
-        powers = [rising**k * falling ** (n - k) * scale for k in range(n + 1)]
-        return self.weights * numbers.array(powers, self.exact)
+        return evaluator([self])(x)
 
     def integrals(self) -> np.ndarray:
         """Each function's integral over the cell, which must be `integrable`."""
@@ -167,7 +161,7 @@ class Block(NamedTuple):
         """A float block with its exponential replaced by a Taylor series, exact to rounding."""
         spread = abs(self.rate) * (self.high - self.low)
         terms = [math.exp(-spread)]
-        while terms[-1] > 1e-18 * terms[0]:
+        while spread and terms[-1] > 1e-18 * terms[0]:
             terms.append(terms[-1] * spread / len(terms))
         series = self._replace(rate=0.0, degree=len(terms) - 1)
         # Expanded about the end where the exponential is least, so that every term is positive.
@@ -213,6 +207,37 @@ class Block(NamedTuple):
         origin, slope, start = line
         first = start + slope * (self.edge - origin)
         return first, start + slope * (self.high - origin) if self.bounded else slope / self.slope
+
+
+def evaluator(cell: Sequence[Block]) -> Callable[[Number], np.ndarray]:
+    """A function that gives all the functions of one cell's blocks at a point.
+
+    Point evidence goes through here, so all that does not depend on the point is looked up once.
+    """
+    exact, bounded, edge, high = cell[0].exact, cell[0].bounded, cell[0].edge, cell[0].high
+    one, exp = cell[0].one, constants.exp if exact else math.exp
+    parts = [
+        (
+            b.slope,
+            b.rate,
+            b.anchor,
+            [(w, k, b.degree - k) for k, w in enumerate(b.weights.tolist())],
+        )
+        for b in cell
+    ]
+
+    def values(x: Number) -> np.ndarray:
+        found = []
+        for slope, rate, anchor, terms in parts:
+            scale = exp(rate * (x - anchor)) if rate else one
+            # Far out in a tail the exponential is zero, and the powers alone might overflow.
+            rising = slope * (x - edge) if scale else scale
+            falling = slope * (high - x) if bounded else one
+            for weight, up, down in terms:
+                found.append(weight * rising**up * falling**down * scale)
+        return np.array(found, object if exact else float)
+
+    return values
 
 
 @lru_cache(maxsize=4096)

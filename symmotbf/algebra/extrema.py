@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from symmotbf.algebra import maps
-from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.basis import Basis, Terms
+from symmotbf.algebra.blocks import Block, conversion
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Name
 
@@ -16,6 +17,7 @@ _MAX_GRID_ENTRIES = 1 << 22
 _CANDIDATES = 32
 _ZOOMS = 10
 _ZOOM_POINTS = 9
+_STEEPEST_SERIES = 40
 
 
 def _axis_grid(basis: Basis, density: int, reach: float = 40) -> tuple[np.ndarray, np.ndarray]:
@@ -162,3 +164,62 @@ def _inside(basis: Basis, place: np.ndarray) -> np.ndarray:
     high = np.nextafter(cuts[1:], -math.inf)
     high[-1] = high[-1] if basis.cuts[-1] in basis.points else cuts[-1]
     return np.clip(place, np.append(low, basis.points), np.append(high, basis.points))
+
+
+def step_bounds(
+    basis: Basis, rows: np.ndarray, halvings: int
+) -> tuple[Basis, np.ndarray, np.ndarray] | None:
+    """Functions below and above each row: steps on bounded cells, and the row itself elsewhere.
+
+    A polynomial lies between its Bernstein coefficients, which close in on it as its cell is
+    halved. None if a tail has terms of both signs, or an exponential is too steep for a series.
+    """
+    cuts: list[float] = []
+    terms: list[Terms] = []
+    below, above = [], []
+    for index, cell in enumerate(basis.cells):
+        own, (low, high) = (
+            rows[:, slice(*basis.starts[index : index + 2])],
+            basis.cuts[index : index + 2],
+        )
+        if not cell or not cell[0][1].bounded:
+            if (own < 0).any():
+                return None
+            cuts.append(low)
+            terms.append(basis.terms[index])
+            below.append(own)
+            above.append(own)
+        elif max(abs(block.rate) for _, block in cell) * (high - low) > _STEEPEST_SERIES:
+            return None
+        else:
+            pieces = _halved(_as_polynomial(cell, rows), halvings)
+            cuts += np.linspace(low, high, pieces.shape[1], endpoint=False).tolist()
+            terms += [((0.0, 0),)] * pieces.shape[1]
+            below.append(pieces.min(axis=2))
+            above.append(pieces.max(axis=2))
+    if len(set(cuts)) < len(cuts):  # the steps are finer than floats there
+        return None
+    points = rows[:, basis.size - len(basis.points) :]
+    lower, upper = (np.maximum(np.hstack([*parts, points]), 0) for parts in (below, above))
+    return Basis((*cuts, basis.cuts[-1]), tuple(terms), basis.points), lower, upper
+
+
+def _as_polynomial(cell: list[tuple[int, Block]], rows: np.ndarray) -> np.ndarray:
+    """The rows' Bernstein coefficients on a bounded cell, exponentials replaced by their series."""
+    series = [(start, block, *block.as_polynomial()) for start, block in cell]
+    target = max((polynomial for _, _, polynomial, _ in series), key=lambda block: block.degree)
+    return sum(
+        rows[:, start : start + block.degree + 1] @ (conversion(polynomial, target) @ matrix).T
+        for start, block, polynomial, matrix in series
+    )
+
+
+def _halved(coefficients: np.ndarray, times: int) -> np.ndarray:
+    """Each row's Bernstein coefficients on each of `2**times` equal parts of its cell."""
+    size = coefficients.shape[1]
+    whole = Block(0.0, 1.0, 0.0, size - 1, False)
+    halves = np.vstack([conversion(whole, whole._replace(**{end: 0.5})) for end in ("high", "low")])
+    pieces = coefficients
+    for _ in range(times):
+        pieces = (pieces @ halves.T).reshape(-1, size)
+    return pieces.reshape(len(coefficients), -1, size)

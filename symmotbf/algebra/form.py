@@ -44,7 +44,7 @@ def divergence(name: Name) -> SymMoTBFError:
 class Form:
     """Coefficients over the product of each variable's states or basis functions."""
 
-    __slots__ = ("_parameters", "arithmetic", "bases", "coefficients", "variables")
+    __slots__ = ("_names", "_parameters", "arithmetic", "bases", "coefficients", "variables")
 
     def __init__(
         self,
@@ -60,6 +60,7 @@ class Form:
         )
         self.arithmetic = arithmetic
         self._parameters: frozenset[sympy.Symbol] | None = None
+        self._names: list[Name] | None = None
 
     @classmethod
     def constant(cls, value: Number) -> Form:
@@ -102,7 +103,9 @@ class Form:
 
     @property
     def names(self) -> list[Name]:
-        return [variable.name for variable in self.variables]
+        if self._names is None:
+            self._names = [variable.name for variable in self.variables]
+        return self._names
 
     @property
     def parameters(self) -> frozenset[sympy.Symbol]:

@@ -27,6 +27,8 @@ class Arithmetic(enum.Enum):
     # Floats beside parameters: held as exact decimals, shown as floats, and floats once filled in.
     PARAMETRIC_FLOAT = "parametric float"
 
+    __hash__ = object.__hash__  # every query's key holds one, and Enum's own hash is slow
+
     @property
     def held_exactly(self) -> bool:
         return self is not Arithmetic.FLOAT

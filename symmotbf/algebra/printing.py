@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sympy
+from sympy.printing.str import StrPrinter
 
 from symmotbf.algebra.pieces import Piece, Span, written_number
 from symmotbf.algebra.variables import Discrete, Variable, latex_text
@@ -131,6 +132,20 @@ def _digits(number: sympy.Expr) -> str:
     return repr(value if number.is_Float else float(f"{value:.15g}")).removesuffix(".0")
 
 
+def _as_name(text: str) -> str:
+    """A name in backquotes, if in a formula it would read as a number or as several things."""
+    return text if text.isidentifier() else f"`{text}`"
+
+
+class _NamingPrinter(StrPrinter):
+    def _print_Symbol(self, symbol: sympy.Symbol) -> str:
+        return _as_name(symbol.name)
+
+
+def _symbolic_text(formula: sympy.Expr, variables: Sequence[Variable]) -> str:
+    return _NamingPrinter({"full_prec": False}).doprint(formula)
+
+
 def _symbolic_latex(formula: sympy.Expr, variables: Sequence[Variable]) -> str:
     """LaTeX in which the variables' names, and any unusual names of parameters, stay text."""
     odd = (s for s in formula.free_symbols if not (s.name.isascii() and s.name.isalnum()))
@@ -139,9 +154,9 @@ def _symbolic_latex(formula: sympy.Expr, variables: Sequence[Variable]) -> str:
 
 
 TEXT = Notation(
-    name=lambda variable: str(variable.name),
+    name=lambda variable: _as_name(str(variable.name)),
     state=repr,
-    symbolic=lambda formula, _: sympy.sstr(formula, full_prec=False),
+    symbolic=_symbolic_text,
     times="*",
     bracket="(@)",
     power="**@",

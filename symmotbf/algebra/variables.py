@@ -57,8 +57,8 @@ class Label(sympy.AtomicExpr):
 
 _LATEX_SYMBOLS = {
     **{character: character for character in "<>|"},
-    **{"\\": r"\backslash", "~": r"\sim", "^": r"\wedge", '"': r'\texttt{"}', "−": "-"},
-    **{"≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx", "∞": r"\infty"},
+    "\\": r"\backslash", "~": r"\sim", "^": r"\wedge", '"': r'\texttt{"}', "−": "-",
+    "≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx", "∞": r"\infty",
     **{chr(0x2080 + digit): f"{{}}_{digit}" for digit in range(10)},
     **{
         letter: "\\" + case(unicodedata.name(letter).split()[-1]).replace("amda", "ambda")
@@ -118,6 +118,8 @@ class _Named:
     def latex(self) -> str:
         """The name for use in a formula."""
         text = str(self.name)
+        if text.lstrip("-").replace(".", "", 1).isdigit():  # it would read as a number
+            return latex_text(f"[{text}]")
         return text if len(text) == 1 and text.isascii() and text.isalpha() else latex_text(text)
 
 

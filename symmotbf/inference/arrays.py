@@ -21,9 +21,11 @@ _TYPICAL_ROWS = 512
 _MAX_FOLDED_ENTRIES = 1 << 20
 
 
-def getter(keys: Sequence[Any]) -> Callable:
-    """Like `itemgetter`, but the result is a sequence even for one key."""
-    return itemgetter(*keys) if len(keys) > 1 else lambda items, key=keys[0]: (items[key],)
+def getter(keys: Sequence[int]) -> Callable:
+    """Like `itemgetter`, but the result is a sequence however few the positions."""
+    if len(keys) > 1:
+        return itemgetter(*keys)
+    return itemgetter(slice(keys[0], keys[0] + 1) if keys else slice(0))
 
 
 class Compiled:
@@ -35,7 +37,6 @@ class Compiled:
     def __init__(self, schedule: Schedule, inputs: list[Any], has_rows: bool = False) -> None:
         self.slots = slots = list(inputs)
         self.calls: list[tuple[int, Callable, Callable]] = []
-        self.held = 0
         self.layouts = layouts = schedule.scopes[: len(inputs)]
         if has_rows:
             layouts[:] = [
@@ -48,14 +49,13 @@ class Compiled:
             if has_rows and any(ROWS in layout for layout in operands):
                 scope, clique, entries = (*scope, ROWS), [*clique, ROWS], entries * _TYPICAL_ROWS
             if entries > SMALL and len(operands) == 2:
-                function, scope = _pair(*operands, scope, sizes)
+                function, scope = _pair(operands[0], operands[1], scope, sizes)
             else:
                 function = _einsum(operands, scope, clique)
             layouts.append(scope)
             arguments = getter(step.inputs)
             if entries <= _MAX_FOLDED_ENTRIES and varying.isdisjoint(step.inputs):
                 slots.append(function(*arguments(slots)))
-                self.held += entries
             else:
                 self.calls.append((len(slots), function, arguments))
                 varying.add(len(slots))
@@ -69,9 +69,15 @@ class Compiled:
 
 
 def _einsum(operands: Sequence[Scope], output: Scope, clique: Collection[int]) -> Callable:
-    letter = dict(zip(clique, string.ascii_letters, strict=False)).__getitem__
-    inputs = ",".join(["".join(map(letter, scope)) for scope in operands])
-    return partial(np.einsum, f"{inputs}->{''.join(map(letter, output))}")
+    position, subscripts = list(clique).index, ""
+    for scope in operands:
+        for variable in scope:
+            subscripts += string.ascii_letters[position(variable)]
+        subscripts += ","
+    subscripts = subscripts[:-1] + "->"
+    for variable in output:
+        subscripts += string.ascii_letters[position(variable)]
+    return partial(np.einsum, subscripts)
 
 
 def _pair(left: Scope, right: Scope, output: Scope, sizes: list[int]) -> tuple[Callable, Scope]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 import math
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -17,6 +16,7 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.variables import Continuous, Name, as_tuple
 from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.cache import Cache
 from symmotbf.inference.evidence import Findings, read_evidence, with_event
 from symmotbf.inference.plan import Plan
 from symmotbf.inference.potentials import is_positive
@@ -35,9 +35,6 @@ from symmotbf.model.model import Model
 from symmotbf.model.ratio import Ratio
 
 Groups = tuple[tuple[Name, ...], ...]
-
-_MAX_CACHED_ROUTES = 256
-_MAX_CACHED_ENTRIES = 1 << 27
 
 
 class Engine(abc.ABC):
@@ -165,28 +162,19 @@ class ExactEngine(Engine):
         if method not in METHODS:
             raise SymMoTBFError(f"method must be one of {METHODS}, not {method!r}")
         self.method, self.max_entries = method, max_entries or network.max_entries
-        self._routes: OrderedDict[tuple, tuple[Route, int]] = OrderedDict()
-        self._cached_entries = 0
+        self._routes: Cache[Route] = Cache()
 
     def __reduce__(self) -> tuple[type, tuple]:
         return type(self), (self.network, self.method, self.max_entries)
 
     def _route(self, groups: Groups, findings: Findings) -> Route:
         key = groups, findings.key
-        entry = self._routes.pop(key, None)
-        if entry is None:
+        if (route := self._routes.get(key)) is None:
             scheduler = type(self).scheduler
             question = Question(self.network, (), findings, groups, scheduler, self.max_entries)
             route = route_for(question.pruned(), self.method)
-            entry = route, route.schedule.cost
-            self._cached_entries += entry[1]
-            while self._routes and (
-                len(self._routes) >= _MAX_CACHED_ROUTES
-                or self._cached_entries > _MAX_CACHED_ENTRIES
-            ):
-                self._cached_entries -= self._routes.popitem(last=False)[1][1]
-        self._routes[key] = entry
-        return entry[0]
+            self._routes.add(key, route, route.schedule.cost)
+        return route
 
     def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
         return self._route(groups, findings).posteriors(findings)

@@ -45,7 +45,31 @@ class Question:
         findings = self.findings
         targets = [name for group in self.groups for name in group]
         names = self.model.ancestors([*targets, *findings.points, *findings.weights])
+        if len(self.groups) == 1 and findings.points:
+            names = self._requisite(names, targets)
         return Question(self.model, names, findings, self.groups, self.scheduler, self.max_entries)
+
+    def _requisite(self, names: list[Name], targets: list[Name]) -> list[Name]:
+        """The CPDs that bear on the targets, and those that could make the evidence impossible."""
+        model, points = self.model, self.findings.points
+        parents, children, relevant = model.parents, model.children, set(names)
+        kept, reached, pending = set(), set(targets), list(targets)
+        while pending:
+            hidden = pending.pop()
+            for name in (hidden, *children[hidden]):
+                if name in relevant and name not in kept:
+                    kept.add(name)
+                    for member in (name, *parents[name]):
+                        if member not in points and member not in reached:
+                            reached.add(member)
+                            pending.append(member)
+        pending = [name for name in points if name not in kept and not model[name].is_positive]
+        pending += self.findings.weights
+        while pending:
+            if (name := pending.pop()) not in kept:
+                kept.add(name)
+                pending += [parent for parent in parents[name] if parent not in points]
+        return [name for name in names if name in kept]
 
     @cached_property
     def factors(self) -> tuple[list[Form], list[CPD]]:

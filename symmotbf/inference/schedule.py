@@ -84,12 +84,11 @@ class Node:
     The slot is None where the message is known to be constant, as one from barren variables is.
     """
 
-    __slots__ = ("head", "outward", "parent", "siblings", "slot", "span")
+    __slots__ = ("head", "outward", "parent", "slot", "span")
 
     def __init__(self, span: Collection[int], slot: int | None, head: int | None = None) -> None:
         self.span, self.slot, self.head = span, slot, head
         self.parent: Node | None = None
-        self.siblings: Sequence[Node] = ()  # the parent's children, this one included
         self.outward: list[Node] | None = None  # the message from the rest of the tree
 
 
@@ -108,6 +107,7 @@ class Schedule:
         self.totals: list[int] = []
         self.order: list[int] = []
         self.entries = problem.entries
+        self._children: dict[Node, Sequence[Node]] = {}
 
     @property
     def cost(self) -> int:
@@ -120,6 +120,8 @@ class Schedule:
         return sum(map(self.entries, self.scopes[len(self.problem.scopes) :]))
 
     def checked(self) -> Schedule:
+        """The finished schedule, if its memory is within the limit."""
+        self._children = {}
         room = _STORED_PER_CLIQUE_ENTRY * self.problem.max_entries
         if self.cost > room and self.stored > room:
             largest = max(self.steps, key=lambda step: step.entries)
@@ -131,19 +133,26 @@ class Schedule:
 
     def multiply(self, nodes: Sequence[Node], kept: Collection[int]) -> int | None:
         """The slot of the product of the nodes' messages, summed down to `kept`."""
-        scopes = self.scopes
-        inputs = [node.slot for node in nodes if node.slot is not None]
+        scopes, sizes = self.scopes, self.problem.sizes
+        # Planning spends most of its time here, and plain loops are quicker than comprehensions.
+        inputs, clique, scope, entries = [], [], [], 1
+        for node in nodes:
+            if node.slot is not None:
+                inputs.append(node.slot)
+                for variable in scopes[node.slot]:
+                    if variable not in clique:
+                        clique.append(variable)
+                        entries *= sizes[variable]
+                        if variable in kept:
+                            scope.append(variable)
         if not inputs:
             return None
-        clique = {variable: None for slot in inputs for variable in scopes[slot]}
-        scope = tuple([variable for variable in clique if variable in kept])
         if len(inputs) == 1 and len(scope) == len(clique):
             return inputs[0]
-        entries = self.entries(clique)
         if entries > self.problem.max_entries:
             raise self.problem.too_large(clique)
         self.steps.append(Step(inputs, clique, entries))
-        scopes.append(scope)
+        scopes.append(tuple(scope))
         return len(scopes) - 1
 
     def _product(self, nodes: Sequence[Node], kept: Collection[int]) -> Node:
@@ -157,7 +166,8 @@ class Schedule:
         if head is None or head in kept:
             parent.slot, parent.head = self.multiply(varying, kept), head
         for node in nodes:
-            node.parent, node.siblings = parent, nodes
+            node.parent = parent
+        self._children[parent] = nodes
         return parent
 
     def _combine(self, nodes: Sequence[Node], kept: Collection[int], join: Callable) -> Node:
@@ -183,9 +193,13 @@ class Schedule:
         return join(rest, kept)
 
     def collect(
-        self, leaves: Sequence[Node], kept: Collection[int]
+        self, leaves: Sequence[Node], kept: Collection[int], as_tree: bool = False
     ) -> tuple[list[Node], list[Node]]:
-        """The inward pass. Returns the nodes that span kept variables, and those of all buckets."""
+        """The inward pass. Returns the nodes that span kept variables, and those of all buckets.
+
+        With `as_tree` the nodes are linked, for an outward pass.
+        """
+        join = self._parent if as_tree else self._product
         problem = self.problem
         holders: list[dict[Node, None]] = [{} for _ in problem.sizes]
         for node in leaves:
@@ -197,15 +211,17 @@ class Schedule:
         for variable in elimination_order(spans, problem.sizes, kept, problem.max_entries):
             if not (bucket := list(holders[variable])):
                 continue
-            span: dict[int, None] = {}
+            # Whatever occurs nowhere else is summed out in the same step.
+            staying = set()
             for node in bucket:
                 for other in node.span:
-                    del holders[other][node]
-                    span[other] = None
-            # Whatever occurs nowhere else is summed out in the same step.
-            staying = {other for other in span if holders[other] or other in kept}
-            self.order += [other for other in span if other not in staying]
-            buckets.append(message := self._combine(bucket, staying, self._parent))
+                    del (others := holders[other])[node]
+                    if others or other in kept:
+                        staying.add(other)
+                    else:
+                        staying.discard(other)
+                        self.order.append(other)
+            buckets.append(message := self._combine(bucket, staying, join))
             for other in staying:
                 holders[other][message] = None
             if not staying and message.slot is not None:
@@ -226,7 +242,9 @@ class Schedule:
         if node.parent is None:
             return []
         assert node.parent.outward is not None
-        return node.parent.outward + [other for other in node.siblings if other is not node]
+        return node.parent.outward + [
+            other for other in self._children[node.parent] if other is not node
+        ]
 
     def outward(self, node: Node) -> list[Node]:
         """The message that comes to a node in the outward pass."""
@@ -272,7 +290,7 @@ def propagate(problem: Problem) -> Schedule:
         requests = [Request(requests[0].scope)]
     leaves = {factor: schedule.leaf(factor) for factor in factors}
     joints = {r.scope: Node(r.scope, None) for r in requests if len(r.scope) > 1 and not r.replaced}
-    _, buckets = schedule.collect([*leaves.values(), *joints.values()], ())
+    _, buckets = schedule.collect([*leaves.values(), *joints.values()], (), as_tree=True)
 
     # A marginal is read where it is cheapest: from the smallest message that has its variable.
     homes: dict[int, Node] = {}

@@ -44,7 +44,7 @@ class Tables:
                 self._add_evaluated(slot, form)
             else:
                 self._indexed.append((slot, form.coefficients, self._index(form.names)))
-        self._totals = getter(schedule.totals) if schedule.totals else lambda _: ()
+        self._totals = getter(schedule.totals)
         if question.groups:
             self._lay_out_results()
 

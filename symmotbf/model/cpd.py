@@ -33,6 +33,7 @@ class CPD(abc.ABC):
     arithmetic = Arithmetic.FLOAT
     parameters: frozenset[sympy.Symbol] = frozenset()
     n_parameters = 0
+    is_positive = False  # True only if no value of the child is ever impossible
 
     def __init__(self, child: Variable, parents: Iterable[Variable] = ()) -> None:
         (self.child,) = distinct([child], "a CPD's child and parents")
@@ -141,6 +142,7 @@ class FormCPD(CPD):
     def __init__(self, form: Form) -> None:
         super().__init__(form.variables[-1], form.variables[:-1])
         self.form = form
+        self.is_positive = _is_positive(form)
 
     @property
     def arithmetic(self) -> Arithmetic:  # type: ignore[override]
@@ -203,7 +205,12 @@ class FormCPD(CPD):
         return self._sampler.draw(self._rows(columns, size), rng)
 
     def _with_form(self, form: Form) -> Self:
-        return self._replaced(form=form, child=form.variables[-1], parents=form.variables[:-1])
+        return self._replaced(
+            form=form,
+            child=form.variables[-1],
+            parents=form.variables[:-1],
+            is_positive=_is_positive(form),
+        )
 
     def exact(self) -> CPD:
         return self._with_form(exactly_normalized(self.form.held_as(Arithmetic.EXACT)))
@@ -211,6 +218,10 @@ class FormCPD(CPD):
     def subs(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> CPD:
         form = with_parameters(self.form, values)
         return self if form is self.form else self._with_form(validated(form))
+
+
+def _is_positive(form: Form) -> bool:
+    return not form.bases and np.count_nonzero(form.coefficients) == form.coefficients.size
 
 
 def by_parent_states(values: Any, parents: Sequence[Variable], what: str) -> Any:

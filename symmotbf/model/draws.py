@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symmotbf.algebra import maps
+from symmotbf.algebra import extrema, maps
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import values_at
 from symmotbf.algebra.form import Form
@@ -17,6 +17,8 @@ from symmotbf.errors import SymMoTBFError
 _MAX_GUIDE_ENTRIES = 1 << 18
 _MAX_ORDER_STATISTIC_DEGREE = 4
 _MAX_ROOT_STEPS = 200
+_MAX_ENVELOPE_ENTRIES = 1 << 20
+_LEAST_HALVINGS, _MOST_HALVINGS = 5, 8
 _CHUNK = 1 << 14
 
 
@@ -64,8 +66,42 @@ class Densities:
         self.rows = maps.embedding(basis, self.basis)(rows, 1) if self.basis != basis else rows
 
     def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if self._components is None:
+        if self._components is not None:
+            return self._from_mixture(rows, rng)[0]
+        if self._envelope is None:
             return self.quantiles(rows, rng.random(len(rows)))
+        return self._by_rejection(rows, rng)
+
+    def _by_rejection(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw from steps that lie above the density, which is evaluated for the few in doubt."""
+        assert self._envelope is not None
+        envelope, floors = self._envelope
+        x, step = envelope._from_mixture(rows, rng)
+        step += rows * envelope.basis.size
+        heights = rng.random(len(rows))
+        doubtful = np.flatnonzero(heights >= floors.take(step))
+        index, functions = self.basis.values(x[doubtful])
+        densities = np.einsum("nk,nk->n", self.rows[rows[doubtful, None], index], functions)
+        rejected = doubtful[heights[doubtful] * envelope.rows.take(step[doubtful]) >= densities]
+        if rejected.size:
+            x[rejected] = self._by_rejection(rows[rejected], rng)
+        return x
+
+    @cached_property
+    def _envelope(self) -> tuple[Densities, np.ndarray] | None:
+        """Steps above the rows, and the share of each step that is surely below them."""
+        halvings = (_MAX_ENVELOPE_ENTRIES // self.rows.size).bit_length() - 1
+        if halvings < _LEAST_HALVINGS:
+            return None
+        bounds = extrema.step_bounds(self.basis, self.rows, min(halvings, _MOST_HALVINGS))
+        if bounds is None:
+            return None
+        basis, below, above = bounds
+        return Densities(self.variable, basis, above), below / np.where(above > 0, above, 1)
+
+    def _from_mixture(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Draws, and the basis function that each came from."""
+        assert self._components is not None
         choices, (edge, scale, order, degree) = self._components
         function = choices.draw(rows, rng)
         orders, degrees = order.take(function), set(degree[degree >= 0].tolist())
@@ -76,7 +112,7 @@ class Densities:
         if (degree == -1).any():
             tails = np.flatnonzero((degree == -1).take(function))
             offsets[tails] = rng.standard_gamma(orders[tails] + 1)
-        return edge.take(function) + scale.take(function) * offsets
+        return edge.take(function) + scale.take(function) * offsets, function
 
     @cached_property
     def _components(self) -> tuple[Choices, tuple[np.ndarray, ...]] | None:
@@ -168,6 +204,8 @@ class Densities:
 
 def _order_statistics(degree: int, orders: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Beta(k + 1, degree - k + 1) is the k-th of degree + 1 sorted uniform draws."""
+    if not degree:
+        return rng.random(len(orders))
     uniform = rng.random((degree + 1, len(orders)))
     for last in range(degree, 0, -1):
         for i in range(last):

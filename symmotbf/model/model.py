@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -33,7 +33,15 @@ class Model:
         self._factors: dict[tuple[Name, Arithmetic], list[Form] | None] = {}
         for cpd in listed:
             self._check_references(cpd)
+        self._children: dict[Name, list[Name]] = {name: [] for name in self._cpds}
+        for name, parents in self._parents.items():
+            for parent in parents:
+                self._children[parent].append(name)
         self._order = self._topological_order()
+        self._positions = {name: position for position, name in enumerate(self._order)}
+        self._codes = {n: v.codes for n, v in self._variables.items() if isinstance(v, Discrete)}
+        self._inputs = {n: cpd for n, cpd in self._cpds.items() if type(cpd) is InputCPD}
+        self._arithmetic = common_arithmetic(listed)
 
     def _check_references(self, cpd: CPD) -> None:
         child = cpd.child.name
@@ -87,6 +95,14 @@ class Model:
         return MappingProxyType(self._variables)
 
     @property
+    def parents(self) -> Mapping[Name, Sequence[Name]]:
+        return MappingProxyType(self._parents)
+
+    @property
+    def children(self) -> Mapping[Name, Sequence[Name]]:
+        return MappingProxyType(self._children)
+
+    @property
     def order(self) -> tuple[Name, ...]:
         """The names, every parent before its children."""
         return self._order
@@ -104,19 +120,19 @@ class Model:
         """The symbolic parameters, in order of name."""
         return tuple(sorted({symbol for cpd in self.cpds for symbol in cpd.parameters}, key=str))
 
-    @cached_property
+    @property
     def arithmetic(self) -> Arithmetic:
-        return common_arithmetic(self.cpds)
+        return self._arithmetic
 
-    @cached_property
+    @property
     def codes(self) -> Mapping[Name, Mapping[Any, int]]:
         """For each discrete variable, the position of each state."""
-        return {name: v.codes for name, v in self._variables.items() if isinstance(v, Discrete)}
+        return self._codes
 
-    @cached_property
+    @property
     def inputs(self) -> Mapping[Name, InputCPD]:
         """The roots that have no distribution."""
-        return {name: cpd for name, cpd in self._cpds.items() if isinstance(cpd, InputCPD)}
+        return self._inputs
 
     @property
     def n_parameters(self) -> int:
@@ -133,7 +149,7 @@ class Model:
             raise unknown_name(name, self._cpds) from None
 
     def __getitem__(self, name: Any) -> Any:
-        return self._cpds[self.name(name)]
+        return (type(name) is str and self._cpds.get(name)) or self._cpds[self.name(name)]
 
     def __contains__(self, name: Any) -> bool:
         return name_of(name) in self._cpds
@@ -155,17 +171,15 @@ class Model:
                     pending.append(parent)
         return sorted(found, key=self._positions.__getitem__)
 
-    @cached_property
-    def _positions(self) -> dict[Name, int]:
-        return {name: position for position, name in enumerate(self._order)}
-
     def factors(self, name: Name, arithmetic: Arithmetic) -> list[Form] | None:
         """A CPD's factors in the given arithmetic, made once."""
         key = name, arithmetic
-        if key not in self._factors:
+        if (forms := self._factors.get(key)) is None:
             forms = self._cpds[name].factors()
-            self._factors[key] = forms and [form.held_as(arithmetic) for form in forms]
-        return self._factors[key]
+            if forms and forms[0].arithmetic is not arithmetic:
+                forms = [form.held_as(arithmetic) for form in forms]
+            self._factors[key] = forms
+        return forms
 
 
 def _listed(cpds: Any) -> list[CPD]:
