@@ -32,6 +32,8 @@ from symmotbf.model.distributions import state_index
 from symmotbf.model.validation import described
 
 MAX_TABULATED_ROWS = 1 << 20
+# Up to here, a noisy-OR's one table costs an engine less than a chain's extra variables.
+_MAX_TABLE_PARENTS = 5
 
 
 class AuxiliaryName(str):
@@ -136,23 +138,32 @@ class NoisyOrCPD(CPD):
         return self._chances.held_as(arithmetic).coefficients
 
     def factors(self) -> list[Form]:
-        """A chain whose k-th link says whether the leak or one of the first k parents has fired."""
+        """A chain whose k-th link says whether the leak or one of the first k parents has fired.
+
+        With few parents it is a single table.
+        """
         leak, *activations = self._chances.coefficients
-        zero, one = (numbers.convert(n, self._chances.exact) for n in (0, 1))
-        if not activations:
-            return [Form([self.child], {}, [one - leak, leak], self.arithmetic)]
+        start = [1 - leak, leak]
+        if len(activations) <= _MAX_TABLE_PARENTS:
+            return [self._link(self.variables, start, activations)]
         fired = [
             Discrete(AuxiliaryName(f"{self.child.name} (by cause {k})"), ("off", "on"))
             for k in range(1, len(activations))
         ] + [self.child]
-        first = activations[0]
-        table = [[one - leak, leak], [(one - leak) * (one - first), leak + (one - leak) * first]]
-        links = [Form([self.parents[0], fired[0]], {}, table, self.arithmetic)]
-        for k, chance in enumerate(activations[1:], 1):
-            table = [[[one, zero], [one - chance, chance]], [[zero, one], [zero, one]]]
-            family = [fired[k - 1], self.parents[k], fired[k]]
-            links.append(Form(family, {}, table, self.arithmetic))
-        return links
+        unchanged = [[numbers.convert(n, self._chances.exact) for n in r] for r in ((1, 0), (0, 1))]
+        return [self._link([self.parents[0], fired[0]], start, activations[:1])] + [
+            self._link([fired[k - 1], self.parents[k], fired[k]], unchanged, [activations[k]])
+            for k in range(1, len(activations))
+        ]
+
+    def _link(self, family: Sequence[Variable], before: Any, activations: Sequence[Any]) -> Form:
+        """The table of off and on, once more causes have had their chance; one axis for each."""
+        table = numbers.array(before, self._chances.exact)
+        for chance in activations:
+            off, on = table[..., :1], table[..., 1:]
+            fired = np.concatenate([off * (1 - chance), on + off * chance], axis=-1)
+            table = np.stack([table, fired], axis=-2)
+        return Form(family, {}, table, self.arithmetic)
 
     @cached_property
     def _log_failures(self) -> np.ndarray:

@@ -9,21 +9,21 @@ from pytest import approx
 import symmotbf as sm
 from tests.toolbox.models import binary, marginal, noisy_or_table, random_discrete, random_evidence
 
-A, B, C, Y = binary("a", "b", "c", "y")
+A, B, Y = binary("a", "b", "y")
 
 
-@pytest.mark.parametrize("count", range(4))
+@pytest.mark.parametrize("count", [0, 1, 3, 5, 6, 8])
 def test_noisy_or_is_its_formula(count):
-    chances = [0.3, 1.0, 0.8][:count]
-    cpd = sm.NoisyOrCPD(Y, [A, B, C][:count], activation=chances, leak=0.05)
+    chances = [0.3, 1.0, 0.1, 0.8, 0.0, 0.5, 0.2, 0.6][:count]
+    cpd = sm.NoisyOrCPD(Y, binary(*range(count)), activation=chances, leak=0.05)
     table = noisy_or_table(chances, 0.05)
     assert cpd.potential.form.coefficients == approx(table)
     assert np.exp(cpd.log_table({}, 1)[1][0]) == approx(table)
     for form in cpd.factors():
         assert form.coefficients.sum(axis=-1) == approx(1)
-    columns = {parent.name: np.full(20_000, parent is not B, int) for parent in cpd.parents}
+    columns = {parent.name: np.full(20_000, 1 - parent.name % 2) for parent in cpd.parents}
     drawn = cpd.draw(columns, 20_000, np.random.default_rng(0))
-    assert drawn.mean() == approx(table[(1, 0, 1)[:count]][1], abs=0.015)
+    assert drawn.mean() == approx(table[((1, 0) * 4)[:count]][1], abs=0.015)
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -48,11 +48,11 @@ def test_fifty_parents_stay_exact_and_print_briefly():
 
 
 def test_a_user_may_take_the_name_of_an_auxiliary_variable():
-    cpd = sm.NoisyOrCPD(Y, [A, B], activation=[0.5, 0.5])
+    cpd = sm.NoisyOrCPD(Y, binary(*range(8)), activation=0.5)
     (twin,) = binary(str(cpd.factors()[0].names[-1]))
-    roots = [sm.TabularCPD(variable, [0.5, 0.5]) for variable in (A, B, twin)]
+    roots = [sm.TabularCPD(variable, [0.5, 0.5]) for variable in (*cpd.parents, twin)]
     network = pickle.loads(pickle.dumps(sm.BayesianNetwork([cpd, *roots])))
-    assert network.query("y", {twin.name: "on"})["off"] == approx(0.75**2)
+    assert network.query("y", {twin.name: "on"})["off"] == approx(0.75**8)
 
 
 def test_parameters_and_exact():

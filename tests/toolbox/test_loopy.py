@@ -40,6 +40,16 @@ def test_impossible_evidence_is_told_from_possible_on_any_graph(seed):
     assert (engine.log_evidence(evidence) > -math.inf) == joint.any()
 
 
+def test_exact_on_a_noisy_or_of_fifty_parents():
+    causes, chances = models.binary(*range(50)), np.linspace(0.1, 0.9, 50)
+    effect = sm.NoisyOrCPD(*models.binary("y"), causes, activation=chances)
+    network = sm.BayesianNetwork([effect, *(sm.TabularCPD(c, [0.99, 0.01]) for c in causes)])
+    marginals = sm.LoopyBeliefPropagation(network).marginals({"y": "on"})
+    spared = 1 - 0.01 * chances
+    expected = 0.01 * (1 - (1 - chances) * spared.prod() / spared) / (1 - spared.prod())
+    assert [marginals[k]["on"] for k in range(50)] == approx(expected, rel=1e-10)
+
+
 def test_a_contradiction_that_no_message_shows():
     roots, checks = models.binary(*"abc"), models.binary(*"xyz")
     pairs = itertools.combinations(roots, 2)

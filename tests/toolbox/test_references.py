@@ -37,6 +37,7 @@ def cases(queries):
         ("qmr_small", sm.VariableElimination),
         ("qmr_small", partial(sm.VariableElimination, method="algebra")),
         ("qmr_small", sm.ShenoyShafer),
+        ("qmr_small", sm.GlobalJoint),
         ("qmr_large", sm.Quickscore),
     ],
 )
