@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 from symmotbf.densities.support import Floats, Support, short_decimal
@@ -59,6 +59,10 @@ class Ruler:
     @property
     def size(self) -> float:
         return float(self._curve[1][-1])
+
+    def measures(self, x: Floats) -> NDArray[np.bool_]:
+        """Which of the sample's values the ruler was made from."""
+        return ~np.isnan(x) & ~np.isin(x, np.setdiff1d(self.support.atoms, self.values))
 
     def histogram(self, edges: Floats) -> Floats:
         """The rows in each bin; the outer bins take what lies beyond them."""

@@ -47,7 +47,7 @@ class Scales:
         # A likelihood on a scale pays for what the scale took from the same rows.
         optimism = np.array([self.n_parameters, 2, 2])[: len(self.maps), None] / size
         self._log_slopes = np.log((np.diff(self.maps) + 1e-12) / np.diff(edges)) - optimism
-        self.in_body = ruler.support.in_body(values)
+        self.in_body = ruler.measures(values)
         self._positions = np.zeros(len(values))
         spread = ruler.spread(values[self.in_body])
         self._positions[self.in_body] = np.interp(spread, edges, np.arange(len(edges)))

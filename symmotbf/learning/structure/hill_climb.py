@@ -13,6 +13,7 @@ from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.scores import Score
 
 _PATIENCE = 2  # reversals that may be tried from a peak without finding a higher one
+_MAX_REPEATS = 8  # of one move: with gaps, gains on different rows could lead in a circle
 
 
 def hill_climb(score: Score, constraints: Constraints, work: Work) -> Parents:
@@ -27,15 +28,17 @@ def hill_climb(score: Score, constraints: Constraints, work: Work) -> Parents:
     climber = _Climber(score, constraints, work)
     climber.climb(allowed & ~score.table.continuous_to_discrete)
     climber.climb(allowed)
-    best, untried, failures = climber.parents, allowed.copy(), 0
+    best, height, untried, failures = climber.parents, climber.height, allowed.copy(), 0
     while failures < _PATIENCE and (move := climber.best_move(untried, only_reversals=True)):
+        if move.gain < -1e9:  # The score cannot fit any reversal.
+            break
         untried[move.parent, move.child] = False
         climber.make(move)
         climber.climb(untried)
         failures += 1
-        if score.total(climber.parents) > score.total(best) + 1e-6:
+        if climber.height > height + 1e-4:
             climber.climb(allowed)
-            best, untried, failures = climber.parents, allowed.copy(), 0
+            best, height, untried, failures = climber.parents, climber.height, allowed.copy(), 0
     return best
 
 
@@ -53,11 +56,11 @@ class _Climber:
 
     def __init__(self, score: Score, constraints: Constraints, work: Work) -> None:
         self.score, self.constraints, self.work = score, constraints, work
-        self.parents = constraints.required
+        self.parents, self.height = constraints.required, 0.0
         shape = constraints.allowed.shape
         self._gains = np.zeros(shape)
         self._is_unknown, self._is_stale = np.ones((2, *shape), dtype=bool)
-        self._too_large = np.zeros((2, *shape), dtype=bool)
+        self._turns_left = np.full((2, *shape), _MAX_REPEATS)
         self._is_optional = ~_arcs(constraints.required)
 
     def climb(self, allowed: NDArray[np.bool_]) -> None:
@@ -71,9 +74,10 @@ class _Climber:
         for parent, child in toggled:
             moved[child] ^= {parent}
         if self.constraints.oversized(moved):
-            self._too_large[move[1:]] = True
+            self._turns_left[move[1:]] = 0
             return
-        self.parents = moved
+        self.parents, self.height = moved, self.height + min(move.gain, 1e9)
+        self._turns_left[move[1:]] -= 1
         for parent, child in toggled:
             self._is_stale[:, child] = True
             self._gains[parent, child] *= -1
@@ -111,7 +115,7 @@ class _Climber:
         may_join = allowed & ~arcs & (arcs.sum(axis=0) < self.constraints.max_parents)
         may_leave = arcs & self._is_optional
         toggles = may_leave | (may_join & ~(arcs | detours).T)
-        return np.array([toggles, may_leave & may_join.T & ~detours]) & ~self._too_large
+        return np.array([toggles, may_leave & may_join.T & ~detours]) & (self._turns_left > 0)
 
 
 def _arcs(parents: Parents) -> NDArray[np.bool_]:

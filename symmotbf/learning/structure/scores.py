@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 from symmotbf.learning.graphs import Parents
 from symmotbf.learning.spline_leaves import LEAST_ROWS
 from symmotbf.learning.table import Ints, Table
-from symmotbf.learning.trees import parameter_cost
+
+_HOPELESS = 1e100  # stands for infinity where scores are subtracted
+# A parent with gaps leaves fewer rows for the child's other parameters: half a nat each, for ten.
+_LOST_ROWS = 5
 
 
 class Score(abc.ABC):
@@ -24,7 +27,7 @@ class Score(abc.ABC):
 
     def __init__(self, table: Table, level: int) -> None:
         self.table, self.level = table, level
-        self._cache: dict[tuple[int, frozenset[int]], float] = {}
+        self._cache: dict[tuple, tuple[float, int]] = {}
 
     @abc.abstractmethod
     def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:
@@ -45,20 +48,31 @@ class Score(abc.ABC):
         """Whether a search should trust an arc's old gain until that arc looks best."""
         return False
 
-    def local(self, child: int, parents: frozenset[int]) -> float:
-        """The cached score of one family, comparable with the child's other families.
-
-        Likelihoods of different rows cannot be compared. So where parents have gaps, the weakest
-        parent is credited with what it adds to the others on the rows that they all share.
-        """
-        if (child, parents) not in self._cache:
-            self._cache[child, parents] = self._local(child, parents)
-        return self._cache[child, parents]
-
     def gain(self, child: int, parents: frozenset[int], parent: int) -> float:
-        """What the child gains if `parent` joins its parents, or leaves them if it is one."""
-        after, before = self.local(child, parents ^ {parent}), self.local(child, parents)
-        return max(after, -1e100) - max(before, -1e100)
+        """What the child gains if `parent` joins its parents, or leaves them if it is one.
+
+        Likelihoods of different rows cannot be compared. So both families are scored on the rows
+        that the larger can use, and the difference is scaled up to the whole table.
+        """
+        gappy = self._gappy & (parents | {child, parent})
+        after, n_rows = self._scored(child, parents ^ {parent}, gappy)
+        before, _ = self._scored(child, parents, gappy)
+        if gappy and n_rows < LEAST_ROWS:
+            return _HOPELESS if parent in parents else -_HOPELESS
+        gain = max(after, -_HOPELESS) - max(before, -_HOPELESS)
+        if parent in gappy:
+            without = np.count_nonzero(self._observed[list(gappy - {parent})].all(axis=0))
+            gain += _LOST_ROWS * (1 - n_rows / without) * (1 if parent in parents else -1)
+        return gain * len(self.rows) / n_rows
+
+    def local(self, child: int, parents: frozenset[int]) -> float:
+        """The cached score of one family. With gaps, it is the sum of its parents' gains."""
+        gappy = self._gappy & (parents | {child})
+        if not (gappy and parents):
+            return self._scored(child, parents, gappy)[0]
+        others = parents - {max(parents)}
+        total = self.local(child, others) + self.gain(child, others, max(parents))
+        return total if total > -_HOPELESS / 2 else -math.inf
 
     def total(self, parents: Parents) -> float:
         return math.fsum(self.local(child, own) for child, own in enumerate(parents))
@@ -67,16 +81,17 @@ class Score(abc.ABC):
     def _observed(self) -> NDArray[np.bool_]:
         return np.array([column.observed[self.rows] for column in self.table.columns])
 
-    def _local(self, child: int, parents: frozenset[int]) -> float:
-        listed = sorted(parents)
-        rows = self.rows[self._observed[[child, *listed]].all(axis=0)]
-        if len(rows) == np.count_nonzero(self._observed[child]):
-            return self.family(child, listed, rows) if len(rows) else 0.0
-        weakest = listed[0]
-        if len(listed) > 1:
-            weakest = min(listed, key=lambda parent: self.local(child, frozenset([parent])))
-        others = parents - {weakest}
-        gain = -parameter_cost(len(self.rows))  # where too few rows are left to tell
-        if len(rows) >= LEAST_ROWS:
-            gain = self.family(child, listed, rows) - self.family(child, sorted(others), rows)
-        return self.local(child, others) + gain
+    @cached_property
+    def _gappy(self) -> frozenset[int]:
+        return frozenset(np.flatnonzero(~self._observed.all(axis=1)).tolist())
+
+    def _scored(
+        self, child: int, parents: frozenset[int], gappy: frozenset[int]
+    ) -> tuple[float, int]:
+        """A family's score on the rows in which all of `gappy` are observed, and their number."""
+        key = child, parents, gappy
+        if key not in self._cache:
+            rows = self.rows[self._observed[list(gappy)].all(axis=0)] if gappy else self.rows
+            value = self.family(child, sorted(parents), rows) if len(rows) else 0.0
+            self._cache[key] = value, len(rows)
+        return self._cache[key]
