@@ -22,6 +22,7 @@ from symmotbf.algebra.potential import encoded_array
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.gaussian.route import gaussian_route
 from symmotbf.inference.question import Question
 from symmotbf.inference.routes import route_for
 from symmotbf.inference.rows import RowTables
@@ -230,9 +231,12 @@ class Batch:
     ) -> None:
         groups = [(name,) for name in targets if name in part.hidden]
         question = self.question(part, shared, groups)
+        if not question.is_motbf:
+            if shared:
+                raise _WorthSplitting
+            self._as_gaussians(question, part.rows, receive, logs)
+            return
         try:
-            if not question.is_motbf:
-                raise NotTabular
             tabulation = Tabulation(question, small=0)
             schedule = question.scheduler(tabulation.problem)
         except (NotTabular, TooLargeError):
@@ -256,6 +260,17 @@ class Batch:
                         variables[0], bases.get(variables[0].name), posteriors[is_possible]
                     )
                     receive(rows[is_possible], stack)
+
+    def _as_gaussians(
+        self, question: Question, part: np.ndarray, receive: Any, logs: np.ndarray
+    ) -> None:
+        route = gaussian_route(question)
+        for rows in chunks(part, route.width):
+            answers = route.run(self.evidence(question, rows)[0], len(rows), question.findings)
+            logs[rows] += answers.log_totals
+            is_possible = answers.log_totals > -np.inf
+            for mixtures in answers.posteriors if is_possible.any() else ():
+                receive(rows[is_possible], mixtures.among(is_possible))
 
     def _one_by_one(
         self, question: Question, rows: np.ndarray, receive: Any, logs: np.ndarray

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.errors import TooLargeError
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.gaussian.route import gaussian_route
 from symmotbf.inference.numerical import interpolated_posterior
 from symmotbf.inference.potentials import Potentials
 from symmotbf.inference.question import Question, Route, Total
@@ -18,9 +19,9 @@ METHODS = ("auto", "algebra")
 
 
 def route_for(question: Question, method: str) -> Route:
-    """Tables where they can answer, and otherwise the algebra."""
+    """For MoTBFs, tables where they can answer and otherwise the algebra; or else Gaussians."""
     if not question.is_motbf:
-        return _route_beyond_motbfs(question)
+        return gaussian_route(question)
     if method == "algebra":
         return Potentials(question)
     try:
@@ -31,14 +32,6 @@ def route_for(question: Question, method: str) -> Route:
         if not question.has_varying_parents:
             raise
         return Potentials(question)  # Gauss nodes can outnumber the terms that they integrate
-
-
-def _route_beyond_motbfs(question: Question) -> Route:
-    cpd = next(cpd for cpd in question.factors[1] if question.hidden_continuous(cpd))
-    raise SymMoTBFError(
-        f"{cpd.title} has no MoTBF form, and {question.hidden_continuous(cpd)[0]!r} is not "
-        "observed; translate the network with to_motbf(), or use ForwardSampling"
-    )
 
 
 class _ClosedForms:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +15,11 @@ from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.arrays import ROWS, arranged, log_max, log_sum, run_in_logs
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.gaussian.route import ConditionalGaussians
 from symmotbf.inference.grids import Cells
 from symmotbf.inference.potentials import Potentials
 from symmotbf.inference.question import Question
-from symmotbf.inference.schedule import Schedule, eliminate
+from symmotbf.inference.schedule import Problem, Schedule, eliminate
 from symmotbf.inference.tabulation import Tabulation
 from symmotbf.model.draws import Choices, Densities
 from symmotbf.model.model import Model
@@ -36,10 +37,6 @@ def _question(model: Model, findings: Findings, names: Sequence[Name]) -> Questi
 
 def _tabulated(question: Question, maximize: bool = False) -> tuple[Tabulation, list[np.ndarray]]:
     """The question's tables, and their logarithms at its evidence."""
-    if not question.is_motbf:
-        raise SymMoTBFError(
-            "this needs an MoTBF network once the evidence is in; translate it with to_motbf()"
-        )
     tabulation = Tabulation(question, maximize, small=0)
     logs = tabulation.logs(*tabulation.one_row(question.findings), 1)
     return tabulation, [real_logs(array) for array in logs]
@@ -68,14 +65,11 @@ def _trace(schedule: Schedule, slots: list[np.ndarray], size: int, choose: Calla
     return {problem.names[variable]: column for variable, column in chosen.items()}
 
 
-def most_probable(model: Model, findings: Findings, names: Sequence[Name] | None) -> dict:
-    """Encoded values of greatest posterior: of the discrete `names`, or of all hidden variables."""
-    question = _question(model, findings, model.order if names is None else names)
-    tabulation, logs = _tabulated(question, maximize=names is None)
-    problem = tabulation.problem
-    wanted = model.variables if names is None else names
-    maximized = [tabulation.ids[name] for name in wanted if name in tabulation.ids]
-
+def _best_states(
+    question: Question, problem: Problem, logs: list[np.ndarray], wanted: Collection[Name]
+) -> dict:
+    """The most probable states of the wanted variables of a problem, with its others summed out."""
+    maximized = [variable for variable, name in enumerate(problem.names) if name in wanted]
     sums = Schedule(problem)
     remaining, _ = sums.collect([sums.leaf(slot) for slot in range(len(logs))], set(maximized))
     slots = run_in_logs(sums.checked(), logs, log_sum)
@@ -85,8 +79,36 @@ def most_probable(model: Model, findings: Findings, names: Sequence[Name] | None
     maxima = eliminate(rest)
     slots = run_in_logs(maxima, [slots[slot] for slot in kept], log_max)
     _require_possible(question, maxima, slots)
+    return _trace(maxima, slots, 1, lambda table, rows: table.argmax(axis=1)[rows])
 
-    columns = _trace(maxima, slots, 1, lambda table, rows: table.argmax(axis=1)[rows])
+
+def _drawn_states(
+    question: Question, problem: Problem, logs: list, size: int, rng: np.random.Generator
+) -> dict:
+    """Draws of a problem's variables from the product of its factors."""
+    schedule = eliminate(problem)
+    slots = run_in_logs(schedule, logs)
+    _require_possible(question, schedule, slots)
+
+    def choose(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        weights = np.exp(table - table.max(axis=1, keepdims=True))
+        return Choices(weights).draw(rows, rng) if size else rows
+
+    return _trace(schedule, slots, size, choose)
+
+
+def most_probable(model: Model, findings: Findings, names: Sequence[Name] | None) -> dict:
+    """Encoded values of greatest posterior: of the discrete `names`, or of all hidden variables."""
+    question = _question(model, findings, model.order if names is None else names)
+    wanted = model.variables if names is None else names
+    if not question.is_motbf:
+        route = ConditionalGaussians(question)
+        logs = route.logs(question.findings, maximize=names is None)
+        columns = _best_states(question, route.problem, logs, wanted) | findings.columns()
+        columns = route.completed(columns, 1, None) if names is None else columns
+        return {name: columns[name].item() for name in wanted}
+    tabulation, logs = _tabulated(question, maximize=names is None)
+    columns = _best_states(question, tabulation.problem, logs, wanted)
     columns |= {name: np.zeros(1, np.intp) for name in tabulation.fixed} | findings.columns()
     values = {name: columns[name].item() for name in wanted}
     for name, (_, form) in tabulation.densities.items() if names is None else ():
@@ -106,18 +128,14 @@ def draw_ancestors(
     """Encoded draws, from the exact posterior, of the variables with evidence and their ancestors."""
     question = _question(model, findings, ())
     observed = {name: column.repeat(size) for name, column in findings.columns().items()}
-    if question.is_motbf and question.has_varying_parents:
+    if not question.is_motbf:
+        route = ConditionalGaussians(question)
+        states = _drawn_states(question, route.problem, route.logs(question.findings), size, rng)
+        return route.completed(states | observed, size, rng)
+    if question.has_varying_parents:
         return Potentials(question).draw(question.findings, size, rng) | observed
     tabulation, logs = _tabulated(question)
-    schedule = eliminate(tabulation.problem)
-    slots = run_in_logs(schedule, logs)
-    _require_possible(question, schedule, slots)
-
-    def choose(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        weights = np.exp(table - table.max(axis=1, keepdims=True))
-        return Choices(weights).draw(rows, rng) if size else rows
-
-    states = _trace(schedule, slots, size, choose) | observed
+    states = _drawn_states(question, tabulation.problem, logs, size, rng) | observed
     states |= {name: np.zeros(size, np.intp) for name in tabulation.fixed}
     within = {
         name: _draw_within(grid, tabulation.densities[name][1], states, size, rng)

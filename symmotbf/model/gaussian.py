@@ -250,10 +250,12 @@ def written_linear(
     return first + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in others)
 
 
-def written_normal(mean: str, variance: str, notation: Notation) -> str:
+def written_normal(mean: str, variance: str, notation: Notation, of: str | None = None) -> str:
+    """A normal distribution, or its density at the variable named `of`."""
     if notation is LATEX:
-        return rf"\mathcal{{N}}\left({mean},\; {variance}\right)"
-    return f"Normal(mean={mean}, variance={variance})"
+        at = "" if of is None else rf"{of} \mid "
+        return rf"\mathcal{{N}}\left({at}{mean},\; {variance}\right)"
+    return f"Normal({'' if of is None else of + ', '}mean={mean}, variance={variance})"
 
 
 def cases_as_text(cases: Sequence[tuple[str, str]]) -> str:

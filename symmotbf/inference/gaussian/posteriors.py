@@ -1,0 +1,70 @@
+"""The posterior of a group of variables in each of some rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symmotbf.algebra.variables import Variable
+from symmotbf.model.draws import Choices
+from symmotbf.model.mixtures import mixture_of
+from symmotbf.model.normals import Normals, mixture_quantiles
+
+
+class Mixtures(NamedTuple):
+    """A Gaussian mixture for each row. An array that all rows share has just one row.
+
+    For a single variable it offers the summaries of a batch's `Stack`.
+    """
+
+    variables: Sequence[Variable]
+    states: np.ndarray  # [component, discrete variable]
+    weights: np.ndarray  # [row, component]; NaN in an impossible row
+    centres: np.ndarray  # [row, component, continuous variable]
+    roots: np.ndarray  # [row, component, continuous variable, noise]
+    # An interval that holds one more, last, continuous variable.
+    interval: tuple[float, float] | None = None
+
+    @property
+    def variable(self) -> Variable:
+        return self.variables[0]
+
+    @property
+    def covariances(self) -> np.ndarray:
+        return self.roots @ self.roots.swapaxes(2, 3)
+
+    def among(self, rows: np.ndarray) -> Mixtures:
+        """The rows at which a mask holds, each with its own weights and centres."""
+        weights, centres = (
+            np.broadcast_to(array, (len(rows), *array.shape[1:]))[rows]
+            for array in (self.weights, self.centres)
+        )
+        roots = self.roots[rows] if len(self.roots) > 1 else self.roots
+        return self._replace(weights=weights, centres=centres, roots=roots)
+
+    def distribution(self) -> Any:
+        """The first row's."""
+        normals = Normals(self.centres[0], self.roots[0])
+        if self.interval is not None:
+            normals = Normals.cut(normals.means, normals.roots, *self.interval)
+        return mixture_of(self.variables, self.states, self.weights[0], normals)
+
+    def probabilities(self) -> np.ndarray:
+        return self.weights
+
+    def means(self) -> np.ndarray:
+        return (self.weights * self.centres[..., 0]).sum(axis=1)
+
+    def intervals(self, levels: Sequence[float]) -> np.ndarray:
+        normals = self.weights, self.centres[..., 0], self.roots[..., 0, 0]
+        return np.column_stack([mixture_quantiles(*normals, level) for level in levels])
+
+    def draws(self, rng: np.random.Generator) -> np.ndarray:
+        rows = np.arange(len(self.weights))
+        chosen = Choices(self.weights).draw(rows, rng)
+        if self.states.size:
+            return chosen
+        deviations = self.roots[rows % len(self.roots), chosen, 0, 0]
+        return self.centres[rows, chosen, 0] + deviations * rng.standard_normal(len(rows))

@@ -1,0 +1,469 @@
+"""Gaussian mixtures: what queries on a conditional Gaussian network return."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sympy
+from scipy.special import logsumexp, softmax
+
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.potential import encoded, encoded_array
+from symmotbf.algebra.printing import LATEX, TEXT, Notation
+from symmotbf.algebra.variables import (
+    Continuous,
+    Discrete,
+    Name,
+    Variable,
+    as_tuple,
+    name_of,
+    unknown_name,
+)
+from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
+from symmotbf.model import mixture_printing as printing
+from symmotbf.model.distributions import ContinuousDistribution, central_levels, distribution_of
+from symmotbf.model.draws import Choices, checked_size
+from symmotbf.model.frames import to_frame
+from symmotbf.model.gaussian import cases_as_latex, cases_as_text
+from symmotbf.model.normals import Normals, bisected, outweighed
+
+_CHUNK_ENTRIES = 1 << 16
+_MAX_DISPLAYED_COMPONENTS = 32
+_MAX_MODE_STARTS = 64
+# Components that agree to this many bits are the same one, reached by different roundings.
+_DISTINCT_BITS = 46
+# No mass that a float can hold lies this many deviations from a mean.
+_FAR = 40
+
+
+def mixture_of(
+    variables: Sequence[Variable], states: np.ndarray, weights: np.ndarray, normals: Normals
+) -> Any:
+    """The distribution of the right kind.
+
+    Each component has a weight, a row of `states` for the discrete variables and a normal for the
+    continuous ones.
+    """
+    if not normals.means.shape[1]:
+        table = np.zeros([len(variable.states) for variable in variables])  # type: ignore[union-attr]
+        np.add.at(table, tuple(states.T), weights)
+        return distribution_of(Form(variables, {}, table))
+    kind = GaussianMixture if len(variables) == 1 else JointGaussianMixture
+    return kind(variables, states, weights, normals)
+
+
+class _Mixture:
+    """What mixtures of one and of several variables share.
+
+    Under interval evidence the components are normals that are cut off; `means` and `covariances`
+    are then those of what is left of them.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        states: np.ndarray,
+        weights: np.ndarray,
+        normals: Normals,
+    ) -> None:
+        self._variables, self._given = tuple(variables), (states, weights, normals)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self._variables
+
+    @cached_property
+    def _discrete(self) -> list[Discrete]:
+        return [v for v in self._variables if isinstance(v, Discrete)]
+
+    @cached_property
+    def _continuous(self) -> list[Continuous]:
+        return [v for v in self._variables if isinstance(v, Continuous)]
+
+    @cached_property
+    def _components(self) -> tuple[np.ndarray, np.ndarray, Normals]:
+        """The states, weights and normals, with those of no weight dropped and twins merged."""
+        states, weights, normals = self._given
+        if len(weights) == 1:
+            return self._given
+        kept = np.flatnonzero(weights > 0)
+        arrays = [a[kept].reshape(len(kept), -1) for a in (states, *normals) if a is not None]
+        fractions, exponents = np.frexp(np.hstack(arrays))
+        keys = np.ldexp(np.round(np.ldexp(fractions, _DISTINCT_BITS)), exponents - _DISTINCT_BITS)
+        _, first, twin = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        merged = np.bincount(twin.ravel(), weights[kept])
+        return states[kept[first]], merged, normals.among(kept[first])
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The probability of each component."""
+        return self._components[1].copy()
+
+    @property
+    def covariances(self) -> np.ndarray:
+        """Each component's covariance matrix of the continuous variables."""
+        roots = self._components[2].centred()[1]
+        return roots @ roots.swapaxes(1, 2)
+
+    def _centred(self) -> tuple[np.ndarray, ...]:
+        """States, weights, true means and covariance roots; unmerged where that is quicker."""
+        states, weights, normals = (
+            self._given if self._given[2].limits is None else self._components
+        )
+        return states, weights, *normals.centred()
+
+    def _in_chunks(self, function: Callable, *arrays: np.ndarray) -> np.ndarray:
+        step = max(1, _CHUNK_ENTRIES // self._components[2].means.size)
+        starts = range(0, max(len(arrays[0]), 1), step)
+        return np.concatenate([function(*(a[at : at + step] for a in arrays)) for at in starts])
+
+    def _log_densities(self, values: Mapping[Name, Any]) -> Any:
+        if missing := [v.name for v in self._variables if v.name not in values]:
+            raise SymMoTBFError(f"no value is given for {', '.join(map(repr, missing))}")
+        states, weights, normals = self._components
+        arrays = [encoded_array(v, values[v.name]) for v in (*self._discrete, *self._continuous)]
+        try:
+            points = np.stack(np.broadcast_arrays(*arrays), axis=-1)
+        except ValueError:
+            raise SymMoTBFError("the values' shapes do not broadcast together") from None
+
+        def at(rows: np.ndarray) -> np.ndarray:
+            codes, x = np.split(rows, [states.shape[1]], axis=1)
+            logs, orders, *_ = normals.observed(x)
+            logs = np.where((codes[:, None] == states).all(axis=2), logs + np.log(weights), -np.inf)
+            logs = logsumexp(outweighed(logs, orders, 1), axis=1) if len(rows) else np.zeros(0)
+            return np.where(np.isnan(x).any(axis=1), np.nan, logs)
+
+        logs = self._in_chunks(at, points.reshape(-1, len(arrays))).reshape(points.shape[:-1])
+        return logs if logs.ndim else float(logs)
+
+    def _densities(self, values: Mapping[Name, Any]) -> Any:
+        if any(map(_is_symbolic, values.values())):
+            given = [(v.symbol, v.values[v.code(values[v.name])]) for v in self._discrete]
+            given += [(v.symbol, values[v.name]) for v in self._continuous]
+            return self.expr.subs(given, simultaneous=True)
+        density = np.exp(self._log_densities(values))
+        return density if density.ndim else float(density)
+
+    def _draw(self, size: int, rng: Any) -> dict[Name, np.ndarray]:
+        (states, weights, normals), rng = self._components, np.random.default_rng(rng)
+        chosen = Choices(weights[None]).draw(np.zeros(checked_size(size), np.intp), rng)
+        columns = (*states[chosen].T, *normals.draw(chosen, rng).T)
+        return {
+            v.name: c for v, c in zip((*self._discrete, *self._continuous), columns, strict=True)
+        }
+
+    def _terms(self, digits: int | None) -> dict[tuple[int, ...], list[printing.Term]]:
+        """The terms of the density in each combination of states."""
+        states, weights, normals = self._components
+        terms = defaultdict(list)
+        for codes, term in zip(states, printing.terms_of(weights, normals, digits), strict=True):
+            terms[tuple(codes.tolist())].append(term)
+        return terms
+
+    def _expression(self, digits: int | None) -> sympy.Expr:
+        def total(terms: list[printing.Term]) -> sympy.Expr:
+            return sympy.Add(*(printing.expression(t, self._continuous, digits) for t in terms))
+
+        cases = [
+            (total(terms), printing.condition(self._discrete, codes))
+            for codes, terms in self._terms(digits).items()
+        ]
+        return sympy.Piecewise(*cases, (0, True), evaluate=False) if self._discrete else cases[0][0]
+
+    @cached_property
+    def expr(self) -> sympy.Expr:
+        """The density in the variables' symbols, at full precision."""
+        return self._expression(None)
+
+    def _sympy_(self) -> sympy.Expr:
+        return self.expr
+
+    def rounded(self, digits: int = 4) -> sympy.Expr:
+        """The density with numbers just long enough to be within `10**-digits` of its peak."""
+        return self._expression(digits)
+
+    def _cases(self, notation: Notation, digits: int) -> list[tuple[str, str]]:
+        return [
+            (
+                " + ".join(printing.formula(t, self._continuous, notation, digits) for t in terms),
+                notation.box(self._discrete, tuple(zip(codes))),
+            )
+            for codes, terms in self._terms(digits).items()
+        ]
+
+    def latex(self, digits: int = 4) -> str:
+        """The density in LaTeX, as a sum of normal densities with their means and variances."""
+        return cases_as_latex(self._cases(LATEX, digits))
+
+    def __str__(self) -> str:
+        return cases_as_text(self._cases(TEXT, 4))
+
+    def __repr__(self) -> str:
+        title = f"{type(self).__name__} of {', '.join(repr(v.name) for v in self._variables)}"
+        if (count := len(self.weights)) > _MAX_DISPLAYED_COMPONENTS:
+            return f"<{title}, with {count:,} components>"
+        return f"{title}:\n{self}"
+
+    def _repr_latex_(self) -> str | None:
+        is_short = len(self.weights) <= _MAX_DISPLAYED_COMPONENTS
+        return rf"$\displaystyle {self.latex()}$" if is_short else None
+
+    def plot(self, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any) -> Any:
+        """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
+        from symmotbf.model import plots
+
+        return plots.plot_distribution(self, ax, data, kind, **style)
+
+
+def _is_symbolic(value: Any) -> bool:
+    return isinstance(value, sympy.Expr) and bool(value.free_symbols)
+
+
+class GaussianMixture(_Mixture):
+    r"""One variable's density :math:`\sum_k w_k N(x; m_k, v_k)`.
+
+    A component of no variance is an atom, where `pdf` is a mass.
+    """
+
+    @property
+    def variable(self) -> Any:
+        return self._variables[0]
+
+    @property
+    def means(self) -> np.ndarray:
+        """The mean of each component."""
+        return self._components[2].centred()[0][:, 0].copy()
+
+    @property
+    def variances(self) -> np.ndarray:
+        """The variance of each component."""
+        return self.covariances[:, 0, 0]
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """A row for each component: its weight, mean and variance."""
+        return np.column_stack([self.weights, self.means, self.variances])
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return 3 * len(self.weights) - 1
+
+    def pdf(self, x: Any) -> Any:
+        return self._densities(x if isinstance(x, Mapping) else {self.variable.name: x})
+
+    def logpdf(self, x: Any) -> Any:
+        if _is_symbolic(x):
+            return sympy.log(self.pdf(x))
+        return self._log_densities({self.variable.name: x})
+
+    def _tail(self, x: Any, upper: bool) -> Any:
+        _, weights, normals = self._components
+        if _is_symbolic(x):
+            return printing.tail(weights, normals, x, upper)
+        x = encoded_array(self.variable, x)
+        tails = self._in_chunks(lambda part: normals.tails(part, upper) @ weights, x.ravel())
+        tails = np.minimum(tails, 1.0).reshape(x.shape)
+        return tails if tails.ndim else float(tails)
+
+    def cdf(self, x: Any) -> Any:
+        """The probability of a value of at most `x`."""
+        return self._tail(x, False)
+
+    def sf(self, x: Any) -> Any:
+        """The probability of a value above `x`, accurate far into the tail."""
+        return self._tail(x, True)
+
+    def icdf(self, probability: Any) -> Any:
+        """The least x whose `cdf` reaches `probability`."""
+        levels = encoded_array(self.variable, probability)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise SymMoTBFError("probabilities must lie between 0 and 1")
+        normals = self._components[2]
+        reach = _FAR * np.linalg.norm(normals.roots[:, 0], axis=1)
+        ends = (self.means - reach).min(), (self.means + reach).max()
+        x, is_upper = np.empty(levels.shape), levels > 0.5
+        lower, upper = levels[~is_upper], 1 - levels[is_upper]
+        x[~is_upper] = bisected(lambda at: self.cdf(at) >= lower, *np.outer(ends, lower**0))
+        x[is_upper] = bisected(lambda at: self.sf(at) <= upper, *np.outer(ends, upper**0))
+        low, high = self.support
+        x = np.where(levels == 0, low, np.where(levels == 1, high, x))
+        return x if x.ndim else float(x)
+
+    def median(self) -> float:
+        return float(self.means[0]) if self._is_normal else self.icdf(0.5)
+
+    @property
+    def _is_normal(self) -> bool:
+        return len(self.weights) == 1 and self._components[2].limits is None
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The central interval that holds `level` of the mass."""
+        low, high = self.icdf(central_levels(level))
+        return float(low), float(high)
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        """The least interval that holds all the mass."""
+        means, roots, limits = self._components[2]
+        if roots[..., int(limits is not None) :].any():
+            return -math.inf, math.inf
+        slopes = roots[:, 0, :1]
+        ends = means if limits is None else means + slopes * np.where(slopes != 0, limits, 0)
+        return float(ends.min()), float(ends.max())
+
+    def mean(self) -> float:
+        _, weights, means, _ = self._centred()
+        return float(weights @ means[:, 0])
+
+    def variance(self) -> float:
+        _, weights, means, roots = self._centred()
+        offsets = means[:, 0] - means[weights.argmax(), 0]  # exact, where the mean would round
+        return float(
+            weights @ ((offsets - weights @ offsets) ** 2 + (roots[:, 0] ** 2).sum(axis=1))
+        )
+
+    def std(self) -> float:
+        return math.sqrt(self.variance())
+
+    def moment(self, order: int) -> float:
+        """The expectation of `x**order`."""
+        if not isinstance(order, int | np.integer) or order < 0:
+            raise SymMoTBFError(f"a moment's order must be a whole number from 0, not {order!r}")
+        _, weights, normals = self._components
+        means, roots, shares = normals.means, normals.roots[:, 0], np.ones(1)
+        if normals.limits is not None:
+            nodes, shares = normals.first_noise()
+            means, roots = means + roots[:, :1] * nodes, roots[:, 1:]
+        variances = (roots**2).sum(axis=1, keepdims=True)
+        before, moments = 0 * means, np.ones(means.shape)
+        for k in range(order):
+            before, moments = moments, means * moments + k * variances * before
+        return float(weights @ (shares * moments).sum(axis=1))
+
+    def mode(self) -> float:
+        """Where the density is highest; or the heaviest atom, since a mass outweighs it."""
+        means, deviations = self.means, np.sqrt(self.variances)
+        if self._is_normal or not deviations.all():
+            return float(max(means[deviations == deviations.min()], key=self.pdf))
+        tallest = np.argsort(deviations / self.weights)[:_MAX_MODE_STARTS]
+        grid = np.unique(means[tallest] + np.linspace(-3, 3, 49)[:, None] * deviations[tallest])
+        for _ in range(8):
+            best = int(self.logpdf(grid).argmax())
+            peak = grid[best]
+            around = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+            grid = np.unique([*np.linspace(*around, 65), peak])
+        return float(peak)
+
+    def sample(self, size: int, rng: Any = None) -> np.ndarray:
+        """Independent draws."""
+        return self._draw(size, rng)[self.variable.name]
+
+    log_likelihood = ContinuousDistribution.log_likelihood
+    bic = ContinuousDistribution.bic
+
+
+class JointGaussianMixture(_Mixture):
+    """Several variables: the continuous ones are a Gaussian mixture in each state of the others."""
+
+    @property
+    def means(self) -> np.ndarray:
+        """Each component's means of the continuous variables."""
+        return self._components[2].centred()[0].copy()
+
+    @property
+    def states(self) -> pd.DataFrame:
+        """Each component's states of the discrete variables."""
+        codes = self._components[0]
+        columns = {v.name: column for v, column in zip(self._discrete, codes.T, strict=True)}
+        return to_frame(self._discrete, columns, range(len(codes)))
+
+    def pdf(self, values: Mapping[Name, Any]) -> Any:
+        """The joint density at values that broadcast together, or at the rows of a frame."""
+        return self._densities(_by_name(values))
+
+    def logpdf(self, values: Mapping[Name, Any]) -> Any:
+        return self._log_densities(_by_name(values))
+
+    def _named(self, keys: Any) -> list[Any]:
+        known = {variable.name: variable for variable in self._variables}
+        if strangers := [name for name in map(name_of, keys) if name not in known]:
+            raise unknown_name(strangers[0], known)
+        return list({known[name_of(key)]: None for key in keys})
+
+    def _positions(self, variables: Sequence[Any]) -> tuple[list[int], list[int]]:
+        """Of the discrete ones among the states, and of the others among the coordinates."""
+        return (
+            [self._discrete.index(v) for v in variables if isinstance(v, Discrete)],
+            [self._continuous.index(v) for v in variables if isinstance(v, Continuous)],
+        )
+
+    def marginal(self, *names: Name) -> Any:
+        """The distribution of the named variables."""
+        if not (kept := self._named([name for key in names for name in as_tuple(key)])):
+            raise SymMoTBFError("name at least one variable to keep")
+        (states, weights, normals), (columns, coordinates) = self._components, self._positions(kept)
+        return mixture_of(kept, states[:, columns], weights, normals.of(coordinates))
+
+    def given(self, values: Mapping[Name, Any]) -> Any:
+        """The distribution of the other variables, given values of some."""
+        values = _by_name(values)
+        known = self._named(values)
+        if not (others := [variable for variable in self._variables if variable not in known]):
+            raise SymMoTBFError("every variable is given, so there is no distribution left")
+        (columns, leading), (kept, rest) = self._positions(known), self._positions(others)
+        states, weights, normals = self._components
+        codes = [encoded(self._discrete[j], values[self._discrete[j].name]) for j in columns]
+        x = [float(encoded(self._continuous[j], values[self._continuous[j].name])) for j in leading]
+        logs, orders, means, roots = normals.of(leading + rest).observed(np.array([x]))
+        logs = np.where((states[:, columns] == codes).all(axis=1), logs[0], -np.inf)
+        logs = outweighed(logs + np.log(weights), orders, 0)
+        if not logs.max() > -np.inf:
+            raise ImpossibleEvidenceError(f"{values} has density zero")
+        if normals.limits is None:
+            normals = Normals(means[0], roots)
+        else:
+            normals = Normals.cut(means[0], roots, *normals.limits.T)
+        return mixture_of(others, states[:, kept], softmax(logs), normals)
+
+    def _moments(self) -> tuple[list[Name], np.ndarray, np.ndarray, np.ndarray]:
+        """Names, weights, means and covariance roots, with numeric states as exact coordinates."""
+        states, weights, means, roots = self._centred()
+        columns = {
+            v: (np.array(v.states, float)[codes], np.zeros_like(roots[:, 0]))
+            for v, codes in zip(self._discrete, states.T, strict=True)
+            if v.is_numeric
+        }
+        columns |= {v: (means[:, j], roots[:, j]) for j, v in enumerate(self._continuous)}  # type: ignore[misc]
+        numeric: list[Any] = [variable for variable in self._variables if variable in columns]
+        means, roots = (np.stack([columns[v][side] for v in numeric], axis=1) for side in (0, 1))
+        return [variable.name for variable in numeric], weights, means, roots
+
+    def mean(self) -> pd.Series:
+        """The mean of each variable that is continuous or has numeric states."""
+        names, weights, means, _ = self._moments()
+        return pd.Series(weights @ means, names)
+
+    def covariance(self) -> pd.DataFrame:
+        """The covariances of the variables that are continuous or have numeric states."""
+        names, weights, means, roots = self._moments()
+        offsets = means - means[weights.argmax()]
+        roots = np.concatenate([roots, (offsets - weights @ offsets)[..., None]], axis=2)
+        return pd.DataFrame(np.tensordot(weights, roots @ roots.swapaxes(1, 2), 1), names, names)
+
+    def sample(self, size: int, rng: Any = None) -> pd.DataFrame:
+        """Independent draws, a column for each variable."""
+        return to_frame(self._variables, self._draw(size, rng))
+
+
+def _by_name(values: Any) -> dict[Name, Any]:
+    if not hasattr(values, "keys"):
+        raise SymMoTBFError("a joint distribution needs a mapping from names to values")
+    return {name_of(key): values[key] for key in values.keys()}  # noqa: SIM118
