@@ -24,7 +24,7 @@ from symmotbf.learning.structure.search import learn_structure, score_structure
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
 from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
-from symmotbf.model.reports import plot_graph
+from symmotbf.model.reports import plot_graph, typeset
 from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.tree import TreeCPD
 from symmotbf.network import BayesianNetwork, from_pgmpy, load
@@ -73,4 +73,5 @@ __all__ = [
     "networks",
     "plot_graph",
     "score_structure",
+    "typeset",
 ]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from symmotbf.algebra.potential import parameter_values
 from symmotbf.algebra.variables import Name
+from symmotbf.densities.translation import translated
 from symmotbf.inference import explanation, prediction
 from symmotbf.inference.engines import ShenoyShafer, VariableElimination
 from symmotbf.inference.evidence import read_evidence
@@ -133,6 +134,10 @@ class BayesianNetwork(Model):
         """The frame with its gaps filled by `predict`; with `rng`, by joint posterior draws."""
         return prediction.impute(self, frame, rng, unseen, n_jobs)
 
+    def to_motbf(self, tolerance: float = 1e-3) -> BayesianNetwork:
+        """The network with Gaussian and softmax CPDs translated, within a total variation each."""
+        return self._with(translated(self, tolerance))
+
     def exact(self) -> BayesianNetwork:
         """The same model in rationals (0.1 becomes 1/10), each CPD normalised exactly."""
         return self._with(cpd.exact() for cpd in self.cpds)
@@ -158,9 +163,12 @@ class BayesianNetwork(Model):
         """Draw all variables, or those named, before and after evidence; return the figure."""
         return reports.plot_marginals(self, evidence, names, **style)
 
-    def latex(self, digits: int = 4) -> str:
-        """The factorisation and each CPD, as a fragment of a document that loads amsmath."""
-        return reports.latex(self, digits)
+    def latex(self, digits: int = 4, complete: bool = False) -> str:
+        """The factorisation and each CPD, as a fragment of a document that loads amsmath.
+
+        Of a learned tree with over 200 cases only the first boxes are written, unless `complete`.
+        """
+        return reports.latex(self, digits, complete)
 
     def summary(self) -> pd.DataFrame:
         """A row for each variable: its domain, its parents, and the kind and size of its CPD."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import html
 import itertools
 import math
+import string
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +29,8 @@ _DISPLAYED_ROWS = 20
 _DISPLAYED_CHARACTERS = 4_000
 _MAX_DISPLAYED_COEFFICIENTS = 400
 _MAX_TABLE_ENTRIES = 100_000
+_MAX_TREE_CASES = 200
+_SAMPLE_BOXES = 2  # shown of a tree with more cases than that
 _CELL_CHARACTERS = 60
 _COUNTS = ["boxes", "pieces", "parameters", "rows"]
 
@@ -150,18 +154,31 @@ def cpd_latex(cpd: CPD) -> str | None:
     return rf"$\displaystyle {latex}$" if len(latex) <= _DISPLAYED_CHARACTERS else None
 
 
-def latex(network: Model, digits: int = 4) -> str:
+def typeset(formula: str, left: str = "") -> str:
+    """A formula from any `latex()` method as a fragment of a document that loads amsmath.
+
+    Long lines are broken, and a long list of cases may run over several pages.
+
+    Parameters
+    ----------
+    left
+        LaTeX to put before the formula, such as ``"f(x) ="``.
+    """
+    return typesetting.displayed([typesetting.definition(left, typesetting.cases_of(formula))])
+
+
+def latex(network: Model, digits: int, complete: bool) -> str:
     """The factorisation and then each CPD, as displays that need only amsmath."""
     if not isinstance(digits, int | np.integer) or digits < 1:
         raise SymMoTBFError(f"digits must be a positive whole number, not {digits!r}")
     cpds = [network[name] for name in network.order]
     inputs = [cpd.child for cpd in network.inputs.values() if cpd.value is None]
     random = [cpd for cpd in cpds if cpd.child not in inputs]
-    blocks = [_definition(cpd, digits) for cpd in cpds]
+    blocks = [_definition(cpd, digits, complete) for cpd in cpds]
     if random:
         product = r" \, ".join(_density([cpd.child], cpd.parents) for cpd in random)
         joint = _density([cpd.child for cpd in random], inputs)
-        blocks.insert(0, typesetting.hanging(f"{joint} = {product}"))
+        blocks.insert(0, typesetting.definition(f"{joint} = ", [Case(product, "")]))
     return typesetting.displayed(blocks)
 
 
@@ -179,7 +196,9 @@ def _equation(cpd: CPD, digits: int) -> tuple[str, list[Case]]:
     return _density([cpd.child], cpd.parents) + relation, typesetting.cases_of(formula)
 
 
-def _definition(cpd: Any, digits: int) -> list[str]:
+def _definition(cpd: Any, digits: int, complete: bool) -> list[str]:
+    if hasattr(cpd, "boxes") and cpd.parents:
+        return _tree_lines(cpd, digits, complete)
     if hasattr(cpd, "to_frame"):
         if (size := _n_coefficients(cpd)) > _MAX_TABLE_ENTRIES:
             raise TooLargeError(
@@ -187,8 +206,34 @@ def _definition(cpd: Any, digits: int) -> list[str]:
                 f"{_MAX_TABLE_ENTRIES:,}"
             )
         if arrays := typesetting.table(_table_rows(cpd, digits), len(cpd.parents)):
-            return [*typesetting.hanging(_density([cpd.child], cpd.parents) + r" \colon"), *arrays]
+            return typesetting.hanging(_density([cpd.child], cpd.parents) + r" \colon") + arrays
     return typesetting.definition(*_equation(cpd, digits))
+
+
+def _tree_lines(cpd: Any, digits: int, complete: bool) -> list[str]:
+    """Each leaf once, under its boxes. A learned tree can have thousands of those."""
+    boxes = list(cpd.boxes())
+    n_leaves = len({leaf for _, leaf in boxes})
+    n_cases = len(boxes) + n_leaves * (_n_pieces(cpd) or len(cpd.child.states))
+    shown = boxes if complete or n_cases <= _MAX_TREE_CASES else boxes[:_SAMPLE_BOXES]
+    conditions = defaultdict(list)
+    for box, leaf in shown:
+        conditions[leaf].append(LATEX.box(cpd.parents, box))
+    # The child's name is in every term, so a letter stands for its value.
+    taken = {variable.name for variable in cpd.variables}
+    letter = next(
+        (letter for letter in "xyzuvw" + string.ascii_letters if letter not in taken), "x"
+    )
+    given = ", ".join(parent.latex() for parent in cpd.parents)
+    lines = typesetting.hanging(rf"p({cpd.child.latex()} = {letter} \mid {given}) \colon")
+    for leaf, own in conditions.items():
+        for number, condition in enumerate(filter(None, own)):
+            lines += typesetting.hanging(rf"\text{{{'or' if number else 'where'} }} {condition}", 1)
+        formula = cpd.leaf(leaf).rename({cpd.child.name: letter}).latex(digits)
+        lines += typesetting.listed(typesetting.cases_of(formula), 3)
+    if more := len(boxes) - len(shown):
+        lines.append(rf"\quad \text{{\dots{{}} and {more:,} more boxes, not shown}}")
+    return lines
 
 
 def _table_rows(cpd: Any, digits: int) -> list[list[str]]:

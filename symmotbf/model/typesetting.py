@@ -22,7 +22,7 @@ _WIDTHS = (
     | dict.fromkeys("(),[]frst", 4.0)
     | dict.fromkeys("mw", 8.3)
     | dict.fromkeys("MW@", 10.3)
-    | {r"\quad": 10.0, r"\qquad": 20.0}
+    | {r"\_": 5.0, r"\quad": 10.0, r"\qquad": 20.0}
 )
 
 
@@ -55,9 +55,13 @@ def width(latex: str) -> float:
     while parts := _fraction(latex):
         before, top, bottom, latex = parts
         total += width(before) + max(width(top), width(bottom)) + 2.4
+    script = 0  # the depth of the superscript or subscript that is open, if one is
     for token, depth in _depths(latex):
+        is_opening = latex[token.start() - 1 : token.end()] in ("^{", "_{")
+        script = 0 if depth < script else script or depth * is_opening
         if token[0] not in _NO_WIDTH or (token[0] == " " and depth):
-            total += _WIDTHS.get(token[0], 5.2 if token[0].lower() == token[0][-1] else 8.0)
+            size = _WIDTHS.get(token[0], 5.2 if token[0].lower() == token[0][-1] else 8.0)
+            total += 0.8 * min(size, 8.0) if script else size
     return total
 
 
@@ -109,9 +113,9 @@ def broken(latex: str, room: float) -> list[str]:
 
 def hanging(latex: str, indents: int = 0) -> list[str]:
     """The lines of a formula, those after the first indented further."""
-    first, *others = broken(latex, LINE_WIDTH - INDENT * (indents / 2 + 1))
+    lines = broken(latex, LINE_WIDTH - INDENT * (indents / 2 + 1)) if latex else []
     margin = r"\quad " * indents
-    return [margin + first, *(margin + r"\qquad {}" + line for line in others)]
+    return [margin + r"\qquad {}" * bool(number) + line for number, line in enumerate(lines)]
 
 
 class Case(NamedTuple):
@@ -137,34 +141,42 @@ def braced(cases: Sequence[Case]) -> str:
 
 def definition(left: str, cases: Sequence[Case]) -> list[str]:
     """The lines of an equation: with a brace where that fits, and else as a list that can break."""
-    if not cases[0].condition:
-        return hanging(left + cases[0].formula)
-    columns = [max(map(width, column)) for column in zip(*cases, strict=True)]
+    right = sum(max(map(width, column)) for column in zip(*cases, strict=True))
     if len(cases) <= _MAX_UNBROKEN_ROWS:
-        if width(left) + sum(columns) + INDENT <= LINE_WIDTH:
+        if width(left) + right + INDENT <= LINE_WIDTH:
             return [left + braced(cases)]
-        if sum(columns) + 1.5 * INDENT <= LINE_WIDTH:
+        if right + 1.5 * INDENT <= LINE_WIDTH:
             return [*hanging(left), r"\quad " + braced(cases)]
-    lines = hanging(left)
+    return hanging(left) + listed(cases, 1)
+
+
+def listed(cases: Sequence[Case], indents: int) -> list[str]:
+    """Each formula, with its condition beside it or below it."""
+    lines = []
     for formula, condition in cases:
-        if width(formula + condition) + 1.5 * INDENT <= LINE_WIDTH:
-            lines.append(rf"\quad {formula} \qquad {condition}")
+        if width(formula + condition) + (indents / 2 + 2) * INDENT <= LINE_WIDTH:
+            lines += hanging(rf"{formula} \qquad {condition}", indents)
         else:
-            lines += hanging(formula, 1) + hanging(condition, 4)
+            lines += hanging(formula, indents) + hanging(condition, indents + 3)
     return lines
 
 
 def table(rows: Sequence[Sequence[str]], n_keys: int) -> list[str] | None:
-    """Arrays that each repeat the first row, and are short enough for a page; None if too wide."""
+    """Arrays that fit on a page, each repeating the header and keys; None if those are too wide."""
     widths = [max(map(width, column)) + 10 for column in zip(*rows, strict=True)]
-    if sum(widths) + INDENT / 2 > LINE_WIDTH:
+    keys, room = list(range(n_keys)), LINE_WIDTH - INDENT / 2 - sum(widths[:n_keys])
+    if (step := int(room // max(widths[n_keys:]))) < 1:
         return None
-    header, *body = ("{}" + " & ".join(row) for row in rows)
-    layout = "l" * n_keys + "|" * bool(n_keys) + "c" * (len(widths) - n_keys)
-    opening = f"\\quad \\begin{{array}}{{{layout}}}\n{header} \\\\ \\hline\n"
-    size = 2 * _MAX_UNBROKEN_ROWS
-    chunks = (body[start : start + size] for start in range(0, len(body), size))
-    return [opening + " \\\\\n".join(chunk) + "\n\\end{array}" for chunk in chunks]
+    arrays, length = [], 2 * _MAX_UNBROKEN_ROWS
+    for first in range(n_keys, len(widths), step):
+        columns = range(first, min(first + step, len(widths)))
+        header, *body = (" & ".join(row[c] for c in (*keys, *columns)) for row in rows)
+        layout = "l" * n_keys + "|" * bool(n_keys) + "c" * len(columns)
+        opening = f"\\quad \\begin{{array}}{{{layout}}}\n{header} \\\\ \\hline\n"
+        between = " \\\\[3pt]\n" if any(_FRACTION in row for row in body) else " \\\\\n"
+        chunks = (body[start : start + length] for start in range(0, len(body), length))
+        arrays += [opening + between.join(chunk) + "\n\\end{array}" for chunk in chunks]
+    return arrays
 
 
 def displayed(blocks: Sequence[Sequence[str]]) -> str:

@@ -1,4 +1,4 @@
-"""Pictures. Importing this package imports Matplotlib, so the rest of the library does it on use."""
+"""Pictures. This package needs Matplotlib, so the rest of the library imports it on use."""
 
 from symmotbf.extras import import_extra
 

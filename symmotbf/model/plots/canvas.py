@@ -91,7 +91,9 @@ def legend(ax: Any, title: Any = None, outside: bool = False) -> None:
 
 
 def inches_wide(ax: Any) -> float:
-    return ax.get_position().width * ax.figure.get_figwidth()
+    """About how wide axes will be; a layout engine widens them later."""
+    growth = 1.25 if ax.figure.get_constrained_layout() else 1
+    return growth * ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
 
 
 def label_ticks(axis: Any, texts: Sequence[Any]) -> None:
@@ -99,9 +101,9 @@ def label_ticks(axis: Any, texts: Sequence[Any]) -> None:
     most, slant = _MAX_TICKS, {}
     if axis.axis_name == "x":
         room = inches_wide(axis.axes)
-        fitting = int(room / (_CHARACTER_INCHES * max(len(str(text)) + 2 for text in texts)))
+        fitting = int(room / (_CHARACTER_INCHES * max(len(str(text)) + 1 for text in texts)))
         if not any(isinstance(text, str) for text in texts):
-            most = max(fitting, 2)
+            most = max(int(0.7 * fitting), 2)
         elif fitting < len(texts):
             most, slant = max(int(7 * room), 2), {"rotation": 40, "ha": "right"}
     positions = range(0, len(texts), math.ceil(len(texts) / most))

@@ -135,7 +135,7 @@ def _view(cpd: CPD, given: dict, ranges: dict, columns: dict[Name, np.ndarray]) 
             continue
         if isinstance(parent, Discrete):
             options: Sequence[Any] = range(len(parent.states))
-            usual = np.bincount(columns[parent.name]).argmax() if columns else 0
+            usual: Any = np.bincount(columns[parent.name]).argmax() if columns else 0
         else:
             first, usual, last = _round_values(extents[parent])
             options = (first, usual, last) if room >= 3 else (first, last)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,6 +17,7 @@ LEVELS = np.linspace(0.001, 0.999, 201)
 _POINTS = 400
 _BISECTIONS = 36
 _LEAST_JUMP = 0.004  # of the function's peak
+_LEAST_BREAK = 0.06  # a smaller jump is a riser in the line, which would look ragged if broken
 
 
 class Density(NamedTuple):
@@ -29,7 +31,8 @@ class Density(NamedTuple):
     @classmethod
     def of(cls, distribution: Any) -> Density:
         quantiles = np.asarray(distribution.icdf(LEVELS), float)
-        return cls(distribution.variable, distribution.pdf, quantiles, distribution.support)
+        variable = with_atoms(distribution.variable, quantiles)
+        return cls(variable, distribution.pdf, quantiles, distribution.support)
 
     def spread(self, x: np.ndarray) -> np.ndarray:
         """The density without its atoms."""
@@ -54,6 +57,12 @@ class Density(NamedTuple):
         return covering((low, high), *((atom, atom) for atom in self.masses()))
 
 
+def with_atoms(variable: Continuous, quantiles: np.ndarray) -> Continuous:
+    """The variable with any atom that it does not declare, such as a normal of no variance."""
+    repeated = set(quantiles[1:][np.diff(quantiles) == 0].tolist()) - set(variable.atoms_as(False))
+    return dataclasses.replace(variable, atoms=(*variable.atoms, *repeated))
+
+
 def covering(*ranges: Range) -> Range:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
 
@@ -65,21 +74,20 @@ def padded(extent: Range, share: float = 0.04) -> Range:
 
 
 def off_atoms(variable: Continuous, x: np.ndarray) -> np.ndarray:
-    """The values, with any that is an atom moved to the next float inside the domain."""
-    inwards = np.where(x < float(variable.high), np.inf, -np.inf)
-    return np.where(np.isin(x, variable.atoms_as(False)), np.nextafter(x, inwards), x)
+    """The values, with any that is an atom moved a hair's breadth within the domain."""
+    nudge = np.where(x < float(variable.high), 1, -1) * (1e-11 * np.abs(x) + 1e-300)
+    return np.where(np.isin(x, variable.atoms_as(False)), x + nudge, x)
 
 
 def traced(function: Function, extent: Range, landmarks: Any = ()) -> tuple[np.ndarray, np.ndarray]:
-    """Points on a function's graph, with a NaN between the two sides of each jump.
+    """Points on a function's graph, with a NaN between the two sides of each large jump.
 
     Each step of a grid is bisected towards its larger change: only a jump outlasts that.
     `landmarks` join the grid, so that a narrow peak is not missed.
     """
     x = np.union1d(np.linspace(*extent, _POINTS), np.clip(landmarks, *extent))
     y = function(x)
-    least = _LEAST_JUMP * np.abs(y).max()
-    (steps,) = np.nonzero(np.abs(np.diff(y)) > least)
+    (steps,) = np.nonzero(np.abs(np.diff(y)) > _LEAST_JUMP * np.abs(y).max())
     if not steps.size:
         return x, y
     left, right = np.array([x[steps], y[steps]]), np.array([x[steps + 1], y[steps + 1]])
@@ -88,9 +96,10 @@ def traced(function: Function, extent: Range, landmarks: Any = ()) -> tuple[np.n
         middle = np.array([halfway, function(halfway)])
         is_left = np.abs(middle[1] - left[1]) > np.abs(right[1] - middle[1])
         left, right = np.where(is_left, left, middle), np.where(is_left, middle, right)
-    jumps = np.abs(right[1] - left[1]) > least
-    sides = np.stack([left, np.full_like(left, np.nan), right], axis=-1)[:, jumps].reshape(2, -1)
-    x, y = np.insert([x, y], np.repeat(steps[jumps] + 1, 3), sides, axis=1)
+    sizes = np.abs(right[1] - left[1]) / np.abs(y).max()
+    added = np.stack([left, np.full_like(left, np.nan), right], axis=-1)
+    is_kept = sizes[:, None] > (_LEAST_JUMP, _LEAST_BREAK, _LEAST_JUMP)
+    x, y = np.insert([x, y], np.repeat(steps + 1, is_kept.sum(axis=1)), added[:, is_kept], axis=1)
     return x, y
 
 

@@ -88,7 +88,8 @@ def plot_graph(structure: Any, ax: Any = None) -> Any:
     _draw_arcs(ax, layers, placement, two_way)
     for label, centre, size, look in boxes:
         _draw_box(ax, centre, size, look)
-        ax.add_artist(_Label(*centre, canvas.plain(label), ha="center", va="center", color="0.1"))
+        x, y = centre
+        ax.add_artist(_Label(x, y, canvas.plain(label), ha="center", va="center", color="0.1"))
     for look, offset in zip(keys if len(keys) > 1 else (), (-66, -2), strict=False):
         _draw_box(ax, np.array([middle + offset + 6, bottom + 10]), np.array([13, 9]), look)
         ax.add_artist(_Label(middle + offset + 16, bottom + 10, look[0], va="center", color="0.4"))
@@ -148,7 +149,9 @@ def _place(layers: Layers, sizes: Mapping[Hashable, np.ndarray], is_sideways: bo
     along = layers.positions(
         lambda item: _SLOT_BREADTH if isinstance(item, Slot) else turned[item][0] + _NODE_GAP
     )
-    centres, thickness, start = {}, {}, 0.0
+    centres: dict[Hashable, np.ndarray] = {}
+    thickness: dict[Hashable, float] = {}
+    start = 0.0
     for row in layers.rows:
         own = max(turned[item][1] for item in row)
         centres |= {item: np.array([along[item], start + own / 2]) for item in row}
@@ -162,8 +165,10 @@ def _place(layers: Layers, sizes: Mapping[Hashable, np.ndarray], is_sideways: bo
 def _draw_box(ax: Any, centre: np.ndarray, size: np.ndarray, look: tuple) -> None:
     _, fill, outline, radius = look
     shape = patches.BoxStyle("round", pad=0, rounding_size=min(radius, size[1] / 2))
-    corner: Any = centre - size / 2
-    ax.add_patch(patches.FancyBboxPatch(corner, *size, shape, fc=fill, ec=outline, zorder=2))
+    (x, y), (width, height) = centre - size / 2, size
+    ax.add_patch(
+        patches.FancyBboxPatch((x, y), width, height, shape, fc=fill, ec=outline, zorder=2)
+    )
 
 
 def _ports(layers: Layers, placement: _Placement, item: Hashable, side: int) -> dict[Hashable, Any]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 from matplotlib import collections, colors
 
-from symmotbf.algebra.variables import Continuous, Discrete
+from symmotbf.algebra.variables import Continuous, Discrete, State
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.plots import canvas, curves, univariate
 from symmotbf.model.plots.canvas import DENSITY_COLORS, INK, plain, share_text
@@ -95,9 +96,12 @@ def _draw_by_state(ax: Any, joint: Any, columns: Any, style: dict, keyed: bool) 
     discrete, continuous = sorted(joint.variables, key=lambda v: isinstance(v, Continuous))
     whole, sample = Density.of(joint.marginal(continuous.name)), _sample(columns, continuous)
     extent = curves.padded(whole.range())
+
+    def joint_density(state: State, x: np.ndarray) -> np.ndarray:
+        return joint.pdf({discrete.name: state, continuous.name: x})
+
     for code, color in enumerate(canvas.palette(len(discrete.states))):
-        given = {discrete.name: discrete.states[code]}
-        part = whole._replace(pdf=lambda x, given=given: joint.pdf(given | {continuous.name: x}))
+        part = whole._replace(pdf=functools.partial(joint_density, discrete.states[code]))
         if sample:
             own = sample.where(columns[discrete.name] == code)._replace(label=None)
             univariate.draw_histogram(ax, part, own, extent, color)
@@ -113,8 +117,8 @@ def _grid(joint: Any, count: int) -> tuple[list[Density], np.ndarray, np.ndarray
     first, second = margins = [Density.of(joint.marginal(v.name)) for v in joint.variables]
     axes = []
     for margin in margins:
-        extent = np.clip(curves.padded(margin.range()), *margin.variable.ends(False))
-        points = np.union1d(np.linspace(*extent, count), np.clip(margin.quantiles[::8], *extent))
+        low, high = np.clip(curves.padded(margin.range()), *margin.variable.ends(False))
+        points = np.union1d(np.linspace(low, high, count), margin.quantiles[::8].clip(low, high))
         axes.append(curves.off_atoms(margin.variable, points))
     x, y = np.meshgrid(*axes)
     return margins, x, y, joint.pdf({first.variable.name: x, second.variable.name: y})

@@ -54,8 +54,8 @@ class Layers:
         for row in self.rows:
             ends = [(places[a], places[b]) for a, b in self.links.out_edges(row)]
             above, below = np.reshape(ends, (-1, 2)).T
-            count += np.count_nonzero((above[:, None] < above) & (below[:, None] > below))
-        return int(count)
+            count += int(((above[:, None] < above) & (below[:, None] > below)).sum())
+        return count
 
     def _untangle(self) -> None:
         """Sort layers by their neighbours' mean place, down and up in turn, and keep the best."""
@@ -135,7 +135,9 @@ def _depths(dag: nx.DiGraph) -> dict[Hashable, int]:
     filled: Counter[int] = Counter()
     for node in sorted(dag, key=lambda n: (not dag.degree(n), round(ideal[n]), -dag.out_degree(n))):
         least = max([round(ideal[node]), *(depths[parent] + 1 for parent in dag.pred[node])])
-        depths[node] = next(d for d in itertools.count(least) if filled[d] < capacity)
+        # Moving a node with several parents drags as many arcs through the layer.
+        room = capacity * (3 if dag.in_degree(node) > 1 else 1)
+        depths[node] = next(d for d in itertools.count(least) if filled[d] < room)
         filled[depths[node]] += 1
     used = sorted(filled)
     return {node: used.index(depth) for node, depth in depths.items()}

@@ -49,12 +49,8 @@ def draws(cpd: CPD, setting: Setting, size: int = _DRAWS) -> np.ndarray:
 def density(cpd: Any, setting: Setting) -> Density:
     """The child's density at one setting."""
     quantiles = np.quantile(draws(cpd, setting), curves.LEVELS, method="inverted_cdf")
-    if (value := float(quantiles[0])) == quantiles[-1] and value not in cpd.child.atoms:
-        certain = Continuous(cpd.child.name, atoms=(value,))
-        return Density(certain, lambda x: 1.0 * (x == value), quantiles, (value, value))
-    return Density(
-        cpd.child, lambda x: density_at(cpd, setting, x), quantiles, cpd.child.ends(False)
-    )
+    variable = curves.with_atoms(cpd.child, quantiles)
+    return Density(variable, lambda x: density_at(cpd, setting, x), quantiles, variable.ends(False))
 
 
 def cuts(cpd: Any, parent: Continuous) -> list[float]:
@@ -97,7 +93,9 @@ def _transition(cpd: CPD, parent: Continuous) -> Range | None:
     others = {p.name: column[:, None] for p, column in zip(cpd.parents, rows.T, strict=True)}
     x = np.unique(np.clip(1e-9 * np.sinh(np.linspace(-48, 48, 600)), *parent.ends(False)))
     for _ in range(3):
-        changes = np.abs(np.diff(probabilities(cpd, others | {parent.name: x}))).sum(axis=(0, 1))
+        changes = np.abs(np.diff(probabilities(cpd, others | {parent.name: x[None]}))).sum(
+            axis=(0, 1)
+        )
         if not changes.sum() > 1e-6:
             return None
         first, last = np.searchsorted(np.cumsum(changes) / changes.sum(), [0.002, 0.998])

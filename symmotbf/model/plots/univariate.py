@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import patches, ticker, transforms
+from matplotlib import colors, patches, ticker, transforms
 
 from symmotbf.algebra.variables import Discrete, Variable
 from symmotbf.model.plots import canvas, curves
@@ -65,10 +65,12 @@ def draw_density(
     """Draw a density, and its atoms as stems, which may be `numbered` with their masses."""
     x, y = curves.traced(density.spread, extent, density.quantiles)
     color = curves.draw_curve(ax, x, y, fill, **styled(style, linewidth=1.7)).get_color()
-    masses = density.masses()
+    # A darker stem stands out from a density that peaks beside its atom.
+    masses, dark = density.masses(), 0.6 * np.array(colors.to_rgb(color))
     for atom, mass in masses.items():
         scale = _mass_scale(ax, mass)
-        ax.plot([atom, atom], [0, mass], "-o", markevery=[1], ms=5, color=color, transform=scale)
+        stem = {"markevery": [1], "markersize": 5.5, "markerfacecolor": color, "zorder": 3}
+        ax.plot([atom, atom], [0, mass], "-o", color=dark, transform=scale, **stem)
         # Among close atoms the numbers would overlap, and the axis has to do.
         if numbered and sum(abs(atom - other) < 0.3 * np.ptp(extent) for other in masses) == 1:
             side = -1 if atom > sum(extent) / 2 else 1
@@ -146,7 +148,7 @@ def draw_bars(ax: Any, variable: Discrete, series: Sequence[tuple[np.ndarray, di
     for place, (heights, style) in enumerate(series):
         x = np.arange(count) + width * (place - (len(series) - 1) / 2)
         bars = ax.bar(x, heights, **styled(style, patches.Patch, width=width))
-        if count * len(series) <= min(_MAX_LABELLED_BARS, 3.3 * canvas.inches_wide(ax)):
+        if count * len(series) <= min(_MAX_LABELLED_BARS, 2.9 * canvas.inches_wide(ax)):
             texts = map(share_text, heights)
             ax.bar_label(bars, list(texts), padding=2, fontsize="x-small", color=INK)
     canvas.label_ticks(ax.xaxis, variable.states)
