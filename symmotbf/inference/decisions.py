@@ -28,7 +28,9 @@ from symmotbf.algebra.variables import (
     name_of,
     unknown_name,
 )
+from symmotbf.densities.translation import translated
 from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.decisions_gaussian import gaussian_expectation
 from symmotbf.inference.engines import VariableElimination
 from symmotbf.inference.evidence import Findings, read_evidence
 from symmotbf.model.conditionals import TabularCPD
@@ -68,7 +70,9 @@ class Solution:
     def __repr__(self) -> str:
         verdict = "optimal" if self.is_optimal else "a local optimum, not proved best"
         policies = (policy.to_frame().to_string(max_rows=32) for policy in self.policies.values())
-        return "\n\n".join([f"Expected utility {self.expected_utility} ({verdict})", *policies])
+        worth = self.expected_utility
+        shown = f"{worth:.10g}" if isinstance(worth, float) else worth
+        return "\n\n".join([f"Expected utility {shown} ({verdict})", *policies])
 
 
 class InfluenceDiagram:
@@ -118,6 +122,11 @@ class InfluenceDiagram:
             graph.add_node(node := ("utility", position))
             graph.add_edges_from((name, node) for name in utility.form.names)
         return graph
+
+    def to_motbf(self, tolerance: float = 1e-3) -> InfluenceDiagram:
+        """The diagram with Gaussian and softmax CPDs translated, within a total variation each."""
+        cpds = translated(self._model, tolerance)[: len(self.cpds)]
+        return InfluenceDiagram(cpds, self.decisions, self.utilities)
 
     def expected_utility(self, policies: Mapping[Any, Any], evidence: Any = None) -> Any:
         """The worth of a strategy.
@@ -219,12 +228,15 @@ class InfluenceDiagram:
             others = [name for name in utility.names if name not in kept]
             if names := (*kept, *others):
                 (joint,) = engine.posteriors((names,), findings)
-                if not isinstance(joint, Potential):
+                if isinstance(joint, Potential):
+                    utility = joint.form.summed_product(utility, others)
+                elif any(form.bases for form in findings.weights.values()):
                     raise SymMoTBFError(
-                        f"a utility depends on {others}, whose posterior is not an MoTBF; "
-                        "translate the diagram with to_motbf()"
+                        f"a utility of the Gaussian {list(utility.bases)} cannot be combined with "
+                        "evidence on an interval; solve the diagram's to_motbf()"
                     )
-                utility = joint.form.summed_product(utility, others)
+                else:
+                    utility = gaussian_expectation(joint, utility, kept)
             terms.append(utility)
         return reduce(operator.add, terms)
 

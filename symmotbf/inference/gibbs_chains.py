@@ -27,6 +27,8 @@ _PENALTY = 12.0
 _STEP_SPREAD = 0.25
 _LEAST_GROWTH = 1.03
 _FIRST_STEP = 1e-9
+# In logs for each standard deviation of the prior: steeper than any tail that floats can hold.
+_GUIDE_SLOPE = 100.0
 _TARGET_ACCEPTANCE = 0.4
 # How many generations of descendants a block may take in.
 _DEPTHS = (0, 1, 1, 2, math.inf)
@@ -43,6 +45,20 @@ class _Term(NamedTuple):
 def weight_logs(form: Form, columns: Columns) -> np.ndarray:
     """The log of a set, an interval or a likelihood, in floats, at each row."""
     return real_logs(logs_at(form, {name: columns[name] for name in form.names}))
+
+
+def _hull(form: Form) -> tuple[float, float]:
+    """An interval outside which a weight on a continuous variable is zero."""
+    (basis,) = form.bases.values()
+    regions = basis.regions[form.coefficients != 0]
+    cells = regions[regions < len(basis.terms)]
+    marks = [float(x) for x in (*basis.points, *(basis.cuts[c] for c in (*cells, *cells + 1)))]
+    return min(marks, default=-math.inf), max(marks, default=math.inf)
+
+
+def _guide(name: Name, hull: tuple[float, float], spread: float, columns: Columns) -> np.ndarray:
+    """Zero wherever the evidence holds; elsewhere a slope that leads annealing towards it."""
+    return -_GUIDE_SLOPE * np.abs(columns[name] - np.clip(columns[name], *hull)) / (spread or 1.0)
 
 
 class Chains:
@@ -64,6 +80,11 @@ class Chains:
         ] + [
             _Term(partial(weight_logs, form.as_float()), [name], None)
             for name, form in findings.weights.items()
+        ]
+        self._terms += [
+            _Term(partial(_guide, name, _hull(form), float(self.columns[name].std())), [name], None)
+            for name, form in findings.weights.items()
+            if form.bases
         ]
         self._touching: dict[Name, list[int]] = {name: [] for name in self.hidden}
         for position, term in enumerate(self._terms):

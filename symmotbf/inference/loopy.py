@@ -18,7 +18,7 @@ from symmotbf.algebra.potential import Potential, normalized
 from symmotbf.algebra.variables import Continuous, Discrete, Name
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
 from symmotbf.inference.engines import Engine, Groups, VariableElimination
-from symmotbf.inference.evidence import Findings, read_evidence
+from symmotbf.inference.evidence import Findings, read_evidence, with_event
 from symmotbf.inference.loopy_messages import Convergence, Graph, Messages
 from symmotbf.inference.question import Question, Total
 from symmotbf.inference.schedule import Request, propagate
@@ -59,7 +59,7 @@ class LoopyBeliefPropagation(Engine):
         network: Model | Iterable[Potential],
         damping: float | None = None,
         tolerance: float = 1e-8,
-        max_iter: int = 1000,
+        max_iter: int = 2000,
         strict: bool = True,
     ) -> None:
         super().__init__(network if isinstance(network, Model) else FactorGraph(network))
@@ -83,6 +83,24 @@ class LoopyBeliefPropagation(Engine):
         except ImpossibleEvidenceError:
             return Total(0.0)
         return Total(1.0, run.messages.log_total())
+
+    def probability(self, event: Any, evidence: Any = None) -> float:
+        """The probability of an event, written like evidence, by the chain rule on beliefs.
+
+        Round a loop, a ratio of Bethe totals would disagree with `query`, and could pass one.
+        """
+        model, findings = self.network, read_evidence(self.network, evidence)
+        occurred, settled = with_event(model, replace(findings, weights={}), event)
+        share, last = float(settled.total()), with_event(model, findings, event)[0]
+        if _Run(model, (), last).graph.is_forest:
+            return float(super().probability(event, evidence))
+        self._require_possible(findings)
+        for name, form in occurred.weights.items():
+            if share:
+                (posterior,) = self._answers(((name,),), findings)
+                share *= float((posterior.form * form).total())
+                findings = replace(findings, weights={**findings.weights, name: last.weights[name]})
+        return share
 
     def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
         if any(len(group) > 1 for group in groups):

@@ -175,9 +175,10 @@ class Messages:
             return self._cross_forest()
         steps = iter(_AUTOMATIC_DAMPING if damping is None else ())
         damping, best, earlier_best = damping or 0.0, math.inf, math.inf
+        change = self.logs
         for iteration in range(1, max_iter + 1):
             updated = self._updated()
-            change = updated - self.logs
+            earlier, change = change, updated - self.logs
             sizes = np.exp(np.maximum(updated, self.logs))
             residual = float((np.abs(change) * sizes / (sizes + _NEGLIGIBLE)).max())
             if residual <= tolerance:
@@ -186,7 +187,8 @@ class Messages:
             self.logs = updated - damping * change if damping else updated
             best = min(best, residual)
             if iteration % _PATIENCE == 0:
-                if best > earlier_best / 2:
+                # Damping only slows a steady approach, however slow that already is.
+                if best > earlier_best / 2 and (best >= earlier_best or change @ earlier < 0):
                     damping = next(steps, damping)
                 best, earlier_best = math.inf, best
         return Convergence(residual <= tolerance, False, iteration, residual, damping)

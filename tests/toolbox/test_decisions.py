@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sympy
 from pytest import approx
+from scipy import special, stats
 
 import symmotbf as sm
 from symmotbf.inference import decisions
@@ -96,6 +97,45 @@ def test_continuous_chance_and_utility_stay_exact():
     assert diagram.solve({"demand": Fraction(5, 2)}).expected_utility == 2
     assert diagram.solve({"demand": sm.Between(3, 4)}).expected_utility == 3
     assert sm.BayesianNetwork(solution.cpds).query("stock").mean() == 2
+
+
+def test_utilities_of_gaussian_variables():
+    (invest,), (gain, price) = binary("invest"), map(sm.Continuous, ("gain", "price"))
+    x, y = gain.symbol, price.symbol
+    cpds = [
+        sm.GaussianCPD(gain, [0, 1], [0, 4], parents=[invest]),
+        sm.GaussianCPD(price, 2, 1, [0.5], [gain]),
+    ]
+
+    def solved(expr, *variables):
+        solution = sm.InfluenceDiagram(cpds, {invest: []}, [sm.Potential(expr, variables)]).solve()
+        return solution.policies["invest"].item(), approx(solution.expected_utility, abs=1e-11)
+
+    assert solved(x, gain) == ("on", 1)
+    assert solved(-sympy.exp(-x), gain) == ("off", -1)
+    assert solved(-sympy.exp(-x / 4), gain) == ("on", -math.exp(-1 / 4 + 4 / 32))
+    assert solved(x * y + y**2, gain, price) == ("on", 4.5 + 8.25)
+    call = stats.norm.cdf(0.5) + 2 * stats.norm.pdf(0.5)
+    assert solved(sympy.Piecewise((x, x > 0), (0, True)), gain) == ("on", call)
+    positive = sympy.Piecewise((y, x > 0), (0, True))
+    assert solved(positive, price, gain) == ("on", 2 * stats.norm.cdf(0.5) + call / 2)
+    with pytest.raises(sm.SymMoTBFError, match="to_motbf"):
+        solved(sympy.exp(x + y), gain, price)
+
+
+def test_a_logistic_signal_of_a_gaussian_after_translation():
+    (buy, signal), value = binary("buy", "signal"), sm.Continuous("value")
+    cpds = [sm.GaussianCPD(value, 0, 1), sm.SoftmaxCPD(signal, [0, 0], [[0], [2]], [value])]
+    payoff = sm.Potential(
+        sympy.Piecewise((value.symbol, buy.equals("on")), (0, True)), [value, buy]
+    )
+    diagram = sm.InfluenceDiagram(cpds, {buy: [signal]}, [payoff])
+    with pytest.raises(sm.SymMoTBFError, match="to_motbf"):
+        diagram.solve()
+    solution = diagram.to_motbf(1e-5).solve()
+    assert solution.policies["buy"].to_dict() == {"off": "off", "on": "on"}
+    expected = stats.norm.expect(lambda x: x * special.expit(2 * x))
+    assert solution.expected_utility == approx(expected, abs=1e-4)
 
 
 def test_evidence_on_decisions_and_their_consequences():

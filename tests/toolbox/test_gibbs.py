@@ -76,6 +76,13 @@ def test_evidence_far_beyond_forward_sampling():
     assert posterior.std() == approx(0.01, rel=0.08) and posterior.effective_size > 500
 
 
+def test_an_interval_far_out_in_a_tail():
+    engine, evidence = gibbs([sm.GaussianCPD(X, 0, 1)]), {"x": sm.Between(9)}
+    assert_mean(engine.query("x", evidence), stats.truncnorm(9, np.inf).mean())
+    value, error = engine.estimate_log_evidence(evidence)
+    assert value == approx(stats.norm.logsf(9), abs=4.5 * error) and error < 0.3
+
+
 def test_deterministic_continuous_children():
     (switch,), noisy = models.binary("s"), sm.Continuous("noisy")
     cpds = [
@@ -100,12 +107,12 @@ def test_atoms():
 
 
 def test_chains_that_disagree_are_refused():
-    (mode,), parts = models.binary("mode"), [sm.Continuous(k) for k in range(12)]
+    (mode,), parts = models.binary("mode"), [sm.Continuous(k) for k in range(6)]
     cpds = [sm.TabularCPD(mode, [0.5, 0.5])]
     for part in parts:
         cpds.append(sm.GaussianCPD(part, [-1, 1], [1e-6, 1e-2], parents=[mode]))
         cpds.append(sm.GaussianCPD(sm.Continuous(f"y{part.name}"), 0, 0.5, [1], [part]))
-    evidence = {f"y{k}": 0.0 for k in range(12)} | {k: sm.Between(-1, 1) for k in range(12)}
+    evidence = {f"y{k}": 0.0 for k in range(6)} | {k: sm.Between(-1, 1) for k in range(6)}
     with pytest.raises(sm.SymMoTBFError, match="have not mixed: R-hat"):
         gibbs(cpds, size=5000, max_thinning=1).query("mode", evidence)
 

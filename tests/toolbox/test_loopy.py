@@ -38,6 +38,9 @@ def test_impossible_evidence_is_told_from_possible_on_any_graph(seed):
     evidence, joint = models.random_evidence(seed, joint)
     engine = sm.LoopyBeliefPropagation(network, strict=False)
     assert (engine.log_evidence(evidence) > -math.inf) == joint.any()
+    if not joint.any():
+        with pytest.raises(sm.ImpossibleEvidenceError):
+            engine.query(seed % 9, evidence)
 
 
 def test_exact_on_a_noisy_or_of_fifty_parents():
@@ -107,6 +110,15 @@ def test_on_a_ring_the_answers_are_those_of_the_leading_eigenvector():
     assert marginals[0].to_numpy() == approx((right[:, top] * np.linalg.inv(right)[top]).real)
     assert engine.log_evidence() == approx(math.log(values[top].real))
     assert engine.log_evidence({0: 1}) == approx(math.log(np.linalg.multi_dot(tables)[1, 1]))
+
+
+def test_probabilities_agree_with_beliefs_round_a_loop():
+    engine, wet = sm.LoopyBeliefPropagation(sm.networks.sprinkler()), {"WetGrass": "true"}
+    rain = engine.query("Rain", wet)["true"]
+    assert engine.probability({"Rain": "true"}, wet) == approx(rain)
+    both = rain * engine.query("Cloudy", wet | {"Rain": "true"})["true"]
+    assert engine.probability({"Rain": "true", "Cloudy": "true"}, wet) == approx(both)
+    assert engine.probability({"WetGrass": "false"}, wet) == 0
 
 
 def test_a_hybrid_factor_graph():

@@ -100,6 +100,14 @@ def test_samplers(shared, name, sampler):
     check_sampler(SAMPLERS[sampler](network), references.load(shared, name)["queries"])
 
 
+def test_the_incinerator_is_the_reference_model(shared):
+    network = sm.networks.incinerator()
+    for query in references.load(shared, "incinerator")["queries"]:
+        if query["kind"] == "moments":
+            found = network.query(query["target"], query["evidence"])
+            assert {"mean": found.mean(), "sd": found.std()} == close(query["expected"])
+
+
 def as_dict(rows):
     return {tuple(row["given"].values()): row["action"] for row in rows}
 
