@@ -158,7 +158,7 @@ def _place(layers: Layers, sizes: Mapping[Hashable, np.ndarray], is_sideways: bo
         thickness |= dict.fromkeys(row, own)
         # Links that run far sideways need more room, or they would lie on top of each other.
         shifts = [abs(along[a] - along[b]) for a, b in layers.links.out_edges(row)]
-        start += own + max(_LAYER_GAP, min(1.5 * math.sqrt(sum(shifts)), 110))
+        start += own + max(_LAYER_GAP, min(1.5 * math.sqrt(sum(shifts)), 220))
     return _Placement(is_sideways, turned, centres, thickness)
 
 
