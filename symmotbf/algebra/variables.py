@@ -57,8 +57,16 @@ class Label(sympy.AtomicExpr):
 
 _LATEX_SYMBOLS = {
     **{character: character for character in "<>|"},
-    "\\": r"\backslash", "~": r"\sim", "^": r"\wedge", '"': r'\texttt{"}', "−": "-",
-    "≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "≈": r"\approx", "∞": r"\infty",
+    "\\": r"\backslash",
+    "~": r"\sim",
+    "^": r"\wedge",
+    '"': r'\texttt{"}',
+    "−": "-",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "≠": r"\neq",
+    "≈": r"\approx",
+    "∞": r"\infty",
     **{chr(0x2080 + digit): f"{{}}_{digit}" for digit in range(10)},
     **{
         letter: "\\" + case(unicodedata.name(letter).split()[-1]).replace("amda", "ambda")
