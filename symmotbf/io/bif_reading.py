@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -65,7 +66,7 @@ def _declared(block: VariableBlock) -> _Declared:
     if len(states) != block.size:
         raise SymMoTBFError(f"{names[0]!r} declares {block.size} states and lists {len(states)}")
     variable = as_text = Discrete(names[0], tuple(states))
-    for words in map(str.split, block.properties):
+    for words in (re.findall(r"\w+", text) for text in block.properties):
         if words[:1] == [TYPES_PROPERTY]:
             variable = Discrete(names[0], _typed(states, words[1:]))
     return _Declared(block.line, variable, as_text)

@@ -129,7 +129,7 @@ class _Blocks:
 def _parser() -> Any:
     import lark
 
-    return lark.Lark(_GRAMMAR, parser="lalr", transformer=_Blocks())  # type: ignore[arg-type]
+    return lark.Lark(_GRAMMAR, parser="lalr", transformer=_Blocks())
 
 
 def parse(text: str) -> list[VariableBlock | ProbabilityBlock]:

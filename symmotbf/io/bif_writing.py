@@ -32,7 +32,7 @@ def _variable_block(variable: Discrete) -> Iterator[str]:
     yield f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};"
     types = [_type_of(state) for state in variable.states]
     if set(types) != {"str"}:
-        yield f"  property {TYPES_PROPERTY} {' '.join(types)};"
+        yield f'  property {TYPES_PROPERTY} = "{" ".join(types)}";'
     yield "}"
 
 

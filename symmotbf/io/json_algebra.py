@@ -23,7 +23,6 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import check_limit, listed, unexpected, whole
 from symmotbf.io.json_expressions import (
     MAX_DEPTH,
-    check_power,
     read_expression,
     read_number,
     read_state,
@@ -96,7 +95,10 @@ def read_scalar(value: Any, exact: bool, depth: int = 0) -> Number:
     """A finite number, as that arithmetic holds it."""
     if exact and isinstance(value, dict):
         check_limit(depth, MAX_DEPTH, "levels in an expression")
-        return from_fields(_constant, value, depth)
+        constant = from_fields(_constant, value, depth)
+        if not depth:
+            read_expression(_as_expression(value))  # refuses what is too large to work out
+        return constant
     number = read_number(value)
     if abs(number) == math.inf:
         raise unexpected(value, "a finite number")
@@ -120,15 +122,27 @@ def _read_power(value: Any, depth: int) -> tuple[Any, Any]:
     written, exponent = listed(value, "a base and its exponent", 2)
     power = _rational(exponent)
     if not isinstance(written, dict):
-        check_power(written, exponent)
         base = read_expression(written)
         constants.from_sympy(base)  # refuses what is not a real number
     elif isinstance(base := read_scalar(written, True, depth + 1), Constant):
-        check_power(["add", *[1] * len(base.terms)], exponent)
         power = power if power.denominator == 1 else 0
     if not power or isinstance(base, mpq):
         raise unexpected(value, "a power of a constant")
     return base, power
+
+
+def _as_expression(value: Any) -> Any:
+    """A written constant, or a written power within one, as a written expression."""
+    match value:
+        case {"sum": terms}:
+            return ["add", *(["mul", *map(_as_expression, term)] for term in terms)]
+        case [["e"], power]:
+            return ["exp", power]
+        case [["exp", exponent], power]:
+            return ["exp", ["mul", exponent, power]]
+        case [base, power]:
+            return ["pow", _as_expression(base) if isinstance(base, dict) else base, power]
+    return value
 
 
 def _rational(value: Any) -> Any:

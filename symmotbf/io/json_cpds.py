@@ -16,6 +16,7 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.variables import Continuous, Discrete
+from symmotbf.densities.distribution_cpd import DistributionCPD
 from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import listed, whole
 from symmotbf.io.json_algebra import (
@@ -24,6 +25,7 @@ from symmotbf.io.json_algebra import (
     read_bases,
     read_cuts,
     read_form,
+    read_scalar,
     write_array,
     write_basis,
 )
@@ -39,7 +41,9 @@ from symmotbf.io.json_trees import read_tree, write_tree
 from symmotbf.io.tables import table_size
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.cpd import CPD, FormCPD, check_shape
+from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
 from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
+from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.tree import TreeCPD
 from symmotbf.model.validation import validated
 
@@ -150,12 +154,13 @@ def _read_expression(
         return _holding(ExpressionCPD, form, _source=None)
     if (arithmetic, bases, coefficients) != (None, None, None):
         raise SymMoTBFError("an expression has either a formula or coefficients, not both")
-    reaches = {
-        str(variable.name): float(max(map(abs, variable.states)))
-        for variable in variables
-        if isinstance(variable, Discrete) and variable.is_numeric
-    }
+    reaches = {str(variable.name): _largest_state(variable) for variable in variables}
     return ExpressionCPD(child, read_expression(formula, reaches), parents)
+
+
+def _largest_state(variable: Any) -> float:
+    is_numeric = isinstance(variable, Discrete) and variable.is_numeric
+    return float(max(map(abs, variable.states))) if is_numeric else 1.0
 
 
 def _write_tree(cpd: TreeCPD) -> Fields:
@@ -246,6 +251,49 @@ def _read_deterministic(
     return cpd._with_noise(cpd._noise.held_as(held))
 
 
+def _write_distribution(cpd: DistributionCPD) -> Fields:
+    return _write_form(cpd.form) | {"tolerance": float(cpd.tolerance)}
+
+
+def _read_distribution(
+    child: Any, parents: Any, *, arithmetic: Any, bases: Any, coefficients: Any, tolerance: Any
+) -> CPD:
+    if not all(isinstance(parent, Discrete) for parent in parents):
+        raise SymMoTBFError("the distributions can depend on discrete parents only")
+    form = _read_form([*parents, child], arithmetic, bases, coefficients)
+    return _holding(DistributionCPD, form, tolerance=read_scalar(tolerance, exact=False))
+
+
+def _arrays(*names: str) -> Callable[[Any], Fields]:
+    """A writer for a CPD that is just these arrays of floats."""
+    return lambda cpd: {name: getattr(cpd, name).tolist() for name in names}
+
+
+def _read_gaussian(child: Any, parents: Any, *, intercept: Any, weights: Any, variance: Any) -> CPD:
+    return GaussianCPD(
+        child, read_array(intercept), read_array(variance), read_array(weights), parents
+    )
+
+
+def _read_multiplexer(child: Any, parents: Any, *, variance: Any) -> CPD:
+    switch, *inputs = parents or [None]
+    return MultiplexerCPD(child, switch, inputs, read_array(variance))
+
+
+def _read_softmax(child: Any, parents: Any, *, intercept: Any, weights: Any) -> CPD:
+    return SoftmaxCPD(child, read_array(intercept), read_array(weights), parents)
+
+
+def _write_perceptron(cpd: MLPCPD) -> Fields:
+    layers = [[weights.tolist(), biases.tolist()] for weights, biases in cpd.layers]
+    return {"activation": cpd.activation, "layers": layers}
+
+
+def _read_perceptron(child: Any, parents: Any, *, activation: Any, layers: Any) -> CPD:
+    pairs = [listed(pair, "weights and biases", 2) for pair in listed(layers, "a list of layers")]
+    return MLPCPD(child, [list(map(read_array, pair)) for pair in pairs], parents, activation)
+
+
 KINDS = {
     "table": Kind(TabularCPD, _write_table, _read_table),
     "threshold": Kind(ThresholdCPD, _write_threshold, _read_threshold),
@@ -254,4 +302,9 @@ KINDS = {
     "input": Kind(InputCPD, _write_input, _read_input),
     "noisy-or": Kind(NoisyOrCPD, _write_noisy_or, _read_noisy_or),
     "deterministic": Kind(DeterministicCPD, _write_deterministic, _read_deterministic),
+    "distribution": Kind(DistributionCPD, _write_distribution, _read_distribution),
+    "gaussian": Kind(GaussianCPD, _arrays("intercept", "weights", "variance"), _read_gaussian),
+    "multiplexer": Kind(MultiplexerCPD, _arrays("variance"), _read_multiplexer),
+    "softmax": Kind(SoftmaxCPD, _arrays("intercept", "weights"), _read_softmax),
+    "perceptron": Kind(MLPCPD, _write_perceptron, _read_perceptron),
 }

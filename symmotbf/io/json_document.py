@@ -97,7 +97,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _network(*, format: str, version: int, max_entries: Any, cpds: Any) -> tuple[list[CPD], Any]:
-    if not (limit := read_number(max_entries)) > 0:
+    if not (limit := read_number(max_entries)) >= 1:
         raise unexpected(max_entries, "a positive max_entries")
     children = []
     for position, fields in enumerate(listed(cpds, "a list of CPDs"), 1):

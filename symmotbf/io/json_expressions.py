@@ -25,6 +25,8 @@ MAX_DEPTH = 100
 MAX_DIGITS = 100_000  # of a rational, whether it is written out or is the value of a power
 MAX_ROOT_DIGITS = 1_000  # of a number under a root, which SymPy tries to factorise
 MAX_FACTORIAL = 10_000
+# A parameter counts as so many digits, which limits its degree: SymPy finds signs by finding roots.
+_PARAMETER_DIGITS = 100
 
 _CONSTANTS = {
     "e": sympy.E,
@@ -144,7 +146,7 @@ def _assumptions(symbol: sympy.Symbol) -> dict[str, bool]:
 
 
 def read_expression(value: Any, reaches: Mapping[str, float] | None = None) -> Any:
-    """The expression, whose symbols may later be given values as large as `reaches`."""
+    """The expression, whose variables are the keys of `reaches`, and may be as large as that."""
     return _read(value, reaches or {}, 0).expr
 
 
@@ -154,14 +156,17 @@ class _Sized(NamedTuple):
     expr: Any
     reach: float = 4.0  # the magnitude
     digits: float = 1.0
-    terms: float = 1.0
+    terms: float = 1.0  # once multiplied out; 0 beside a variable, where the parser has limits
 
 
 def _read(value: Any, reaches: Mapping[str, float], depth: int) -> _Sized:
     check_limit(depth, MAX_DEPTH, "levels in an expression")
     match value:
         case ["symbol", str(name)] | ["symbol", str(name), dict()]:
-            return _Sized(_symbol(name, *value[2:]), reaches.get(name, 1.0))
+            symbol = _symbol(name, *value[2:])
+            if name in reaches:
+                return _Sized(symbol, reaches[name], terms=0)
+            return _Sized(symbol, 1.0, _PARAMETER_DIGITS)
         case ["state", state]:
             return _Sized(Label(read_state(state)))
         case ["float", str(rational)]:
@@ -194,10 +199,12 @@ def _number(number: Any) -> _Sized:
 
 def _applied(operation: Any, arguments: list[_Sized]) -> _Sized:
     exprs, reaches, digits, terms = zip(*arguments, strict=True)
+    size: tuple[float, float, float]
     if operation is sympy.Add:
-        size = sum(reaches), max(digits) + 1, sum(terms)
+        size = sum(reaches), max(digits) + 1, sum(terms) * all(terms)
     elif operation is sympy.Mul:
-        size = math.prod(reach for reach in reaches if reach), sum(digits), math.prod(terms)
+        check_limit(math.prod(filter(None, terms)), MAX_TERMS, "terms in a product")
+        size = math.prod(filter(None, reaches)), sum(digits), math.prod(terms)
     elif operation is sympy.Pow:
         size = _power_size(*listed(arguments, "a base and an exponent", 2))
     elif operation in _FACTORIALS.values():
@@ -229,7 +236,7 @@ def _power_size(base: _Sized, exponent: _Sized) -> tuple[float, float, float]:
         # SymPy takes whole factors out of a root by raising the base to the numerator.
         power = min(abs(exponent.expr.p), MAX_DIGITS + 1) if base.digits > 1 else power
     check_limit(digits := base.digits * max(power, 1), MAX_DIGITS, "digits in a power")
-    terms = 1.0
+    terms = base.terms
     if power > 1 and base.terms > 1:
         check_limit(base.terms, MAX_TERMS, "terms in a power")
         terms = _exp(
@@ -239,17 +246,6 @@ def _power_size(base: _Sized, exponent: _Sized) -> tuple[float, float, float]:
     is_rising = exponent.expr.is_Number and exponent.expr >= 0
     log_base = math.log(max(base.reach, 1)) if is_rising else base.digits * math.log(10)
     return _exp(log_base * exponent.reach), digits, terms
-
-
-def check_power(base: Any, power: Any) -> None:
-    """Refuse a written power that is too large to be worked out."""
-    match base:
-        case ["e"]:
-            read_expression(["exp", power])
-        case ["exp", exponent]:
-            read_expression(["exp", ["mul", exponent, power]])
-        case _:
-            read_expression(["pow", base, power])
 
 
 def _exp(value: float) -> float:

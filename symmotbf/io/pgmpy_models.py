@@ -8,6 +8,7 @@ import numpy as np
 
 from symmotbf.algebra.variables import Discrete
 from symmotbf.errors import SymMoTBFError
+from symmotbf.extras import import_extra
 from symmotbf.io.guards import unexpected
 from symmotbf.io.tables import tables_of, without_rounding
 from symmotbf.model.conditionals import TabularCPD
@@ -15,11 +16,10 @@ from symmotbf.model.model import Model
 
 
 def _pgmpy_classes() -> tuple[Any, Any]:
-    try:
-        from pgmpy.factors.discrete import TabularCPD as Table
-        from pgmpy.models import DiscreteBayesianNetwork
-    except ImportError as error:
-        raise ImportError('this conversion needs pgmpy: pip install "pgmpy>=1.0"') from error
+    import_extra("pgmpy", "pgmpy")
+    from pgmpy.factors.discrete import TabularCPD as Table
+    from pgmpy.models import DiscreteBayesianNetwork
+
     return DiscreteBayesianNetwork, Table
 
 
