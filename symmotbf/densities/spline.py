@@ -56,7 +56,7 @@ class Splines:
 
     @property
     def size(self) -> int:
-        return len(self._masses)
+        return (len(self.knots) - 1) * (self.degree - 1) + 2
 
     def coefficients(self, weights: Floats) -> Floats:
         """The Bernstein coefficients, cell by cell, of the mixtures with these weights."""

@@ -59,25 +59,19 @@ def overlay(
             for side, below in zip(side_codes, (left_node, left_node + 1), strict=True)
             if codes & side
         ]
-        return _join(parent, test, sides[0], sides[-1])
+        return _joined(parent, test, sides[:1], sides[-1:])[0]
 
     def tile(box: Box, reached: tuple[int, ...]) -> Node:
         inside = [[s for s in axis if s.codes & box.get(at, -1)] for at, axis in enumerate(stripes)]
         step = steps[reached[-1]] if steps else 1.0
-
-        def halve(parent: int, part: list[_Stripe], location: float) -> Node:
-            if len(part) == 1:
-                return enter(parent + 1, location + part[0].step)
-            middle = len(part) // 2
-            left = halve(parent, part[:middle], location)
-            return _join(parent, part[middle].test, left, halve(parent, part[middle:], location))
-
-        def enter(parent: int, location: float) -> Node:
-            if parent < len(inside):
-                return halve(parent, inside[parent], location)
-            return leaves.setdefault((reached, round(location / step) * step), len(leaves))
-
-        return enter(0, 0.0)
+        locations = [0.0]
+        for axis in inside:
+            locations = [location + stripe.step for location in locations for stripe in axis]
+        keys = [(reached, round(location / step) * step) for location in locations]
+        nodes: list[Node] = [leaves.setdefault(key, len(leaves)) for key in keys]
+        for parent, axis in reversed(list(enumerate(inside))):
+            nodes = _halved(parent, axis, [nodes[at :: len(axis)] for at in range(len(axis))])
+        return nodes[0]
 
     root = follow({}, (), 0)
     nodes, locations = zip(*leaves, strict=True)
@@ -96,9 +90,19 @@ def cuts_in(root: Node) -> set[tuple[int, float]]:
     return cuts
 
 
-def _join(parent: int, test: Test, left: Node, right: Node) -> Node:
-    same = left is right or (isinstance(left, int) and left == right)
-    return left if same else Split(parent, test, left, right)
+def _halved(parent: int, stripes: list[_Stripe], nodes: list[list[Node]]) -> list[Node]:
+    """Balanced splits that choose among the stripes, for each position in their lists of nodes."""
+    if len(stripes) == 1:
+        return nodes[0]
+    middle = len(stripes) // 2
+    lefts = _halved(parent, stripes[:middle], nodes[:middle])
+    rights = _halved(parent, stripes[middle:], nodes[middle:])
+    return _joined(parent, stripes[middle].test, lefts, rights)
+
+
+def _joined(parent: int, test: Test, lefts: list[Node], rights: list[Node]) -> list[Node]:
+    pairs = zip(lefts, rights, strict=True)
+    return [left if left == right else Split(parent, test, left, right) for left, right in pairs]
 
 
 def _bits(chosen: NDArray[np.bool_]) -> int:

@@ -92,7 +92,7 @@ def fit_expert(
             left_out.append(np.maximum(smooth[node, at] - own, 0) / np.maximum(rows[node] - 1, 1))
 
     held_out = np.array(left_out) + 1e-6 / _BINS
-    prior = np.append(2, np.full(len(held_out) - 1, 0.1))
+    prior = np.append(4, np.full(len(held_out) - 1, 0.1))
     weights = mixture_weights(held_out, np.ones(len(judges)), prior, steps=25)
     cdfs = np.zeros((len(rows), _BINS + 1))
     np.cumsum(np.tensordot(weights, densities, 1), axis=1, out=cdfs[:, 1:])

@@ -6,6 +6,7 @@ it best, with a tree on its residuals. Their weights maximise the leave-one-out 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -24,11 +25,11 @@ from symmotbf.model.tree import TreeCPD
 
 LEAST_ROWS = 8  # With fewer complete rows in the body, its shape ignores the parents.
 _MAX_JUDGES = 10_000
-_LEAST_GAIN = 0.005  # nats a row; a second expert that adds less is not worth its boxes
+_LEAST_GAIN = 0.005  # nats a row that a blend must gain for each doubling of its leaves
 _LOCATION_STEP = 0.2  # in residual deviations; rounding to it costs 0.002 nats a row
 
 # The (cells, degree) to try, simplest first. The degree rises before the pieces pass a dozen.
-_SHAPES = ((3, 3), (6, 3), (6, 5), (12, 3), (12, 5), (24, 3), (24, 5), (48, 3), (96, 3))
+_SHAPES = ((3, 3), (6, 3), (6, 5), (12, 3), (12, 5), (12, 7), (24, 3), (24, 5), (48, 3), (96, 3))
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ def _fit_experts(family: Family, scales: Scales) -> list[_Part]:
     alone = np.log(held_out).mean(axis=1)
     # With few rows the gain is too uncertain to go by, and blending is the safer choice.
     gain = np.log(weights @ held_out).mean() - alone.max() + 3 / len(judges)
-    if family.parents and gain < _LEAST_GAIN:
+    if family.parents and gain < _LEAST_GAIN * math.log2(1 + fits[0][0].tree.n_leaves):
         weights = np.eye(len(alone))[alone.argmax()]
     return [
         _Part(expert, weight, nodes, locations)
@@ -173,7 +174,7 @@ def _projection(components: Floats) -> Callable[[Floats], Floats]:
     def project(masses: Floats) -> Floats:
         blurred = masses @ shares.T
         start = np.maximum(blurred @ sharpen, 0.02 * blurred)
-        return mixture_weights(components, masses, 0, steps=4, start=start)
+        return mixture_weights(components, masses, 0, steps=2, start=start)
 
     return project
 

@@ -18,14 +18,15 @@ from symmotbf.learning.table import ContinuousColumn, Ints, Table, thinned
 from symmotbf.learning.trees import parameter_cost
 from symmotbf.learning.trend import best_line
 
-_IDLE_ARC = 0.1  # nats, so that a parent which no split uses is dropped
+_IDLE_ARC = 1.2  # nats for naming a parent, which also drops one that no split uses
 _BOX_COST = 0.001  # nats a row for twice the boxes: every query pays for them
+_ENOUGH_ROWS = 4000
 
 
 class MoTBFScore(Score):
     """The penalised log-likelihood of the trees and the trend that the default learner fits."""
 
-    MAX_ROWS = 20_000
+    MAX_ROWS = 30_000
     MAX_CANDIDATES = 16
 
     @cached_property
@@ -77,9 +78,12 @@ def _of_body(family: Family, child: ContinuousColumn) -> float:
     """The fit of a line on the scale that suits it best, and of a tree on its residuals."""
     if len(family.rows) < LEAST_ROWS:
         return 0.0
+    n_rows = len(family.rows)
+    # A dependence too weak to show in these rows would not pay for its boxes.
+    family = family.among(family.rows[thinned(n_rows, max(_ENOUGH_ROWS, n_rows // 3))])
     values, log_slopes = child.scales.of_rows(family.rows)
     _, line, residuals = best_line(family.axes, family.cells, values, log_slopes.sum(axis=1))
-    return line + family.tree_for_values(residuals).gain
+    return (line + family.tree_for_values(residuals).gain) * n_rows / len(family.rows)
 
 
 def _dependence(table: Table, rows: Ints) -> NDArray:
