@@ -1,5 +1,7 @@
 """The errors that symmotbf raises."""
 
+import math
+
 
 class SymMoTBFError(ValueError):
     """Base class of every error that symmotbf raises for bad input."""
@@ -11,3 +13,8 @@ class ImpossibleEvidenceError(SymMoTBFError):
 
 class TooLargeError(SymMoTBFError):
     """A table, a closed form or an input would pass a stated limit."""
+
+
+def counted(size: int) -> str:
+    """A size for a message, however vast."""
+    return f"{size:,}" if size < 10**12 else f"about 10^{round(math.log10(size))}"

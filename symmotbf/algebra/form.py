@@ -18,7 +18,7 @@ from symmotbf.algebra import blocks, constants, maps, numbers
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
-from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.errors import SymMoTBFError, TooLargeError, counted
 
 MAX_FLOAT_ENTRIES = 1 << 26
 MAX_EXACT_ENTRIES = 1 << 22
@@ -31,7 +31,7 @@ def check_size(variables: Sequence[Variable], shape: Iterable[int], exact: bool)
     if entries > limit or len(variables) > MAX_AXES:
         raise TooLargeError(
             f"a potential over {', '.join(repr(v.name) for v in variables)} would have "
-            f"{entries:,} coefficients; the limits are {limit:,} and {MAX_AXES} variables"
+            f"{counted(entries)} coefficients; the limits are {limit:,} and {MAX_AXES} variables"
         )
 
 

@@ -61,6 +61,16 @@ class Compiled:
                 varying.add(len(slots))
                 slots.append(None)
 
+    def append(self, value: Any) -> int:
+        """A further slot: a constant, or None for one that `run` is given."""
+        self.slots.append(value)
+        return len(self.slots) - 1
+
+    def call(self, function: Callable, arguments: Sequence[int]) -> int:
+        """A further slot, computed last from others."""
+        self.calls.append((self.append(None), function, getter(arguments)))
+        return len(self.slots) - 1
+
     def run(self, slots: list[Any]) -> list[Any]:
         """Complete a copy of `slots` in which the varying inputs have been filled."""
         for output, function, arguments in self.calls:

@@ -250,7 +250,7 @@ class Batch:
         for rows in chunks(part.rows, tables.width):
             answers = tables.run(*self.evidence(question, rows), len(rows))
             logs[rows] += answers.log_totals
-            for (variables, bases), posteriors in zip(
+            for (variables, bases, _), posteriors in zip(
                 tabulation.outputs, answers.posteriors, strict=True
             ):
                 is_possible = ~np.isnan(posteriors[:, 0])

@@ -137,7 +137,7 @@ class Engine(abc.ABC):
     def _answers(self, groups: Groups, findings: Findings) -> list[Any]:
         if not findings.symbols:
             return self.posteriors(groups, findings)
-        raise SymMoTBFError(f"{type(self).__name__} needs values, not symbols; use query() instead")
+        raise SymMoTBFError(f"{type(self).__name__} needs values, not symbols; use an exact engine")
 
 
 class ExactEngine(Engine):

@@ -85,6 +85,23 @@ class Cells:
         return np.take_along_axis(heights, best, 1), np.take_along_axis(places, best, 1)
 
 
+class Functions(Cells):
+    """A state for each function of the fine basis, which keeps a joint posterior's closed form.
+
+    Its tables hold coefficients, not masses: a sum over it must be weighted by their integrals.
+    """
+
+    def __init__(self, variable: Continuous, own: Basis, others: Sequence[Basis]) -> None:
+        super().__init__(variable, own, others)
+        self.size = self.fine.size
+
+    def own_table(self, array: np.ndarray, axis: int) -> np.ndarray:
+        return self.refine(array, axis)
+
+    def other_table(self, array: np.ndarray, axis: int, basis: Basis) -> np.ndarray:
+        return super().other_table(array, axis, basis).take(self.state_of_fine, axis)
+
+
 class Nodes:
     """A state for each Gauss node and atom. Floats only."""
 

@@ -21,6 +21,7 @@ from symmotbf.inference.engines import Engine, Groups, VariableElimination
 from symmotbf.inference.evidence import Findings, read_evidence, with_event
 from symmotbf.inference.loopy_messages import Convergence, Graph, Messages
 from symmotbf.inference.question import Question, Total
+from symmotbf.inference.readout import Readout
 from symmotbf.inference.schedule import Request, propagate
 from symmotbf.inference.tabulation import NotTabular, Tabulation
 from symmotbf.model.cpd import FormCPD
@@ -204,13 +205,9 @@ class _Run:
         question = Question(model, model.order, self.findings, groups, propagate, model.max_entries)
         self.tabulation = tabulation = _tabulated(question if whole else question.pruned())
         problem = tabulation.problem
-        self.tables = [t[..., 0] for t in tabulation.logs(*tabulation.one_row(self.findings), 1)]
-        # The extras of a continuous target, and their variable, only serve to read its posterior.
-        extras = [slot for request in problem.requests for slot in request.extras]
-        self.size = min(extras, default=len(self.tables))
-        sizes = problem.sizes[: len(tabulation.ids)]
-        self.graph = Graph(sizes, [*problem.scopes[: self.size], ()])
-        tables = [*map(real_logs, self.tables[: self.size]), np.array(tabulation.log_scale)]
+        logs = tabulation.logs(*tabulation.one_row(self.findings), 1)
+        self.graph = Graph(problem.sizes, [*problem.scopes, ()])
+        tables = [*(real_logs(table[..., 0]) for table in logs), np.array(tabulation.log_scale)]
         self.messages = Messages(self.graph, tables)
 
     def is_impossible(self) -> bool:
@@ -220,7 +217,7 @@ class _Run:
         ids, findings = self.tabulation.ids, self.findings
         relevant = set(self.model.ancestors([*findings.points, *findings.weights]))
         barren = {ids[name] for name in ids if name in self.model and name not in relevant}
-        scopes = self.tabulation.problem.scopes[: self.size]
+        scopes = self.tabulation.problem.scopes
         if self.messages.has_witness(np.flatnonzero(list(map(barren.isdisjoint, scopes)))):
             return False
         return _has_no_total(self.model, findings)
@@ -230,9 +227,11 @@ class _Run:
         beliefs, states = self.messages.beliefs(), self.graph.states
         starts, ends = states.starts.tolist(), (states.starts + states.lengths).tolist()
         requests = self.tabulation.problem.requests
-        for request, (variables, bases) in zip(requests, self.tabulation.outputs, strict=True):
-            if bases:
-                yield normalized(Form(variables, bases, self._coefficients(request)))
+        for request, (variables, bases, readout) in zip(
+            requests, self.tabulation.outputs, strict=True
+        ):
+            if readout:
+                yield normalized(Form(variables, bases, self._coefficients(request, readout)))
             elif request.scope:
                 (variable,) = request.scope
                 yield Form(variables, bases, beliefs[starts[variable] : ends[variable]])
@@ -243,17 +242,11 @@ class _Run:
     def _incoming(self) -> list[np.ndarray]:
         return np.split(self.messages.incoming(), self.graph.messages.starts[1:])
 
-    def _coefficients(self, request: Request) -> np.ndarray:
+    def _coefficients(self, request: Request, readout: Readout) -> np.ndarray:
         """A continuous target's own density, weighted by the messages that come to its factor."""
-        scopes, (own,) = self.tabulation.problem.scopes, request.replaced
-        first = self.graph.edges.starts[own]
-        *parents, cells = self._incoming[first : first + len(scopes[own])]
-        logs = self.tables[request.extras[0]]
-        for axis, message in enumerate(parents):
-            logs = logs + message.reshape(-1, *[1] * (logs.ndim - 1 - axis))
-        for link in request.extras[1:]:  # says which cell each basis function lies in
-            logs = logs + cells[self.tables[link].real.argmax(axis=1)]
-        return np.exp(logs - logs.real.max()).real.reshape(-1, logs.shape[-1]).sum(axis=0)
+        first = self.graph.edges.starts[request.without]
+        logs = reduce(np.add.outer, self._incoming[first : first + len(request.scope)], np.zeros(1))
+        return readout(np.exp(logs - logs.max()), readout.at(self.findings.columns()))[0]
 
 
 def _in_floats(model: Model, findings: Findings) -> Findings:

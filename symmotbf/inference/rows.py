@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns, real_logs
-from symmotbf.inference.arrays import ROWS, Compiled, arranged, log_sum, run_in_logs
+from symmotbf.inference.arrays import ROWS, Compiled, arranged, run_in_logs
 from symmotbf.inference.schedule import Schedule
 from symmotbf.inference.tabulation import Tabulation
 
@@ -31,14 +31,16 @@ class RowTables:
 
     def __init__(self, tabulation: Tabulation, schedule: Schedule) -> None:
         self.tabulation, self.schedule = tabulation, schedule
-        self._measures = tabulation.measures()
+        self._measures = [output.measure(False) for output in tabulation.outputs]
 
     @property
     def width(self) -> int:
         """The entries that a run holds for each row."""
         schedule, constants = self.schedule, self.tabulation.constants
         varying = (scope for slot, scope in enumerate(schedule.scopes) if slot not in constants)
-        return 1 + sum(map(schedule.entries, varying))
+        readouts = (output.readout for output in self.tabulation.outputs if output.readout)
+        sources = sum(readout.n_boxes * readout.basis.size for readout in readouts)
+        return 1 + sum(map(schedule.entries, varying)) + sources
 
     @cached_property
     def _compiled(self) -> Compiled:
@@ -47,20 +49,19 @@ class RowTables:
     def run(self, columns: Columns, weights: Columns, size: int) -> Answers:
         """Answer in plain floats, and again in logarithms for the rows that underflow."""
         tabulation, compiled = self.tabulation, self._compiled
-        extras = {slot for request in tabulation.problem.requests for slot in request.extras}
         slots, log_scales = compiled.slots.copy(), np.full(size, tabulation.log_scale)
         with np.errstate(all="ignore"):
             for slot, (array, is_log) in tabulation.varying(columns, weights, size).items():
                 if is_log:
                     top = array.real.reshape(-1, size).max(axis=0, initial=-np.finfo(float).max)
                     array = np.ascontiguousarray(np.exp(array - top).real)
-                    log_scales += 0 if slot in extras else top
+                    log_scales += top
                 slots[slot] = array
             slots = compiled.run(slots)
             totals = np.ones((len(self.schedule.totals) + 1, size))
             for row, slot in enumerate(self.schedule.totals):
                 totals[row] = slots[slot]
-            results = self._results(slots, compiled.layouts, size)
+            results = self._coefficients(self._results(slots, compiled.layouts, size, 1.0), columns)
             sums = [rows @ measure for rows, measure in zip(results, self._measures, strict=True)]
             answers = Answers(
                 log_scales + np.log(totals).sum(axis=0),
@@ -86,21 +87,29 @@ class RowTables:
             for slot in self.schedule.totals:
                 log_totals += real_logs(slots[slot])
             layouts = [(*scope, ROWS) for scope in self.schedule.scopes]
+            results = [
+                np.exp(logs - logs.real.max(axis=1, keepdims=True)).real
+                for logs in self._results(slots, layouts, size, 0.0)
+            ]
             posteriors = []
-            for logs, measure in zip(
-                self._results(slots, layouts, size), self._measures, strict=True
+            for rows, measure in zip(
+                self._coefficients(results, columns), self._measures, strict=True
             ):
-                total = real_logs(log_sum(logs + np.log(measure), (1,)))
-                is_possible = (total > -np.inf) & (log_totals > -np.inf)
-                posteriors.append(np.exp(logs - np.where(is_possible, total, np.nan)[:, None]).real)
+                is_possible = ((total := rows @ measure) > 0) & (log_totals > -np.inf)
+                posteriors.append(rows / np.where(is_possible, total, np.nan)[:, None])
         return Answers(log_totals, posteriors)
 
-    def _results(self, slots: list[Any], layouts: list, size: int) -> list[np.ndarray]:
+    def _results(self, slots: list[Any], layouts: list, size: int, one: float) -> list[np.ndarray]:
         """Each result as a row of flattened entries for each row of evidence."""
-        results = []
-        for slot, request in zip(
-            self.schedule.results, self.schedule.problem.requests, strict=True
-        ):
-            array = arranged(slots[slot], layouts[slot], (ROWS, *request.scope))
-            results.append(np.broadcast_to(array.reshape(len(array), -1), (size, array[0].size)))
+        problem, results = self.schedule.problem, []
+        for slot, (scope, _) in zip(self.schedule.results, problem.requests, strict=True):
+            array = one if slot is None else arranged(slots[slot], layouts[slot], (ROWS, *scope))
+            shape = size, *(problem.sizes[variable] for variable in scope)
+            results.append(np.broadcast_to(array, shape).reshape(size, -1))
         return results
+
+    def _coefficients(self, results: list[np.ndarray], columns: Columns) -> list[np.ndarray]:
+        return [
+            rows if readout is None else readout(rows, readout.at(columns))
+            for rows, (_, _, readout) in zip(results, self.tabulation.outputs, strict=True)
+        ]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from symmotbf.errors import TooLargeError
+from symmotbf.errors import TooLargeError, counted
 from symmotbf.inference.ordering import elimination_order
 
 Scope: TypeAlias = tuple[int, ...]
@@ -22,11 +22,10 @@ _PARTNERS_TRIED = 8
 
 
 class Request(NamedTuple):
-    """A marginal on `scope`, with the factors `replaced` left out and `extras` put in."""
+    """The marginal on `scope`; or, `without` a factor, the message that comes to that factor."""
 
     scope: Scope
-    replaced: tuple[int, ...] = ()
-    extras: tuple[int, ...] = ()
+    without: int | None = None
 
 
 @dataclass
@@ -63,7 +62,7 @@ class Problem:
     def too_large(self, clique: Collection[int], more: str = "") -> TooLargeError:
         names = [repr(self.names[variable]) for variable in sorted(clique)]
         return TooLargeError(
-            f"exact inference needs a clique of {self.entries(clique):,} entries over "
+            f"exact inference needs a clique of {counted(self.entries(clique))} entries over "
             f"{', '.join(names[:40])}{', ...' * (len(names) > 40)}{more}, and max_entries is "
             f"{self.max_entries:,}. Observe one of these variables, ask for fewer at once, "
             "raise max_entries, or use ForwardSampling, GibbsSampling or LoopyBeliefPropagation"
@@ -103,7 +102,7 @@ class Schedule:
         self.problem = problem
         self.scopes = list(problem.scopes)
         self.steps: list[Step] = []
-        self.results: list[int] = []
+        self.results: list[Any] = []  # None where a result is constant
         self.totals: list[int] = []
         self.order: list[int] = []
         self.entries = problem.entries
@@ -128,8 +127,10 @@ class Schedule:
             raise self.problem.too_large(largest.clique, f", with {self.stored:,} entries in all")
         return self
 
-    def leaf(self, factor: int) -> Node:
-        return Node(self.scopes[factor], factor, self.problem.heads[factor])
+    def leaves(self) -> list[Node]:
+        """A node for each factor."""
+        problem = self.problem
+        return list(map(Node, problem.scopes, range(len(problem.scopes)), problem.heads))
 
     def multiply(self, nodes: Sequence[Node], kept: Collection[int]) -> int | None:
         """The slot of the product of the nodes' messages, summed down to `kept`."""
@@ -256,55 +257,42 @@ class Schedule:
         return self._combine([n for n in nodes if n.slot is not None], kept, self._product)
 
     def answer(self, nodes: Sequence[Node], request: Request) -> None:
-        slot = self.product([*nodes, *map(self.leaf, request.extras)], request.scope).slot
-        assert slot is not None
-        self.results.append(slot)
+        self.results.append(self.product(nodes, request.scope).slot)
 
 
 Scheduler: TypeAlias = Callable[[Problem], Schedule]
-
-
-def _factors(problem: Problem, left_out: Collection[int] = ()) -> list[int]:
-    extras = {factor for request in problem.requests for factor in request.extras}
-    return [f for f in range(len(problem.scopes)) if f not in extras and f not in left_out]
 
 
 def eliminate(problem: Problem) -> Schedule:
     """Variable elimination: sum out all but the one request's variables, if there is one."""
     schedule = Schedule(problem)
     (request,) = problem.requests or [Request(())]
-    factors = [*_factors(problem, request.replaced), *request.extras]
-    remaining, _ = schedule.collect([schedule.leaf(f) for f in factors], request.scope)
+    leaves = [leaf for leaf in schedule.leaves() if leaf.slot != request.without]
+    remaining, _ = schedule.collect(leaves, request.scope)
     if problem.requests:
-        schedule.answer(remaining, Request(request.scope) if remaining else request)
+        schedule.answer(remaining, request)
     return schedule.checked()
 
 
 def propagate(problem: Problem) -> Schedule:
     """Shenoy–Shafer: messages go inward through a join tree, then outward to each request."""
     schedule = Schedule(problem)
-    requests, factors = problem.requests, _factors(problem)
-    if len(requests) == 1 and requests[0].replaced and len(requests[0].scope) > 1:
-        # The variables of a joint request lie in many cliques, so its extras join the tree.
-        factors = [*_factors(problem, requests[0].replaced), *requests[0].extras]
-        requests = [Request(requests[0].scope)]
-    leaves = {factor: schedule.leaf(factor) for factor in factors}
-    joints = {r.scope: Node(r.scope, None) for r in requests if len(r.scope) > 1 and not r.replaced}
-    _, buckets = schedule.collect([*leaves.values(), *joints.values()], (), as_tree=True)
+    leaves, requests = schedule.leaves(), problem.requests
+    joints = {s: Node(s, None) for s, without in requests if len(s) != 1 and without is None}
+    _, buckets = schedule.collect([*leaves, *joints.values()], (), as_tree=True)
 
     # A marginal is read where it is cheapest: from the smallest message that has its variable.
     homes: dict[int, Node] = {}
-    for nodes in (leaves.values(), buckets):
+    for nodes in (leaves, buckets):
         for node in sorted(nodes, key=lambda node: -schedule.entries(node.span)):
             homes.update(dict.fromkeys(node.span, node))
     for request in requests:
-        if request.replaced or not request.scope:
-            nodes = schedule.around(leaves[request.replaced[0]]) if request.replaced else []
-        elif (home := joints.get(request.scope) or homes[request.scope[0]]).slot in leaves:
-            nodes = [home, *schedule.around(home)]
-        else:
-            nodes = [home, *schedule.outward(home)]
-        schedule.answer(nodes, request)
+        if request.without is not None:
+            schedule.answer(schedule.around(leaves[request.without]), request)
+            continue
+        home = joints.get(request.scope) or homes[request.scope[0]]
+        is_input = home.slot is not None and home.slot < len(leaves)
+        schedule.answer([home, *(schedule.around if is_input else schedule.outward)(home)], request)
     return schedule.checked()
 
 
@@ -312,8 +300,7 @@ def multiply_all(problem: Problem) -> Schedule:
     """The plain reference: form the whole joint, and sum it down for each request."""
     schedule = Schedule(problem)
     everything = range(len(problem.sizes))
-    joint = schedule.multiply([schedule.leaf(f) for f in _factors(problem)], everything)
-    whole = [Node(everything, joint)]
+    whole = [Node(everything, schedule.multiply(schedule.leaves(), everything))]
     total = schedule.multiply(whole, ())
     schedule.totals += [] if total is None else [total]
     for request in problem.requests:

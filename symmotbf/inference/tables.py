@@ -7,7 +7,7 @@ one has, the same schedule is run again in logarithms.
 from __future__ import annotations
 
 import math
-from itertools import accumulate
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -17,15 +17,63 @@ from symmotbf.algebra import maps, numbers
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Name
-from symmotbf.inference.arrays import Compiled, getter
+from symmotbf.inference.arrays import Compiled, arranged, getter
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.potentials import is_positive
 from symmotbf.inference.question import Question, Total, rescaled
+from symmotbf.inference.readout import Readout
 from symmotbf.inference.rows import LEAST_TRUSTED, Answers, RowTables
+from symmotbf.inference.schedule import Scope
 from symmotbf.inference.tabulation import Tabulation
 from symmotbf.model.distributions import distribution_class
 
 _WHOLE_AXIS = ()  # the key under which `slice(None)` is found among the observed values
+
+
+class _Reader:
+    """Reads forms at one set of observed values: by an index, and for a formula a contraction."""
+
+    def __init__(self, tabulation: Tabulation) -> None:
+        self._given, self._exact = tabulation.findings.points, tabulation.exact
+        self._always: dict[Any, Any] = {_WHOLE_AXIS: slice(None), **tabulation.fixed}
+        self._bases: dict[tuple[Name, Basis], tuple[int]] = {}
+        self._indexed: list[tuple[int, np.ndarray, Callable]] = []
+        self._contracted: list[tuple[int, tuple[int]]] = []
+
+    def add(self, slot: int, form: Form) -> None:
+        table, keys = form.coefficients, form.names
+        if form.bases:
+            for name, basis in form.bases.items():
+                form = form.embedded(name, maps.steps(basis)) if basis.is_stepwise else form
+            varying = [name for name, basis in form.bases.items() if not basis.is_stepwise]
+            names = [name for name in form.names if name not in varying] + varying
+            own = {
+                n: self._bases.setdefault((n, b), (len(self._bases),))
+                for n, b in form.bases.items()
+            }
+            self._always |= dict.fromkeys(own.values())
+            self._contracted += [(slot, own[name]) for name in reversed(varying)]
+            table, keys = form.aligned(names), [own.get(name, name) for name in names]
+        given, always = self._given, self._always
+        keys = [key if key in given or key in always else _WHOLE_AXIS for key in keys]
+        self._indexed.append((slot, table, itemgetter(*keys) if keys else lambda _: ()))
+
+    def fill(self, slots: list[Any], points: dict[Name, Any]) -> bool:
+        """Put each form's table in its slot; False if a value is outside its domain."""
+        keys, values = self._always | points, {}
+        for (name, basis), key in self._bases.items():
+            x = numbers.convert(points[name], self._exact)
+            if basis.is_stepwise:
+                if (region := basis.region_at(x)) is None:
+                    return False
+                keys[key] = region
+            else:
+                keys[key], values[key] = basis.values_at(x)
+        for slot, table, index in self._indexed:
+            slots[slot] = table[index(keys)]
+        for slot, key in self._contracted:
+            slots[slot] = slots[slot] @ values[key]
+        return True
 
 
 class Tables:
@@ -33,85 +81,76 @@ class Tables:
 
     def __init__(self, question: Question) -> None:
         self.tabulation = tabulation = Tabulation(question)
-        self.schedule = schedule = question.scheduler(tabulation.problem)
-        self._compiled = Compiled(schedule, tabulation.inputs())
-        self._always = {_WHOLE_AXIS: slice(None), **tabulation.fixed}
-        self._readers: dict[tuple[Name, Basis], int] = {}
-        self._indexed: list[tuple[int, np.ndarray, Any]] = []
-        self._evaluated: list[tuple[int, np.ndarray, Any, list]] = []
+        self.schedule = question.scheduler(tabulation.problem)
+        self._compiled = Compiled(self.schedule, tabulation.inputs())
+        self._reader = _Reader(tabulation)
         for slot, form in tabulation.observed.items():
-            if form.bases:
-                self._add_evaluated(slot, form)
-            else:
-                self._indexed.append((slot, form.coefficients, self._index(form.names)))
-        self._totals = getter(schedule.totals)
+            self._reader.add(slot, form)
+        self._totals = getter(self.schedule.totals)
         if question.groups:
             self._lay_out_results()
 
-    def _index(self, keys: list[Any]) -> Any:
-        given = self.tabulation.findings.points
-        always = self._always
-        return itemgetter(*[k if k in given or k in always else _WHOLE_AXIS for k in keys])
-
-    def _add_evaluated(self, slot: int, form: Form) -> None:
-        """A factor with observed continuous axes: a region is indexed, a formula contracted."""
-        for name, basis in form.bases.items():
-            if basis.is_stepwise:
-                form = form.embedded(name, maps.steps(basis))
-        varying = [name for name, basis in form.bases.items() if not basis.is_stepwise]
-        names = [name for name in form.names if name not in varying] + varying
-        keys = {
-            n: (self._readers.setdefault((n, b), len(self._readers)),)
-            for n, b in form.bases.items()
-        }
-        self._always |= dict.fromkeys(keys.values())
-        index = self._index([keys.get(name, name) for name in names])
-        self._evaluated.append((slot, form.aligned(names), index, [keys[n] for n in varying[::-1]]))
-
     def _lay_out_results(self) -> None:
         """All results are normalised together, as parts of one flat array."""
-        tabulation, layouts = self.tabulation, self._compiled.layouts
-        self._results, self._layout, sizes = self.schedule.results, [], []
-        self._transposed = []
-        for position, (variables, bases) in enumerate(tabulation.outputs):
-            shape = [bases[v.name].size if v.name in bases else len(v.states) for v in variables]
-            scope = self.schedule.problem.requests[position].scope
-            if len(scope) != 1:
-                axes = [layouts[self._results[position]].index(variable) for variable in scope]
-                self._transposed.append((position, axes))
+        outputs, requests = self.tabulation.outputs, self.schedule.problem.requests
+        results, starts, sizes = [], [0], []
+        self._layout: list[tuple] = []
+        for (variables, bases, readout), slot, (scope, _) in zip(
+            outputs, self.schedule.results, requests, strict=True
+        ):
+            shape = [
+                bases[v.name].size if bases and v.name in bases else len(v.states)
+                for v in variables
+            ]
+            if readout or len(scope) != 1:
+                slot = self._flattened(slot, scope, readout)
+            results.append(slot)
             sizes.append(math.prod(shape))
+            part = slice(starts[-1], starts[-1] + sizes[-1])
+            starts.append(part.stop)
             wrap = distribution_class(variables).of
-            self._layout.append([wrap, tuple(variables), bases, shape if len(shape) > 1 else None])
-        self._starts, self._sizes = np.array([0, *accumulate(sizes[:-1])]), np.array(sizes)
-        for entry, start, size in zip(self._layout, self._starts.tolist(), sizes, strict=True):
-            entry.append(slice(start, start + size))
-        self._measure = np.concatenate(tabulation.measures()) if tabulation.densities else None
+            self._layout.append(
+                (wrap, tuple(variables), bases, shape if len(shape) > 1 else None, part)
+            )
+        self._results, self._starts, self._sizes = (
+            getter(results),
+            np.array(starts[:-1]),
+            np.array(sizes),
+        )
+        self._measure = None
+        if self.tabulation.grids:
+            self._measure = np.concatenate([o.measure(self.tabulation.exact) for o in outputs])
+
+    def _flattened(self, slot: int | None, scope: Scope, readout: Readout | None) -> int:
+        """One more step, that gives a result as a flat array of coefficients."""
+        compiled, exact = self._compiled, self.tabulation.exact
+        layout = () if slot is None else compiled.layouts[slot]
+        slot = compiled.append(numbers.convert(1, exact)) if slot is None else slot
+        shape = [self.schedule.problem.sizes[variable] for variable in scope]
+        axes = [layout.index(variable) for variable in scope if variable in layout]
+
+        def flatten(array: Any) -> np.ndarray:
+            if axes and len(axes) == len(scope):
+                return array.transpose(axes).ravel()
+            spread = arranged(numbers.array(array, exact), layout, scope)
+            return np.broadcast_to(spread, shape).ravel() if scope else spread.reshape(1)
+
+        if readout is None:
+            return compiled.call(flatten, [slot])
+        self._reader.add(source := compiled.append(None), readout.source)
+        return compiled.call(
+            lambda a, b: readout(flatten(a)[None], np.asarray(b))[0], [slot, source]
+        )
 
     def _run(self, findings: Findings) -> tuple[list[Any], float] | None:
         """All slots, and their log scale; None if they must be computed in logarithms."""
-        tabulation = self.tabulation
-        if tabulation.pointwise:
+        tabulation, slots = self.tabulation, self._compiled.slots.copy()
+        if tabulation.pointwise or not self._reader.fill(slots, findings.points):
             return None
-        keys, slots = self._always | findings.points, self._compiled.slots.copy()
-        values, log_scale = {}, tabulation.log_scale
-        for (name, basis), position in self._readers.items():
-            x = numbers.convert(keys[name], tabulation.exact)
-            if (region := basis.region_at(x)) is None:
-                return None
-            if basis.is_stepwise:
-                keys[position,] = region
-            else:
-                keys[position,], values[position,] = basis.values_at(x)
-        for slot, table, index in self._indexed:
-            slots[slot] = table[index(keys)]
-        for slot, table, index, contracted in self._evaluated:
-            table = table[index(keys)]
-            for key in contracted:
-                table = table @ values[key]
-            slots[slot] = table
+        log_scale = tabulation.log_scale
         for slot, name in tabulation.weights.items():
             form, scale = rescaled(findings.weights[name].held_as(findings.arithmetic))
-            slots[slot] = form.coefficients[keys.get(name, slice(None))]
+            slots[slot] = form.coefficients[tabulation.fixed.get(name, slice(None))]
             log_scale += scale
         return self._compiled.run(slots), log_scale
 
@@ -131,10 +170,7 @@ class Tables:
 
     def _normalised(self, slots: list[Any]) -> np.ndarray | None:
         """The results, flat; None if any total is zero or too small to trust."""
-        results = [slots[slot] for slot in self._results]
-        for position, axes in self._transposed:
-            results[position] = np.transpose(results[position], axes).ravel()
-        flat = np.concatenate(results)
+        flat = np.concatenate(self._results(slots))
         sums = np.add.reduceat(
             flat if self._measure is None else flat * self._measure, self._starts
         )

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symmotbf.algebra import numbers
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import Columns, logs_at
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.variables import Continuous, Name
+from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.arrays import SMALL
 from symmotbf.inference.evidence import Findings
-from symmotbf.inference.grids import Cells, Nodes
+from symmotbf.inference.grids import Cells, Functions, Nodes
 from symmotbf.inference.question import Question, rescaled, weighted
+from symmotbf.inference.readout import Readout
 from symmotbf.inference.schedule import Problem, Request
 from symmotbf.model.cpd import CPD
 
@@ -27,10 +27,21 @@ class NotTabular(SymMoTBFError):
 
 
 class Output(NamedTuple):
-    """How a result's entries become a posterior: its variables and their bases."""
+    """How a result becomes a posterior's coefficients: as it is, or through a readout."""
 
     variables: list[Any]
     bases: dict[Name, Basis]
+    readout: Readout | None = None
+
+    def measure(self, exact: bool) -> np.ndarray:
+        """What each of the flattened coefficients adds to the total."""
+        vectors = [
+            self.bases[v.name].measure(v.atoms_as(exact))
+            if v.name in self.bases
+            else np.ones(len(v.states), object if exact else float)
+            for v in self.variables
+        ]
+        return reduce(lambda a, b: np.outer(a, b).ravel(), vectors)
 
 
 class Tabulation:
@@ -52,7 +63,7 @@ class Tabulation:
         self.log_scale = 0.0
         self.ids: dict[Name, int] = {}
         self.fixed: dict[Name, int] = {}  # a variable with one state needs no axis
-        self.densities: dict[Name, tuple[int, Form]] = {}  # own slot, and form with the child open
+        self.densities: dict[Name, tuple[int, Form]] = {}  # own slot, and own form
 
         forms, others = list(question.factors[0]), question.factors[1]
         self.grids = self._grids(forms) if any(form.bases for form in forms) else {}
@@ -88,13 +99,15 @@ class Tabulation:
                 if name != head.name:
                     others[name].append(basis)
         grids: dict[Name, Cells | Nodes] = {}
+        in_joints = {name for group in self.question.groups if len(group) > 1 for name in group}
         for name, (variable, form) in own.items():
             is_flat = all(basis.is_stepwise for basis in others[name])
             if is_flat:
                 form.measure(name)  # refuses a likelihood that outgrows the density
             elif self.exact:
                 raise NotTabular(f"Gauss nodes for {name!r} would not be exact")
-            grids[name] = (Cells if is_flat else Nodes)(variable, form.bases[name], others[name])
+            kind = Nodes if not is_flat else Functions if name in in_joints else Cells
+            grids[name] = kind(variable, form.bases[name], others[name])
         return grids
 
     def _add_variables(self, variables: list[Any]) -> None:
@@ -113,8 +126,8 @@ class Tabulation:
         ids = self.ids
         return tuple([ids[name] for name in names if name in ids])
 
-    def _add(self, form: Form, head: Name | None, scope: tuple[int, ...] | None = None) -> int:
-        scope = self._scope(form.names) if scope is None else scope
+    def _add(self, form: Form, head: Name | None) -> int:
+        scope = self._scope(form.names)
         slot = self.problem.add_factor(scope, self.ids.get(head))
         if len(scope) == len(form.variables):
             self.constants[slot] = form.coefficients
@@ -122,32 +135,42 @@ class Tabulation:
             self.observed[slot] = form
         return slot
 
-    def _add_continuous(self, form: Form, maximize: bool) -> None:
-        head, array, bases = form.variables[-1].name, form.coefficients, {}
-        hidden = [name for name in form.bases if name in self.grids]
-        self.problem.check(self._scope(form.names))
+    def _on_grids(self, form: Form, head: Name) -> Form:
+        """The form with the axes of its hidden continuous parents over their grids."""
+        array, bases = form.coefficients, {}
         for name, basis in form.bases.items():
-            if name in hidden and name != head:
+            if name in self.grids and name != head:
                 array = self.grids[name].other_table(array, form.axis(name), basis)
             else:
                 bases[name] = basis
-        form = Form(form.variables, bases, array, form.arithmetic)
-        if head in hidden:
-            table = self._own_table(form, self.grids[head], maximize)
-            is_normalised = head not in self.findings.weights
+        return Form(form.variables, bases, array, form.arithmetic)
+
+    def _add_continuous(self, form: Form, maximize: bool) -> None:
+        head = form.names[-1]
+        self.problem.check(self._scope(form.names))
+        if head in self.grids:
+            # The child's axis shrinks most, so it goes first.
+            table = self._on_grids(self._own_table(form, self.grids[head], maximize), head)
+            is_normalised = (
+                head not in self.findings.weights and type(self.grids[head]) is not Functions
+            )
             self.densities[head] = self._add(table, head if is_normalised else None), form
             return
-        if head in bases:  # keep an observed density at most one, as all other factors are
+        if head in form.bases:  # keep an observed density at most one, as all other factors are
             form, log_scale = rescaled(form)
             self.log_scale += log_scale
-        self._add(form, head)
+        self._add(self._on_grids(form, head), head)
+
+    def density(self, name: Name) -> Form:
+        """A hidden variable's own factor, on its parents' grids but still in its own basis."""
+        return self._on_grids(self.densities[name][1], name)
 
     def _own_table(self, form: Form, grid: Cells | Nodes, maximize: bool) -> Form:
         head = form.names[-1]
         if not maximize:
             table = grid.own_table(form.coefficients, form.coefficients.ndim - 1)
-            # A mass below zero is rounding; but an observed parent's axis still holds coefficients.
-            table = table if self.exact or len(form.bases) > 1 else np.maximum(table, 0)
+            are_masses = type(grid) is not Functions and _acts_by_boxes(form)
+            table = np.maximum(table, 0) if are_masses and not self.exact else table  # rounding
         elif isinstance(grid, Cells):
             for name in [name for name in form.names if name in self.findings.points]:
                 form = form.restricted(name, self.findings.points[name])
@@ -165,22 +188,38 @@ class Tabulation:
         return Form(form.variables, bases, table, form.arithmetic)
 
     def _add_request(self, group: tuple[Name, ...]) -> Output:
-        """Ask for a group's states, and for the coefficients of its continuous variables."""
         variables = [self.question.model.variables[name] for name in group]
-        scope, replaced, extras, bases = [], [], [], {}
-        for variable in variables:
-            if isinstance(variable, Continuous):
-                is_plain = len(group) == 1 and not self._has_evidence_below(variable.name)
-                bases[variable.name], functions, slots = self._open(variable.name, is_plain)
-                scope.append(functions)
-                replaced.append(self.densities[variable.name][0])
-                extras += slots
-            elif variable.name in self.ids:
-                scope.append(self.ids[variable.name])
-        if not scope:  # only variables of one state: any constant will do
-            extras.append(self._add(Form.constant(numbers.convert(1, self.exact)), None))
-        self.problem.requests.append(Request(tuple(scope), tuple(replaced), tuple(extras)))
-        return Output(variables, bases)
+        scope = self._scope(list(group))
+        if self.grids.keys().isdisjoint(group):
+            self.problem.requests.append(Request(scope))
+            return Output(variables, {})
+        if len(group) == 1:
+            readout = self._add_readout(group[0])
+            return Output(variables, {group[0]: readout.basis}, readout)
+        self.problem.check(scope)
+        output = Output(variables, {n: self._cells(n).fine for n in group if n in self.grids})
+        measure = output.measure(self.exact).reshape([self.problem.sizes[v] for v in scope])
+        self.constants[slot := self.problem.add_factor(scope)] = measure
+        self.problem.requests.append(Request(scope, without=slot))
+        return output
+
+    def _cells(self, name: Name) -> Cells:
+        if not isinstance(grid := self.grids[name], Cells):
+            raise NotTabular(f"several factors vary within the cells of {name!r}")
+        return grid
+
+    def _add_readout(self, name: Name) -> Readout:
+        slot, form = self.densities[name]
+        scope = self.problem.scopes[slot]
+        by_cell = self._has_evidence_below(name) and self._cells(name).size > 1
+        self.problem.requests.append(Request(scope if by_cell else scope[:-1], without=slot))
+        leaves = self.question.model[name].leaf_table()
+        if leaves is not None:
+            bases = {parent: basis for parent, basis in form.bases.items() if parent != name}
+            leaves = Form(form.variables[:-1], bases, leaves.astype(float))
+            leaves = None if self.exact else self._on_grids(leaves, name)
+        n_boxes = self.problem.entries(scope[:-1])
+        return Readout(self.density(name), leaves, n_boxes, self.grids[name], by_cell)
 
     def _has_evidence_below(self, name: Name) -> bool:
         if self._relevant is None:
@@ -190,45 +229,9 @@ class Tabulation:
             self._relevant = set(model.ancestors(parents))
         return name in self._relevant
 
-    def _open(self, name: Name, is_plain: bool) -> tuple[Basis, int, list[int]]:
-        """Factors that stand in for a variable's masses and keep its basis functions apart.
-
-        Returns the basis, the variable that runs over its functions, and the factors.
-        """
-        grid, (_, form) = self.grids[name], self.densities[name]
-        basis, array = grid.own, form.coefficients
-        is_linked = not is_plain and grid.size > 1
-        if not is_plain and isinstance(grid, Nodes):
-            raise NotTabular(f"several factors vary within the cells of {name!r}")
-        if is_linked and isinstance(grid, Cells):
-            basis, array = grid.fine, grid.refine(array, array.ndim - 1)
-        functions = self.problem.add_variable(name, basis.size)
-        bases = {other: basis for other, basis in form.bases.items() if other != name}
-        opened = Form(form.variables, bases, array, form.arithmetic)
-        slots = [self._add(opened, None, (*self._scope(form.names[:-1]), functions))]
-        if is_linked and isinstance(grid, Cells):
-            link = numbers.zeros((basis.size, grid.size), self.exact)
-            link[np.arange(basis.size), grid.state_of_fine] = numbers.convert(1, self.exact)
-            slots.append(self.problem.add_factor((functions, self.ids[name])))
-            self.constants[slots[-1]] = link
-        return basis, functions, slots
-
     def inputs(self) -> list[Any]:
         """For each slot its table, or None if that depends on the evidence."""
         return list(map(self.constants.get, range(len(self.problem.scopes))))
-
-    def measures(self) -> list[np.ndarray]:
-        """For each group of targets, what each of its flattened coefficients adds to the total."""
-
-        def measure(variable: Any, bases: dict[Name, Basis]) -> np.ndarray:
-            if variable.name in bases:
-                return bases[variable.name].measure(variable.atoms_as(self.exact))
-            return np.ones(len(variable.states), object if self.exact else float)
-
-        return [
-            reduce(lambda a, b: np.outer(a, b).ravel(), [measure(v, bases) for v in variables])
-            for variables, bases in self.outputs
-        ]
 
     def one_row(self, findings: Findings) -> tuple[Columns, Columns]:
         """One set of evidence as the columns and weights of a single row."""
@@ -268,3 +271,7 @@ def _rows(form: Form, columns: Columns) -> np.ndarray:
     for name, size in zip(given[1:], array.shape[len(hidden) + 1 :], strict=True):
         index = index * size + columns[name]
     return array.reshape(*hidden, -1).take(index, axis=-1)
+
+
+def _acts_by_boxes(form: Form) -> bool:
+    return all(b.is_stepwise for name, b in form.bases.items() if name != form.names[-1])

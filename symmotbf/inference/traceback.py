@@ -71,7 +71,7 @@ def _best_states(
     """The most probable states of the wanted variables of a problem, with its others summed out."""
     maximized = [variable for variable, name in enumerate(problem.names) if name in wanted]
     sums = Schedule(problem)
-    remaining, _ = sums.collect([sums.leaf(slot) for slot in range(len(logs))], set(maximized))
+    remaining, _ = sums.collect(sums.leaves(), set(maximized))
     slots = run_in_logs(sums.checked(), logs, log_sum)
     _require_possible(question, sums, slots)
     kept = [node.slot for node in remaining if node.slot is not None]
@@ -111,7 +111,8 @@ def most_probable(model: Model, findings: Findings, names: Sequence[Name] | None
     columns = _best_states(question, tabulation.problem, logs, wanted)
     columns |= {name: np.zeros(1, np.intp) for name in tabulation.fixed} | findings.columns()
     values = {name: columns[name].item() for name in wanted}
-    for name, (_, form) in tabulation.densities.items() if names is None else ():
+    for name in tabulation.grids if names is None else ():
+        form = tabulation.density(name)
         grid: Any = tabulation.grids[name]
         values[name] = grid.suprema(_own_rows(form, columns))[1][0, values[name]].item()
     return values
@@ -138,7 +139,7 @@ def draw_ancestors(
     states = _drawn_states(question, tabulation.problem, logs, size, rng) | observed
     states |= {name: np.zeros(size, np.intp) for name in tabulation.fixed}
     within = {
-        name: _draw_within(grid, tabulation.densities[name][1], states, size, rng)
+        name: _draw_within(grid, tabulation.density(name), states, size, rng)
         for name, grid in tabulation.grids.items()
         if isinstance(grid, Cells)
     }

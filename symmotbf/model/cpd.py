@@ -65,6 +65,10 @@ class CPD(abc.ABC):
         """
         return None
 
+    def leaf_table(self) -> np.ndarray | None:
+        """Where many boxes of the one factor share a distribution: which one each box has."""
+        return None
+
     def log_table(self, columns: Columns, size: int) -> tuple[list[Discrete], np.ndarray]:
         """The variables without a column, all discrete, and `log_density` by row and state."""
         free: list[Any] = [variable for variable in self.variables if variable.name not in columns]

@@ -137,6 +137,9 @@ class TreeCPD(CPD):
             by_kind[(*cells, *np.ix_(*(box[i] for i in discrete)))] = leaf
         return lookup
 
+    def leaf_table(self) -> np.ndarray:
+        return self._lookup
+
     def leaves_of(self, columns: Columns, size: int) -> np.ndarray:
         """The leaf of each row of the parents' encoded columns."""
         rows = np.zeros(size, np.intp)

@@ -1,0 +1,77 @@
+"""A continuous variable's posterior, from the message that comes to its own factor.
+
+With w[p, r] the message for the parents' states p and the cell r, and f[p] the own density, the
+posterior on cell r is the sum over p of w[p, r] * f[p](x).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from symmotbf.algebra.evaluation import Columns, values_at
+from symmotbf.algebra.form import Form
+from symmotbf.inference.grids import Cells, Nodes
+
+
+class Readout:
+    """Turns messages into coefficients in `basis`.
+
+    Parameters
+    ----------
+    density
+        The variable's own factor, with its hidden parents' axes over their grids.
+    leaves
+        For each entry of the parents' axes, a number that is shared where the densities are.
+    n_boxes
+        The number of combinations of the hidden parents' states.
+    by_cell
+        Whether the message varies from cell to cell, as it does if there is evidence below.
+    """
+
+    def __init__(
+        self, density: Form, leaves: Form | None, n_boxes: int, grid: Cells | Nodes, by_cell: bool
+    ) -> None:
+        rows = density.coefficients
+        self.basis, self.n_boxes = grid.own, n_boxes
+        self._shared: np.ndarray | None = None
+        self._states: np.ndarray | None = None
+        if leaves is not None and not density.exact and 2 * leaves.coefficients.max() < n_boxes:
+            used, first = np.unique(leaves.coefficients.astype(np.intp), return_index=True)
+            self._shared = rows = np.zeros((used[-1] + 1, rows.shape[-1]))
+            rows[used] = density.coefficients.reshape(-1, rows.shape[-1])[first]
+        if by_cell:
+            assert isinstance(grid, Cells)
+            self.basis, self._states = grid.fine, grid.state_of_fine
+            rows = grid.refine(rows, rows.ndim - 1)
+        if leaves is not None and self._shared is not None:
+            self.source, self._shared = leaves, rows[None]
+        else:
+            bases = {name: b for name, b in density.bases.items() if name != density.names[-1]}
+            self.source = Form(density.variables, bases, rows, density.arithmetic)
+
+    def at(self, columns: Columns) -> np.ndarray:
+        """`source` at each row's observed parents; a single row if there are none."""
+        given = {name: columns[name] for name in self.source.names if name in columns}
+        return values_at(self.source, given) if given else self.source.coefficients[None]
+
+    def __call__(self, messages: np.ndarray, source: np.ndarray) -> np.ndarray:
+        """A row of coefficients for each message and each row of `source`, or for its only one."""
+        size, states = len(messages), self._states
+        messages = messages.reshape(size, self.n_boxes, -1)
+        if self._shared is None:
+            rows = source.reshape(-1, self.n_boxes, self.basis.size)
+        else:
+            rows, (_, n_leaves, _), width = self._shared, self._shared.shape, messages.shape[2]
+            leaves = source.reshape(-1, self.n_boxes).astype(np.intp)
+            places = (leaves + n_leaves * np.arange(size)[:, None])[:, :, None]
+            places = places * width + np.arange(width) if width > 1 else places
+            totals = np.bincount(places.ravel(), messages.ravel(), size * n_leaves * width)
+            messages = totals.reshape(size, n_leaves, width)
+        if states is None:
+            return messages[:, :, 0] @ rows[0] if len(rows) == 1 else (messages.mT @ rows)[:, 0]
+        if len(rows) == size:
+            return np.einsum("npb,npb->nb", messages.take(states, axis=2), rows)
+        coefficients = np.empty((size, len(states)))
+        for state in range(messages.shape[2]):
+            coefficients[:, states == state] = messages[:, :, state] @ rows[0][:, states == state]
+        return coefficients
