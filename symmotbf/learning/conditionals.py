@@ -54,10 +54,11 @@ class Learner:
         if count is not None and not (isinstance(count, Real) and 0 <= count < math.inf):
             raise SymMoTBFError(f"pseudocount must be a number of at least 0, not {count!r}")
 
-    @property
-    def finest(self) -> int:
-        """The most cells into which a continuous parent may be cut."""
-        return min(self.max_intervals or FINEST, FINEST)
+    def finest(self, table: Table) -> list[int]:
+        """Each column's finest level as a parent. Atoms bring cuts of their own."""
+        most = self.max_intervals or math.inf
+        levels = range(min(self.max_intervals or FINEST, FINEST), 0, -1)
+        return [next((n for n in levels if c.axis(n).size <= most), 1) for c in table.columns]
 
     def fit(self, table: Table, child: int, parents: Sequence[int], finest: Sequence[int]) -> CPD:
         """One column's CPD, from the rows in which its family is complete."""
@@ -86,7 +87,7 @@ class Learner:
 
     def fit_all(self, table: Table, parents: Parents, max_entries: int, work: Work) -> list[CPD]:
         """Every CPD, with continuous parents cut as finely as cliques of `max_entries` allow."""
-        finest = [self.finest] * len(parents)
+        finest = self.finest(table)
         cpds: dict[int, CPD] = {}
         pending = list(range(len(parents)))
         while pending:
@@ -212,5 +213,5 @@ def fit_conditional(
         domain = {names[0]: domain}
     table = Table.of(frame[names], in_family(discrete), in_family(continuous), domain)
     positions = list(map(table.position, names))
-    cpd = learner.fit(table, positions[0], positions[1:], [learner.finest] * len(names))
+    cpd = learner.fit(table, positions[0], positions[1:], learner.finest(table))
     return with_prior([cpd], frame, prior, prior_rows, basis, domain)[0]

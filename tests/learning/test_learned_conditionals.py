@@ -143,9 +143,10 @@ def test_closed_forms_are_short_and_cuts_avoid_the_data():
 
 
 @pytest.mark.parametrize("basis", ["spline", "mop", "mte"])
-@pytest.mark.parametrize("most", [1, 2, 5])
+@pytest.mark.parametrize("most", [1, 2, 7])
 def test_max_intervals(basis, most):
-    cpd = sm.fit_conditional(mixed(600)[0], "y", ["x", "group"], most, basis)
+    frame = mixed(600)[0].assign(x=lambda f: f.x.clip(-1, 1))
+    cpd = sm.fit_conditional(frame, "y", ["x", "group"], most, basis)
     ends = {box[0].high for box, _ in cpd.boxes()}
     assert min(most, 2) <= len(ends) <= most
 
@@ -189,7 +190,7 @@ def test_each_family_uses_the_rows_that_it_can():
 
 def test_priors_reach_tables_and_densities():
     frame = mixed(40)[0].assign(high=lambda f: f.y > 1)
-    prior = frame.assign(x=frame.x + 1, high=True)
+    prior = frame.assign(x=frame.x + 0.2, high=True)
     dag = [("group", "high")]
     plain, pooled = sm.fit(frame, dag), sm.fit(frame, dag, prior=prior, prior_rows=40)
     assert isinstance(pooled["high"], sm.TabularCPD)

@@ -87,18 +87,17 @@ def _of_body(family: Family, child: ContinuousColumn) -> float:
 
 
 def _dependence(table: Table, rows: Ints) -> NDArray:
-    """For each pair of columns, their χ² statistic on a few cells in standard units."""
+    """For each pair of columns, their χ² statistic on a few cells, in standard units."""
     blocks = []
     for column in table.columns:
-        axis, codes = column.axis(6), column.codes[rows]
-        cells = np.where(codes < 0, -1, axis.cells[codes])
-        commonest = np.argsort(-np.bincount(cells + 1)[1:], kind="stable")[:12]
-        block = (cells == commonest[:, None]).astype(np.float32)
-        seen = block.any(axis=0)
-        shares = block.sum(axis=1, keepdims=True) / max(seen.sum(), 1)
-        blocks.append((block - shares) * seen / np.sqrt(shares * seen.sum() ** 0.5 + 1e-9))
-        if not len(commonest):
-            blocks[-1] = np.zeros((1, len(rows)), dtype=np.float32)
+        axis, seen = column.axis(6), column.observed[rows]
+        cells = axis.cells[column.codes[rows]]
+        counts = np.bincount(cells[seen], minlength=axis.size)
+        commonest = np.argsort(-counts, kind="stable")[:12, None]
+        shares = counts[commonest] / max(seen.sum(), 1)
+        # Centred and scaled, the indicators' products are the Pearson residuals of the pair.
+        scale = np.sqrt(shares * math.sqrt(seen.sum())) + 1e-9
+        blocks.append((((cells == commonest) - shares) * seen / scale).astype(np.float32))
     sizes = np.array(list(map(len, blocks)))
     starts, stacked = np.cumsum(sizes) - sizes, np.concatenate(blocks)
     squares = (stacked @ stacked.T) ** 2
