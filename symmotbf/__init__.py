@@ -24,6 +24,7 @@ from symmotbf.learning.structure.search import learn_structure, score_structure
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
 from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
+from symmotbf.model.mixtures import GaussianMixture, JointGaussianMixture
 from symmotbf.model.reports import plot_graph, typeset
 from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.tree import TreeCPD
@@ -40,11 +41,13 @@ __all__ = [
     "ExpressionCPD",
     "ForwardSampling",
     "GaussianCPD",
+    "GaussianMixture",
     "GibbsSampling",
     "GlobalJoint",
     "ImpossibleEvidenceError",
     "InfluenceDiagram",
     "InputCPD",
+    "JointGaussianMixture",
     "Likelihood",
     "LoopyBeliefPropagation",
     "MultiplexerCPD",

@@ -28,8 +28,9 @@ from symmotbf.model.gaussian import Regression, regression_of
 from symmotbf.model.model import Model
 
 MAX_COEFFICIENTS = 1 << 22
-# The share of the tolerance that a tail may hold and yet be left out.
-_NEGLECTED = 1e-4
+MAX_NETWORK_COEFFICIENTS = 1 << 25
+# A tail is left out if it holds less than this share of the tolerance, and less than this mass.
+_NEGLECTED_SHARE, _NEGLECTED_MASS = 1e-4, 1e-9
 # The error is measured at points, and may be somewhat larger between them.
 _SAFETY = 2
 _MAX_DEGREE = 12
@@ -52,8 +53,8 @@ class _Reach(NamedTuple):
 def translated(model: Model, tolerance: float) -> list[CPD]:
     """The CPDs, with each that has no MoTBF form replaced by one within a total variation.
 
-    The bound holds at every value of the parents but for their far tails, of prior mass about
-    `tolerance / 10_000` each, where the translation stays as it is at the edge.
+    The bound holds at every value of the parents but for their far tails, where the translation
+    stays as it is at the edge. Those hold about `min(tolerance / 10_000, 1e-9)` of the prior mass.
     """
     check_tolerance(tolerance)
     translator = _Translator(model, tolerance)
@@ -67,10 +68,12 @@ def translated(model: Model, tolerance: float) -> list[CPD]:
 class _Translator:
     def __init__(self, model: Model, tolerance: float) -> None:
         self.model, self.tolerance = model, tolerance
-        self.tail = _NEGLECTED * tolerance
+        self.tail = min(_NEGLECTED_SHARE * tolerance, _NEGLECTED_MASS)
         self.sigmas = float(-ndtri(self.tail / 2))
         self.degree = min(math.ceil(2.5 - 1.2 * math.log10(tolerance)), _MAX_DEGREE)
         self.reaches: dict[Name, _Reach] = {}
+        self.sizes: dict[CPD, int] = {}
+        self.total = 0
 
     def survey(self, cpd: Any) -> None:
         """Note the reach of a Gaussian child, from its parents'."""
@@ -138,10 +141,17 @@ class _Translator:
         size *= math.prod(count * (self.degree + 1) for count in cells)
         if size > MAX_COEFFICIENTS:
             raise TooLargeError(
-                f"{cpd.title} needs at least {size:,} coefficients to be within {self.tolerance:g}, "
-                f"and the limit is {MAX_COEFFICIENTS:,}: it is too sharp for its parents' ranges, "
-                "or has too many continuous parents. Allow a larger tolerance, or use "
-                "ForwardSampling"
+                f"{cpd.title} needs at least {size:,} coefficients to be within "
+                f"{self.tolerance:g}, and the limit is {MAX_COEFFICIENTS:,}: it is too sharp for "
+                "its parents' ranges, or has too many continuous parents. Allow a larger "
+                "tolerance, or use ForwardSampling"
+            )
+        self.total += size - self.sizes.get(cpd, 0)
+        self.sizes[cpd] = size
+        if self.total > MAX_NETWORK_COEFFICIENTS:
+            raise TooLargeError(
+                f"the network needs more than {MAX_NETWORK_COEFFICIENTS:,} coefficients in all to "
+                f"be within {self.tolerance:g}; allow a larger tolerance, or use ForwardSampling"
             )
 
     def fitted(self, cpd: CPD, cuts: Cuts) -> CPD:
@@ -274,8 +284,8 @@ def _cuts(variable: Continuous, stretches: Sequence[tuple[float, float, int]]) -
     """The stretches' cuts, moved a little to be short decimals; the ends move only outward."""
     cuts = np.unique(np.concatenate([np.linspace(a, b, count + 1) for a, b, count in stretches]))
     room = np.diff(cuts) / 50
-    below, above = np.append(room[0], room), np.append(room, room[-1])
-    below, above = np.minimum(below, above), np.minimum(below, above)
+    below = np.minimum(np.append(room[0], room), np.append(room, room[-1]))
+    above = below.copy()
     above[0] = below[-1] = 0
     rounded = list(map(short_decimal, cuts - below, cuts + above))
     return np.unique(np.clip(rounded, *variable.ends(False)))

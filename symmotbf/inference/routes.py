@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.gaussian.dense import DenseGaussians, NotDense
 from symmotbf.inference.gaussian.route import gaussian_route
 from symmotbf.inference.numerical import interpolated_posterior
 from symmotbf.inference.potentials import Potentials
 from symmotbf.inference.question import Question, Route, Total
-from symmotbf.inference.schedule import eliminate
+from symmotbf.inference.schedule import eliminate, multiply_all
 from symmotbf.inference.tables import Tables
 from symmotbf.inference.tabulation import NotTabular
 
@@ -21,6 +23,9 @@ METHODS = ("auto", "algebra")
 def route_for(question: Question, method: str) -> Route:
     """For MoTBFs, tables where they can answer and otherwise the algebra; or else Gaussians."""
     if not question.is_motbf:
+        if method == "auto" or question.scheduler is multiply_all:
+            with suppress(NotDense):
+                return DenseGaussians(question)
         return gaussian_route(question)
     if method == "algebra":
         return Potentials(question)

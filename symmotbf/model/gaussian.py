@@ -67,10 +67,13 @@ class ParametricCPD(CPD):
     def _read(self, values: Any, last: tuple[int, ...], name: str) -> np.ndarray:
         """An array with the discrete parents' axes and then `last`; one number serves all."""
         what = f"the {name} of {self.child.name!r}"
-        if values is None and math.prod(last):
+        count = math.prod(last)
+        if values is None and count:
             raise SymMoTBFError(f"{what} must be given, with shape {(*self._shape, *last)}")
         array = self._floats(0.0 if values is None else values, what)
-        if not array.ndim and math.prod(last) <= 1:
+        if array.any() and not count:
+            raise SymMoTBFError(f"{what} are given, but it has no continuous parent")
+        if not array.ndim and count <= 1:
             array = self._floats(np.full((*self._shape, *last), array), what)
         check_shape(array, self.parents, last, what)
         return array
@@ -120,6 +123,10 @@ class LinearGaussianCPD(ParametricCPD):
         if (least := self.variance.min()) < 0:
             raise SymMoTBFError(f"the variance of {child.name!r} is negative: {least}")
 
+    @cached_property
+    def is_positive(self) -> bool:  # type: ignore[override]
+        return bool(self.variance.all())
+
     def _terms(self, columns: Columns) -> list[np.ndarray]:
         """What adds up to each row's mean."""
         states, (intercept, weights, _) = self._states(columns), self.regression
@@ -132,7 +139,7 @@ class LinearGaussianCPD(ParametricCPD):
             terms = self._terms(columns)
             residual = x - sum(terms)
             logs = -0.5 * (residual**2 / variance + np.log(variance)) - LOG_ROOT_TWO_PI
-            if not self.variance.all():
+            if not self.is_positive:
                 is_met = abs(residual) <= EQUALITY_TOLERANCE * sum(map(abs, terms))
                 logs[np.isin(x, self._atoms)] = -np.inf
                 logs = np.where(variance > 0, logs, np.where(is_met, 0.0, -np.inf))
@@ -146,7 +153,7 @@ class LinearGaussianCPD(ParametricCPD):
 
     def log_table(self, columns: Columns, size: int) -> tuple[list[Discrete], np.ndarray]:
         free, logs = super().log_table(columns, size)
-        if free and not self.variance.all():
+        if free and not self.is_positive:
             # A state that gives the value a mass rules out those that give it only a density.
             states = dict(zip(free, np.indices(logs.shape)[1:], strict=True))
             rows = (slice(None), *[None] * len(free))

@@ -178,7 +178,7 @@ class Normals(NamedTuple):
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal((len(components), self.roots.shape[2]))
         if self.limits is not None:
-            noise[:, 0] = draw_between(*self.limits[components].T, rng)
+            noise[:, 0] = draw_between(self.limits[components, 0], self.limits[components, 1], rng)
         return self.means[components] + np.einsum("rij,rj->ri", self.roots[components], noise)
 
     @np.errstate(all="ignore")
@@ -221,9 +221,8 @@ class Normals(NamedTuple):
         # The other noise decides only within a window of the limited one.
         start, end = ((offsets + side * _REACH * rest) / slope for side in (-1, 1))
         before = np.exp(log_mass(low, np.minimum(start, high)) - total)
-        nodes, weights = _quadrature(
-            *(np.clip(e, *_occupied(low, high)) for e in (start, end)), total
-        )
+        start, end = np.clip([start, end], *_occupied(low, high))
+        nodes, weights = _quadrature(start, end, total)
         within = normal_cdfs(offsets[..., None] - slope[:, None] * nodes, rest[:, None])
         return np.where(slope > 0, before + (weights * within).sum(axis=2), whole)
 

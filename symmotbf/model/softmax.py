@@ -28,6 +28,7 @@ class _Classifier(ParametricCPD):
     child: Discrete
     layers: tuple[tuple[np.ndarray, np.ndarray], ...]
     activation = "tanh"
+    is_positive = True
 
     def __init__(self, child: Discrete, parents: Iterable[Variable]) -> None:
         super().__init__(child, parents)

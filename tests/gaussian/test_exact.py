@@ -32,7 +32,7 @@ def random_evidence(bn, rng):
 
 def check(bn, evidence, tolerance):
     truth = Posterior(bn, evidence)
-    for engine in (make(bn) for make in (sm.VariableElimination, sm.ShenoyShafer, sm.GlobalJoint)):
+    for engine in (make(bn) for make in ENGINES.values()):
         marginals = engine.marginals(evidence)
         for name, posterior in marginals.items():
             assert posterior.mean() == approx(truth.mean(name), abs=tolerance)
@@ -263,3 +263,15 @@ def test_pickling(switched):
     posterior = pickle.loads(pickle.dumps(switched)).query(["s", "x"], {"z": 1.0})
     again = pickle.loads(pickle.dumps(posterior))
     assert again.mean()["x"] == approx(switched.query("x", {"z": 1.0}).mean())
+
+
+@pytest.mark.parametrize("variances", [(0.3, 2.0), (1e-4, 1.0), (1e-14, 1.0, 1e4)])
+@pytest.mark.parametrize("seed", range(6))
+def test_networks_of_gaussians_alone(seed, variances):
+    rng = np.random.default_rng(seed)
+    bn = random_network(rng, variances, n_discrete=0, n_continuous=9)
+    evidence = bn.sample(1, rng=rng).iloc[0][["x1", "x4", "x8"]].to_dict()
+    tolerance = 1e-13 / math.sqrt(min(variances))
+    truth = check(bn, evidence, tolerance)
+    assert bn.log_evidence(evidence) == approx(truth.log_evidence, abs=10 * tolerance)
+    assert bn.log_evidence({"x8": math.inf}) == -math.inf

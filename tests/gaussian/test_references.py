@@ -1,5 +1,7 @@
 """The waste incinerator and the crop network, against published and independent answers."""
 
+import functools
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -37,6 +39,11 @@ def cpd(node, variables):
     return sm.SoftmaxCPD(child, intercept, slopes, parents)
 
 
+@functools.lru_cache(1)
+def marginals(engine, *evidence):
+    return engine.marginals(dict(evidence))
+
+
 def figures(engine, query):
     """Pairs of what is found and what is expected."""
     kind, target, evidence, expected = (
@@ -45,7 +52,7 @@ def figures(engine, query):
     if kind == "log_evidence":
         yield engine.log_evidence(evidence), expected
     elif kind in ("marginal", "moments"):
-        for found in (engine.query(target, evidence), engine.marginals(evidence)[target]):
+        for found in (engine.query(target, evidence), marginals(engine, *evidence.items())[target]):
             if kind == "marginal":
                 yield from ((found[state], value) for state, value in expected.items())
             else:

@@ -89,7 +89,7 @@ def _rotated(pivot: Equation | None, row: Equation, variable: int) -> tuple[Equa
 def eliminated(
     equations: Iterable[Equation], order: Sequence[int]
 ) -> tuple[dict[int, Equation], list[Equation]]:
-    """Each variable's pivot, in terms of those after it; and the equations that have none of them."""
+    """Each variable's pivot, in terms of those after it; and the equations that are left over."""
     pivots: dict[int, Equation] = {}
     places = {variable: place for place, variable in enumerate(order)}
     buckets: list[list[Equation]] = [[] for _ in range(len(order) + 1)]

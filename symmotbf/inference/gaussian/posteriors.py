@@ -12,6 +12,9 @@ from symmotbf.model.draws import Choices
 from symmotbf.model.mixtures import mixture_of
 from symmotbf.model.normals import Normals, mixture_quantiles
 
+# The states and the weights of a single Gaussian.
+NO_STATES, CERTAIN = np.zeros((1, 0), np.intp), np.ones((1, 1))
+
 
 class Mixtures(NamedTuple):
     """A Gaussian mixture for each row. An array that all rows share has just one row.

@@ -16,22 +16,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.inference.arrays import ROWS, arranged, log_sum, run_in_logs
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.gaussian.equations import Equation, eliminated, solved
-from symmotbf.inference.gaussian.posteriors import Mixtures
+from symmotbf.inference.gaussian.posteriors import CERTAIN, NO_STATES, Mixtures
+from symmotbf.inference.gaussian.requirements import (
+    interval_of,
+    require_values,
+    sorted_cpds,
+    too_many_intervals,
+)
 from symmotbf.inference.gaussian.system import Moments, System, check_components
 from symmotbf.inference.question import Question, Total
 from symmotbf.inference.schedule import Problem, Request, Schedule, Step, eliminate, propagate
-from symmotbf.model.cpd import CPD, FormCPD
-from symmotbf.model.gaussian import regression_of
+from symmotbf.model.cpd import CPD
 from symmotbf.model.normals import draw_between, log_mass, standardized
-
-_WAY_OUT = "translate the network with to_motbf(), or use ForwardSampling"
-_NO_STATES, _CERTAIN = np.zeros((1, 0), np.intp), np.ones((1, 1))
 
 
 class Answers(NamedTuple):
@@ -58,14 +59,14 @@ class ConditionalGaussians:
             raise SymMoTBFError(
                 "Gaussian inference needs numbers, not parameters; use subs() first"
             )
-        gaussians, self._tables = _sorted_cpds(question)
+        gaussians, self._tables = sorted_cpds(question)
         self.system = System(gaussians, findings.points)
         self._intervals = {
-            name: _interval(name, form) for name, form in findings.weights.items() if form.bases
+            name: interval_of(name, form) for name, form in findings.weights.items() if form.bases
         }
         self._bounded = {self._part(name): name for name in self._intervals}
         if len(self._bounded) < len(self._intervals):
-            raise _too_many_intervals(list(self._intervals))
+            raise too_many_intervals(list(self._intervals))
         self._pose_tables()
         self._groups = list(map(self._group, question.groups))
         scopes = dict.fromkeys(group.scope for group in self._groups if group.scope)
@@ -131,7 +132,7 @@ class ConditionalGaussians:
         parts = dict.fromkeys(map(self._part, coordinates))
         bounded = [self._bounded[part] for part in parts if part in self._bounded]
         if len(bounded) > 1:
-            raise _too_many_intervals(bounded)
+            raise too_many_intervals(bounded)
         axes = {v: None for v in variables if isinstance(v, Discrete)}
         for part in parts:
             axes |= self.system.switches[part]
@@ -147,7 +148,7 @@ class ConditionalGaussians:
         return self.system.equations(values)
 
     def _bounded_normals(self, equations: list[Equation]) -> dict[Name, tuple[Any, Any]]:
-        """The mean and deviation of each variable with interval evidence, before that is entered."""
+        """The mean and deviation of each variable with an interval, before that is entered."""
         found = self.system.moments(self._cuts, equations) if self._cuts else []
         ids = map(self.system.ids.__getitem__, self._intervals)
         return {
@@ -227,7 +228,7 @@ class ConditionalGaussians:
                 np.array(roots[ids[0]][ids[0]], ndmin=1),
             )
             shaped = centre[:, None, None], root[:, None, None, None]
-            return Mixtures(group.variables, _NO_STATES, _CERTAIN, *shaped)
+            return Mixtures(group.variables, NO_STATES, CERTAIN, *shaped)
 
         def aligned(numbers: Any, variable: int) -> Any:
             if type(numbers) is float:
@@ -272,11 +273,7 @@ class ConditionalGaussians:
         return Total(1.0, log_total) if log_total > -math.inf else Total(0.0)
 
     def posteriors(self, findings: Findings) -> list[Any]:
-        if findings.symbols:
-            raise SymMoTBFError(
-                "a Gaussian network cannot keep a variable open as a symbol; query it jointly with "
-                "the target and use given(), or translate the network with to_motbf()"
-            )
+        require_values(findings)
         answers = self.run(findings.columns(), 1, findings, weigh=False)
         if not answers.log_totals[0] > -math.inf:
             raise findings.impossible(self.question.model)
@@ -305,23 +302,28 @@ class _OneAtATime:
     """Each group on its own, without the switches of CPDs that are barren for it."""
 
     def __init__(self, question: Question) -> None:
-        def alone(group: tuple[Name, ...]) -> ConditionalGaussians:
-            single = replace(question, groups=[group], scheduler=eliminate)
-            needed = set(single.pruned().names)
-            return ConditionalGaussians(
-                replace(single, names=[name for name in question.names if name in needed])
-            )
-
-        self.routes = list(map(alone, question.groups))
+        self.question = question
+        self.routes = [self._alone([group]) for group in question.groups]
         self.schedule = _side_by_side(*(route.schedule for route in self.routes))
         self.width = sum(route.width for route in self.routes)
 
+    def _alone(self, groups: list[tuple[Name, ...]]) -> ConditionalGaussians:
+        single = replace(self.question, groups=groups, scheduler=eliminate)
+        needed = set(single.pruned().names)
+        return ConditionalGaussians(replace(single, names=[n for n in single.names if n in needed]))
+
+    @cached_property
+    def _evidence(self) -> ConditionalGaussians:
+        return self._alone([])
+
     def run(self, columns: Columns, size: int, findings: Findings) -> Answers:
-        answers = [route.run(columns, size, findings) for route in self.routes]
-        return Answers(answers[0].log_totals, [answer.posteriors[0] for answer in answers])
+        posteriors = [
+            route.run(columns, size, findings, False).posteriors[0] for route in self.routes
+        ]
+        return Answers(self._evidence.run(columns, size, findings).log_totals, posteriors)
 
     def total(self, findings: Findings) -> Total:
-        return self.routes[0].total(findings)
+        return self._evidence.total(findings)
 
     def posteriors(self, findings: Findings) -> list[Any]:
         return [route.posteriors(findings)[0] for route in self.routes]
@@ -337,62 +339,8 @@ def gaussian_route(question: Question) -> ConditionalGaussians | _OneAtATime:
         return _OneAtATime(question)
 
 
-def _sorted_cpds(question: Question) -> tuple[list[Any], list[CPD]]:
-    """The CPDs that give equations, and those that are tables once the evidence is in."""
-    forms, others = question.factors
-    gaussians, tables = [], []
-    for cpd in [*others, *map(FormCPD, forms)]:
-        if not question.hidden_continuous(cpd):
-            tables.append(cpd)
-        elif regression_of(cpd) is not None:
-            gaussians.append(cpd)
-        else:
-            raise _neither(question, cpd)
-    return gaussians, tables
-
-
-def _neither(question: Question, cpd: CPD) -> SymMoTBFError:
-    hidden = question.hidden_continuous(cpd)[0]
-    if cpd.factors() is None:
-        return SymMoTBFError(
-            f"{cpd.title} has no MoTBF form, and {hidden!r} is not observed; {_WAY_OUT}"
-        )
-    gaussian = next(other for other in question.factors[1] if question.hidden_continuous(other))
-    return SymMoTBFError(
-        f"exact inference cannot mix {gaussian.title} with the MoTBF CPD of {cpd.child.name!r} "
-        f"while {hidden!r} is not observed; {_WAY_OUT}"
-    )
-
-
 def _log_table(cpd: CPD, columns: Columns, size: int) -> np.ndarray:
     return np.moveaxis(cpd.log_table(columns, size)[1], 0, -1)
-
-
-def _interval(name: Name, form: Form) -> tuple[float, float, float]:
-    """The ends of the interval on which a weight is constant, and its logarithm there."""
-    form = form.as_float()
-    basis = form.bases[name]
-    used = np.flatnonzero(form.coefficients)
-    cells = [region for region in basis.regions[used].tolist() if region < len(basis.terms)]
-    ends = [basis.cuts[cell + side] for cell in cells for side in (0, 1)]
-    ends += [basis.points[r - len(basis.terms)] for r in basis.regions[used[len(cells) :]]]
-    if not ends:
-        return 0.0, 0.0, -math.inf
-    low, high = min(ends), max(ends)
-    inside = [c for c in range(len(basis.terms)) if low <= basis.cuts[c] < high]
-    if not basis.is_stepwise or cells != inside or np.ptp(form.coefficients[used]):
-        raise SymMoTBFError(
-            f"evidence on the Gaussian {name!r} must be a value or one interval; for any other "
-            f"likelihood, {_WAY_OUT}"
-        )
-    return low, high, math.log(form.coefficients[used[0]])
-
-
-def _too_many_intervals(names: list[Name]) -> SymMoTBFError:
-    return SymMoTBFError(
-        f"intervals on Gaussians that depend on each other, or are asked for jointly, have no "
-        f"closed form, and there are intervals on {', '.join(map(repr, names))}; {_WAY_OUT}"
-    )
 
 
 def _side_by_side(*schedules: Schedule) -> Schedule:
@@ -412,5 +360,6 @@ def _side_by_side(*schedules: Schedule) -> Schedule:
             else schedule.steps
         )
     # The stored results are bounded by the cliques.
-    whole.scopes, whole.entries = [(step.entries,) for step in whole.steps], sum
+    whole.scopes = [(step.entries,) for step in whole.steps]
+    whole.entries = lambda scope: sum(scope)
     return whole

@@ -23,7 +23,7 @@ from symmotbf.inference.gaussian.equations import (
     eliminated,
     solved,
 )
-from symmotbf.inference.schedule import Problem, Request, Schedule, Scheduler
+from symmotbf.inference.schedule import Problem, Request, Schedule, Scheduler, Step
 from symmotbf.model.gaussian import EQUALITY_TOLERANCE, LOG_ROOT_TWO_PI, LinearGaussianCPD
 from symmotbf.model.normals import outweighed
 
@@ -120,6 +120,9 @@ class System:
             small=max_entries,
         )
         schedule = scheduler(problem)
+        schedule.steps = [
+            Step(s.inputs, s.clique, problem.entries(s.clique)) for s in schedule.steps
+        ]
         if (entries := self.entries(schedule)) > max_entries:
             raise TooLargeError(
                 f"exact inference on {len(self.ids):,} hidden Gaussians, in up to "
@@ -135,7 +138,8 @@ class System:
 
     def equations(self, values: Values) -> list[Equation]:
         """Each CPD's equation in its hidden variables."""
-        equations, ids, has_exact = [], self.ids, self.has_exact
+        equations: list[Equation] = []
+        ids, has_exact = self.ids, self.has_exact
         for numbers, discrete, continuous, part in self._sources:
             if discrete:
                 grid = self._grids[part]

@@ -1,0 +1,105 @@
+"""The distributions that Gaussian queries return."""
+
+import numpy as np
+import pytest
+import sympy
+from pytest import approx
+from scipy import integrate, stats
+
+import symmotbf as sm
+
+S, X, Y = sm.Discrete("s", ["a", "b"]), sm.Continuous("x"), sm.Continuous("cost ($)")
+A, B = stats.norm(0, 1), stats.norm(4, 0.5)
+
+
+def network(variances=(1, 0.25), offset=0.0, noise=0.5):
+    return sm.BayesianNetwork(
+        [
+            sm.TabularCPD(S, [0.3, 0.7]),
+            sm.GaussianCPD(X, [offset, offset + 4], variances, parents=[S]),
+            sm.GaussianCPD(Y, 1, noise, [-2 / 3], [X]),
+        ]
+    )
+
+
+def test_one_variable():
+    d, x = network().query("x"), np.array([[-30.0, 0.2], [3.9, 20.0]])
+    assert d.coefficients == approx(np.array([[0.3, 0, 1], [0.7, 4, 0.25]]))
+    for method in ("pdf", "cdf", "sf"):
+        expected = 0.3 * getattr(A, method)(x) + 0.7 * getattr(B, method)(x)
+        assert getattr(d, method)(x) == approx(expected, rel=1e-12, abs=0)
+    assert d.logpdf(-100) == approx(np.log(0.3) + A.logpdf(-100))
+    assert d.pdf([np.inf, np.nan]) == approx([0, np.nan], nan_ok=True)
+    assert d.moment(4) == approx(0.3 * A.moment(4) + 0.7 * B.moment(4))
+    levels = np.array([1e-30, 0.1, 0.5, 0.99])
+    assert d.cdf(d.icdf(levels)) == approx(levels, rel=1e-10, abs=0)
+    assert (d.icdf(0), d.icdf(1)) == d.support == (-np.inf, np.inf)
+    grid = np.linspace(3.9, 4.1, 200_001)
+    assert d.mode() == approx(grid[d.pdf(grid).argmax()], abs=2e-6)
+    assert stats.kstest(d.sample(3000, rng=0), d.cdf).pvalue > 1e-3
+    assert d.bic([0.0, 1.0]) == approx(d.logpdf([0.0, 1.0]).sum() - 3 * np.log(2))
+    t = sympy.Symbol("t")
+    assert [float(f(t).subs(t, 1)) for f in (d.pdf, d.cdf, d.sf)] == approx(
+        [d.pdf(1), d.cdf(1), d.sf(1)]
+    )
+    with pytest.raises(sm.SymMoTBFError, match="between 0 and 1"):
+        d.icdf(1.5)
+
+
+def test_an_atom():
+    d = network(variances=(0, 0.25)).query("x")
+    assert (d.pdf(0), d.cdf(0) - d.cdf(-1e-9), d.sf(0)) == approx((0.3, 0.3, 0.7))
+    assert (d.mode(), d.icdf(0.2)) == approx((0, 0))
+    assert [float(d.expr.subs(X.symbol, x)) for x in (0, 4)] == approx([0.3, d.pdf(4)])
+
+
+def test_a_joint_with_a_discrete_variable():
+    bn = network()
+    joint, point = bn.query([Y, S, X]), {"s": "b", "x": 3.5, Y.name: -1.0}
+    assert joint.logpdf(point) == approx(bn.log_evidence(point))
+    frame = bn.sample(5, rng=0)
+    assert joint.pdf(frame) == approx(np.exp(bn.logpdf(frame)))
+    assert joint.marginal("s")["a"] == approx(0.3)
+    assert joint.states["s"].tolist() == ["a", "b"]
+    assert joint.covariances[0] == approx(np.array([[0.5 + 4 / 9, -2 / 3], [-2 / 3, 1]]))
+    given = joint.given({Y: 0.0})
+    assert given.marginal("x").coefficients == approx(bn.query("x", {Y: 0.0}).coefficients)
+    assert joint.given({"x": 2.0, Y: 0.0})["a"] == approx(bn.query("s", {"x": 2.0})["a"])
+    assert float(joint.pdf(point | {"x": X.symbol}).subs(X.symbol, 3.5)) == approx(joint.pdf(point))
+    assert r"\text{cost (\$)}" in joint.latex() and "if s = 'b'" in repr(joint)
+    for ask in (
+        lambda: joint.marginal("z"),
+        lambda: joint.pdf({"x": 1}),
+        lambda: joint.given(point),
+    ):
+        with pytest.raises(sm.SymMoTBFError):
+            ask()
+
+
+@pytest.mark.parametrize("noise", [1e-20, 0])
+def test_a_joint_keeps_a_tiny_conditional_variance(noise):
+    joint = network(noise=noise).query([X, Y])
+    given = joint.given({"x": 3.0})
+    assert (given.mean(), given.variance()) == approx((-1, noise), rel=1e-4, abs=1e-29)
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e6 / 7])
+@pytest.mark.parametrize("cut", [None, X, Y])
+def test_closed_forms(offset, cut):
+    bn = network(variances=(1 / 3, 1 / 7), offset=offset)
+    ends = {X: sm.Between(offset, offset + 4.2), Y: sm.Between(-2 / 3 * offset - 1.5)}
+    d = bn.query("x", {cut: ends[cut]} if cut else {})
+    grid = offset + np.linspace(-1.95, 5.95, 25)
+    for expr, tolerance in ((d.expr, 1e-9), (d.rounded(4), 1e-4), (d.rounded(2), 1e-2)):
+        values = [float(expr.subs(X.symbol, x)) for x in grid]
+        assert values == approx(d.pdf(grid), abs=tolerance * d.pdf(d.mode()))
+    breaks = offset + np.array([0, 4, 4.2])
+    assert integrate.quad(d.pdf, offset - 9, offset + 9, points=breaks)[0] == approx(1)
+    assert r"\mathcal{N}" in d.latex() and ("P(" in str(d)) == bool(cut)
+
+
+def test_plots():
+    figure = pytest.importorskip("matplotlib.figure")
+    bn = network()
+    for posterior in (bn.query("x"), bn.query([X, Y]), bn.query([S, X]), bn[Y]):
+        assert posterior.plot(ax=figure.Figure().add_subplot()).has_data()
