@@ -23,6 +23,7 @@ from symmotbf.errors import SymMoTBFError, TooLargeError, counted
 MAX_FLOAT_ENTRIES = 1 << 26
 MAX_EXACT_ENTRIES = 1 << 22
 MAX_AXES = 64
+_NO_PARAMETERS: frozenset[sympy.Symbol] = frozenset()
 
 
 def check_size(variables: Sequence[Variable], shape: Iterable[int], exact: bool) -> None:
@@ -109,9 +110,11 @@ class Form:
 
     @property
     def parameters(self) -> frozenset[sympy.Symbol]:
+        if not self.exact:
+            return _NO_PARAMETERS
         if self._parameters is None:
             rates = [rate for b in self.bases.values() for cell in b.terms for rate, _ in cell]
-            values = [*self.coefficients.ravel(), *rates] if self.exact else []
+            values = [*self.coefficients.ravel(), *rates]
             self._parameters = frozenset().union(*(getattr(v, "free_symbols", ()) for v in values))
         return self._parameters
 

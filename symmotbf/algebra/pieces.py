@@ -50,19 +50,15 @@ class _Function:
     bound: float = 1.0
 
 
-def check_written_size(n_terms: int) -> None:
-    if n_terms > MAX_WRITTEN_TERMS:
-        raise TooLargeError(
-            f"the closed form has {n_terms:,} terms; the limit for writing one out is "
-            f"{MAX_WRITTEN_TERMS:,}"
-        )
-
-
 def closed_form(form: Form, digits: int | None = None, peak: float | None = None) -> list[Piece]:
     """The non-zero pieces: at full precision, or right to `digits` digits of the peak."""
     if digits is not None and (not isinstance(digits, int | np.integer) or digits < 1):
         raise SymMoTBFError(f"digits must be a positive whole number, not {digits!r}")
-    check_written_size(int(np.count_nonzero(form.coefficients)))
+    if (n_terms := np.count_nonzero(form.coefficients)) > MAX_WRITTEN_TERMS:
+        raise TooLargeError(
+            f"the closed form has {n_terms:,} terms; the limit for writing one out is "
+            f"{MAX_WRITTEN_TERMS:,}"
+        )
     if digits and form.exact and not form.parameters and not _is_short(form, digits):
         form = form.as_float()
     for name, basis in form.bases.items():

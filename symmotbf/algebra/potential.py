@@ -27,7 +27,6 @@ from symmotbf.algebra.variables import (
 )
 from symmotbf.errors import SymMoTBFError
 
-_DISPLAYED_PIECES = 16
 _MAX_DISPLAYED_COEFFICIENTS = 3_000
 
 
@@ -114,13 +113,12 @@ class Potential:
         title = f"{type(self).__name__} of {names}"
         if not self._is_displayable():
             return f"<{title}, too long to display>"
-        return f"{title}:\n{printing.to_text(self._pieces(4), self.variables, _DISPLAYED_PIECES)}"
+        return f"{title}:\n{printing.short_text(self._pieces(4), self.variables)}"
 
     def _repr_latex_(self) -> str | None:
         if not self._is_displayable():
             return None
-        latex = printing.to_latex(self._pieces(4), self.variables, _DISPLAYED_PIECES)
-        return rf"$\displaystyle {latex}$"
+        return printing.notebook_latex(self._pieces(4), self.variables)
 
     def __float__(self) -> float:
         if self.variables:

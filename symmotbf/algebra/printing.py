@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,11 @@ import sympy
 from sympy.printing.str import StrPrinter
 
 from symmotbf.algebra.pieces import Piece, Span, written_number
-from symmotbf.algebra.variables import Discrete, Variable, latex_text
+from symmotbf.algebra.variables import Discrete, Variable, for_notebook, latex_text
 
-_WIDEST_ALIGNED_FORMULA = 70
+_DISPLAYED_PIECES = 16
+_WIDEST_ALIGNED_FORMULA = 100
+_LONGEST_PLAIN_FORMULA = 100
 
 
 def to_piecewise(pieces: Sequence[Piece], variables: Sequence[Variable]) -> sympy.Expr:
@@ -63,11 +65,15 @@ class Notation:
     among: str
     conjunction: str
     fraction: str
+    aside: str
 
-    def formula(self, expr: sympy.Expr, variables: Sequence[Variable]) -> str:
+    def formula(
+        self, expr: sympy.Expr, variables: Sequence[Variable], short: Mapping | None = None
+    ) -> str:
+        """A formula; in a float one, each key of `short` is written as its value."""
         names = {variable.symbol: self.name(variable) for variable in variables}
         if expr.has(sympy.Float) and expr.free_symbols <= names.keys():
-            return self._as_built(expr, names)
+            return self._as_built(expr, {**names, **(short or {})})
         return self.symbolic(expr, variables)
 
     def _as_built(self, expr: Any, names: dict[sympy.Symbol, str]) -> str:
@@ -75,7 +81,7 @@ class Notation:
         if expr.is_number:
             digits, _, exponent = _digits(expr).partition("e")
             return digits + (self.power_of_ten.replace("@", str(int(exponent))) if exponent else "")
-        if expr.is_Symbol:
+        if expr in names:
             return names[expr]
         if expr.is_Add:
             first, *others = (self._as_built(term, names) for term in expr.args)
@@ -84,14 +90,16 @@ class Notation:
             return self.exponential.replace("@", self._as_built(expr.exp, names))
         if expr.is_Pow:
             base = self._as_built(expr.base, names)
-            base = base if expr.base.is_Symbol else self.bracket.replace("@", base)
+            base = base if expr.base in names else self.bracket.replace("@", base)
             return base + self.power.replace("@", str(expr.exp))
         if expr.args[-1].is_Pow and expr.args[-1].exp == -1:
             before, between, after = self.fraction.split("@")
             top, bottom = (self._as_built(e, names) for e in (expr.args[0], expr.args[-1].base))
             return before + top + between + bottom + after
         written = ((factor, self._as_built(factor, names)) for factor in expr.args)
-        first, *others = (self.bracket.replace("@", w) if f.is_Add else w for f, w in written)
+        first, *others = (
+            self.bracket.replace("@", w) if f.is_Add and f not in names else w for f, w in written
+        )
         lead = {"1": "", "-1": "-"}.get(first, first + self.times)
         return lead + self.times.join(others)
 
@@ -121,9 +129,34 @@ class Notation:
         return f"{low} {self.at_most if span.has_low else '<'} {name}{below}"
 
     def rows(self, pieces: Sequence[Piece], variables: Sequence[Variable]) -> list[tuple[str, str]]:
-        """Each piece's formula and condition; the condition is empty if it always holds."""
+        """Each piece's formula and condition, which is empty if it always holds.
+
+        Where formulas are long, a letter stands for the last variable's offset in its piece.
+        """
         rows = [(self.formula(f, variables), self.box(variables, box)) for box, f in pieces]
+        taken = {str(variable.name) for variable in variables}
+        letter = next((letter for letter in "uvwz" if letter not in taken), None)
+        if (
+            letter
+            and variables
+            and any(len(formula) > _LONGEST_PLAIN_FORMULA for formula, _ in rows)
+        ):
+            for index, (piece, (formula, condition)) in enumerate(zip(pieces, rows, strict=True)):
+                offset = _offset(piece, variables[-1])
+                if (short := self.formula(piece.formula, variables, {offset: letter})) != formula:
+                    meaning = self._as_built(
+                        offset, {variables[-1].symbol: self.name(variables[-1])}
+                    )
+                    rows[index] = short, f"{condition}{self.aside}{letter} = {meaning}"
         return rows or [("0", "")]
+
+
+def _offset(piece: Piece, variable: Variable) -> sympy.Expr | None:
+    """The subexpression that is a variable less the lower end of its piece, if there is one."""
+    span = piece.box[-1]
+    if not isinstance(span, Span) or span.low in (0, -math.inf):
+        return None
+    return sympy.Add(variable.symbol, -written_number(span.low), evaluate=False)
 
 
 def _digits(number: sympy.Expr) -> str:
@@ -167,6 +200,7 @@ TEXT = Notation(
     among=" in {@}",
     conjunction=" and ",
     fraction="(@)/(@)",
+    aside=", with ",
 )
 LATEX = Notation(
     name=lambda variable: variable.latex(),
@@ -182,30 +216,43 @@ LATEX = Notation(
     among=r" \in \{@\}",
     conjunction=r",\; ",
     fraction=r"\frac{@}{@}",
+    aside=r",\; ",
 )
 
 
-def to_text(pieces: Sequence[Piece], variables: Sequence[Variable], most: int | None = None) -> str:
-    """A line for each piece, up to `most` of them."""
-    rows = TEXT.rows(pieces[:most], variables)
+def to_text(pieces: Sequence[Piece], variables: Sequence[Variable], more: str = "") -> str:
+    """A line for each piece, and one that says what `more` there is."""
+    rows = TEXT.rows(pieces, variables)
     if not rows[0][1]:
         return rows[0][0]
     width = max((len(f) for f, _ in rows if len(f) <= _WIDEST_ALIGNED_FORMULA), default=0)
     lines = [f"{formula:<{width}}  if {box}" for formula, box in rows]
-    if len(rows) < len(pieces):
-        lines.append(f"... and {len(pieces) - len(rows)} more pieces")
-    return "\n".join([*lines, f"{'0':<{width}}  otherwise"])
+    lines += [more and f"... and {more}", f"{'0':<{width}}  otherwise"]
+    return "\n".join(filter(None, lines))
 
 
-def to_latex(
-    pieces: Sequence[Piece], variables: Sequence[Variable], most: int | None = None
-) -> str:
-    """A `cases` environment with a row for each piece, up to `most` of them."""
-    rows = LATEX.rows(pieces[:most], variables)
+def to_latex(pieces: Sequence[Piece], variables: Sequence[Variable], more: str = "") -> str:
+    """A `cases` environment with a row for each piece, and one that says what `more` there is."""
+    rows = LATEX.rows(pieces, variables)
     if not rows[0][1]:
         return rows[0][0]
     lines = [rf"{formula} & \text{{if }} {box}" for formula, box in rows]
-    if len(rows) < len(pieces):
-        lines.append(rf"\vdots & \text{{{len(pieces) - len(rows)} more pieces}}")
-    body = " \\\\\n".join([*lines, r"0 & \text{otherwise}"])
+    lines += [more and rf"\vdots & \text{{{more}}}", r"0 & \text{otherwise}"]
+    body = " \\\\\n".join(filter(None, lines))
     return f"\\begin{{cases}}\n{body}\n\\end{{cases}}"
+
+
+def short_text(pieces: Sequence[Piece], variables: Sequence[Variable]) -> str:
+    """The first few pieces, for a `repr`."""
+    return to_text(pieces[:_DISPLAYED_PIECES], variables, _remainder(pieces))
+
+
+def notebook_latex(pieces: Sequence[Piece], variables: Sequence[Variable]) -> str:
+    """The first few pieces, for `_repr_latex_`."""
+    latex = to_latex(pieces[:_DISPLAYED_PIECES], variables, _remainder(pieces))
+    return rf"$\displaystyle {for_notebook(latex)}$"
+
+
+def _remainder(pieces: Sequence[Piece]) -> str:
+    more = len(pieces) - _DISPLAYED_PIECES
+    return f"{more} more pieces" if more > 0 else ""

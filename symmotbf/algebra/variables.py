@@ -280,6 +280,8 @@ def distinct(variables: Iterable[Any], what: str) -> tuple[Variable, ...]:
 
 def as_tuple(items: Any) -> tuple:
     """Several things, or one thing given on its own."""
+    if type(items) is tuple:
+        return items
     if isinstance(items, str) or not isinstance(items, Iterable):
         return (items,)
     return tuple(items)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import string
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,8 @@ ROWS = -1  # the variable that stands for a batch of rows; its axis is always a 
 SMALL = 600
 _TYPICAL_ROWS = 512
 _MAX_FOLDED_ENTRIES = 1 << 20
+
+_Operand: TypeAlias = tuple[Scope, Any]  # its axes, and its value if that is constant
 
 
 def getter(keys: Sequence[int]) -> Callable:
@@ -49,7 +51,8 @@ class Compiled:
             if has_rows and any(ROWS in layout for layout in operands):
                 scope, clique, entries = (*scope, ROWS), [*clique, ROWS], entries * _TYPICAL_ROWS
             if entries > SMALL and len(operands) == 2:
-                function, scope = _pair(operands[0], operands[1], scope, sizes)
+                left, right = zip(operands, map(slots.__getitem__, step.inputs), strict=True)
+                function, scope = _pair(left, right, scope, sizes)
             else:
                 function = _einsum(operands, scope, clique)
             layouts.append(scope)
@@ -87,17 +90,25 @@ def _einsum(operands: Sequence[Scope], output: Scope, clique: Collection[int]) -
     subscripts = subscripts[:-1] + "->"
     for variable in output:
         subscripts += string.ascii_letters[position(variable)]
+    return _einsum_of(subscripts)
+
+
+@lru_cache(maxsize=4096)
+def _einsum_of(subscripts: str) -> Callable:
     return partial(np.einsum, subscripts)
 
 
-def _pair(left: Scope, right: Scope, output: Scope, sizes: list[int]) -> tuple[Callable, Scope]:
+def _pair(
+    first: _Operand, second: _Operand, output: Scope, sizes: list[int]
+) -> tuple[Callable, Scope]:
     """Contract two large arrays as stacks of matrices. Also returns the result's order of axes."""
+    (left, _), (right, _) = first, second
 
     def count(scope: Collection[int]) -> int:
-        return math.prod(sizes[variable] for variable in scope)
+        return math.prod(map(sizes.__getitem__, scope))
 
     if (ROWS in left and ROWS not in right) or (ROWS not in right and count(left) > count(right)):
-        function, layout = _pair(right, left, output, sizes)
+        function, layout = _pair(second, first, output, sizes)
         return lambda a, b: function(b, a), layout
     # The right array is the larger, and keeps its order of axes as far as it can.
     stacked = [v for v in right if v in left and v in output]
@@ -109,18 +120,22 @@ def _pair(left: Scope, right: Scope, output: Scope, sizes: list[int]) -> tuple[C
         return _einsum((left, right), output, {*left, *right}), output
     layout = (*stacked, *rows, *columns)
     shape = [-1 if variable == ROWS else sizes[variable] for variable in layout]
-    first = _grouping(left, (stacked, rows, summed), sizes)
-    second = _grouping(right, (stacked, summed, columns), sizes)
+    group_left = _grouping(first, (stacked, rows, summed), sizes)
+    group_right = _grouping(second, (stacked, summed, columns), sizes)
     product: Callable = np.matmul
     if not summed:
         product = np.multiply
     elif matrix_work < 64:
         product = partial(np.einsum, "bij,bjk->bik")
-    return lambda a, b: product(first(a), second(b)).reshape(shape), layout
+    return lambda a, b: product(group_left(a), group_right(b)).reshape(shape), layout
 
 
-def _grouping(scope: Scope, groups: Sequence[list[int]], sizes: list[int]) -> Callable:
+def _grouping(operand: _Operand, groups: Sequence[list[int]], sizes: list[int]) -> Callable:
     """Rearrange an array to have one axis for each group, summing out any other variables."""
+    scope, constant = operand
+    if constant is not None:
+        grouped = np.ascontiguousarray(_grouping((scope, None), groups, sizes)(constant))
+        return lambda _: grouped
     wanted = tuple(variable for group in groups for variable in group)
     shape = [-1 if ROWS in group else math.prod(sizes[v] for v in group) for group in groups]
     if len(wanted) < len(scope):

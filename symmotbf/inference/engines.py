@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import gc
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -172,7 +173,15 @@ class ExactEngine(Engine):
         if (route := self._routes.get(key)) is None:
             scheduler = type(self).scheduler
             question = Question(self.network, (), findings, groups, scheduler, self.max_entries)
-            route = route_for(question.pruned(), self.method)
+            # Planning makes many small objects and no cycles; on a large network the collector's
+            # passes over them would take longer than the planning.
+            was_collecting = gc.isenabled()
+            gc.disable()
+            try:
+                route = route_for(question.pruned(), self.method)
+            finally:
+                if was_collecting:
+                    gc.enable()
             self._routes.add(key, route, route.schedule.cost)
         return route
 

@@ -152,7 +152,7 @@ class Schedule:
             return inputs[0]
         if entries > self.problem.max_entries:
             raise self.problem.too_large(clique)
-        self.steps.append(Step(inputs, clique, entries))
+        self.steps.append(Step(tuple(inputs), tuple(clique), entries))
         scopes.append(tuple(scope))
         return len(scopes) - 1
 

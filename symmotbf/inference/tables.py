@@ -108,10 +108,8 @@ class Tables:
             sizes.append(math.prod(shape))
             part = slice(starts[-1], starts[-1] + sizes[-1])
             starts.append(part.stop)
-            wrap = distribution_class(variables).of
-            self._layout.append(
-                (wrap, tuple(variables), bases, shape if len(shape) > 1 else None, part)
-            )
+            kind = distribution_class(variables)
+            self._layout.append((kind, variables, bases, shape if len(shape) > 1 else None, part))
         self._results, self._starts, self._sizes = (
             getter(results),
             np.array(starts[:-1]),
@@ -190,10 +188,10 @@ class Tables:
             raise findings.impossible(self.tabulation.question.model)
         arithmetic = findings.arithmetic
         return [
-            wrap(
+            kind.of(
                 Form(
                     variables, bases, flat[part].reshape(shape) if shape else flat[part], arithmetic
                 )
             )
-            for wrap, variables, bases, shape, part in self._layout
+            for kind, variables, bases, shape, part in self._layout
         ]

@@ -29,7 +29,7 @@ class NotTabular(SymMoTBFError):
 class Output(NamedTuple):
     """How a result becomes a posterior's coefficients: as it is, or through a readout."""
 
-    variables: list[Any]
+    variables: tuple[Any, ...]
     bases: dict[Name, Basis]
     readout: Readout | None = None
 
@@ -188,7 +188,7 @@ class Tabulation:
         return Form(form.variables, bases, table, form.arithmetic)
 
     def _add_request(self, group: tuple[Name, ...]) -> Output:
-        variables = [self.question.model.variables[name] for name in group]
+        variables = tuple(map(self.question.model.variables.__getitem__, group))
         scope = self._scope(list(group))
         if self.grids.keys().isdisjoint(group):
             self.problem.requests.append(Request(scope))

@@ -17,15 +17,11 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.parsing import parse
 from symmotbf.algebra.potential import Potential, encoded
-from symmotbf.algebra.variables import Continuous, Discrete, Variable, distinct, latex_text
+from symmotbf.algebra.variables import Continuous, Discrete, Variable, latex_text
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.cpd import CPD, FormCPD, by_parent_states, check_shape
+from symmotbf.model.cpd import CPD, FormCPD, by_parent_states, check_shape, family
 from symmotbf.model.distributions import point_form, state_index
 from symmotbf.model.validation import described, exactly_normalized, validated
-
-
-def _family(child: Variable, parents: Iterable[Variable]) -> tuple[Variable, ...]:
-    return distinct([*distinct(parents, "a CPD's parents"), child], "a CPD's child and parents")
 
 
 def _in_state_order(row: Any, child: Discrete) -> Any:
@@ -55,7 +51,7 @@ class TabularCPD(FormCPD):
         parents: Iterable[Discrete] = (),
         counts: Any = None,
     ) -> None:
-        variables = _family(child, parents)
+        variables = family(child, parents)
         what = f"the probabilities of {child.name!r}"
         for variable in variables:
             if not isinstance(variable, Discrete):
@@ -104,7 +100,7 @@ class ExpressionCPD(FormCPD):
     """
 
     def __init__(self, child: Variable, expr: Any, parents: Iterable[Variable] = ()) -> None:
-        variables = _family(child, parents)
+        variables = family(child, parents)
         if isinstance(expr, Potential):
             names = {variable.name for variable in variables}
             if strangers := [name for name in expr.form.names if name not in names]:
@@ -149,7 +145,7 @@ class ThresholdCPD(FormCPD):
     def __init__(
         self, child: Discrete, parent: Continuous, cuts: Sequence[Any], probabilities: Any = None
     ) -> None:
-        variables = _family(child, [parent])
+        variables = family(child, [parent])
         if not isinstance(child, Discrete) or not isinstance(parent, Continuous):
             raise SymMoTBFError("a threshold needs a discrete child and a continuous parent")
         inner = [
@@ -214,7 +210,7 @@ class InputCPD(CPD):
 
     def unobserved(self) -> SymMoTBFError:
         return SymMoTBFError(
-            f"{self.child.name!r} is an input with no distribution, so it takes a single value as evidence"
+            f"{self.child.name!r} is an input with no distribution: give it one value"
         )
 
     def exact(self) -> CPD:

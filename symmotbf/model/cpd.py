@@ -17,10 +17,15 @@ from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
 from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.potential import Potential, with_parameters
-from symmotbf.algebra.variables import Discrete, Variable, distinct
+from symmotbf.algebra.variables import Discrete, Variable, as_tuple, distinct
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model import draws, reports
 from symmotbf.model.validation import described, exactly_normalized, validated
+
+
+def family(child: Variable, parents: Iterable[Variable]) -> tuple[Variable, ...]:
+    """The parents and then the child, checked to be distinct variables."""
+    return distinct((*as_tuple(parents), child), "a CPD's child and parents")
 
 
 class CPD(abc.ABC):
@@ -36,12 +41,11 @@ class CPD(abc.ABC):
     is_positive = False  # True only if no value of the child is ever impossible
 
     def __init__(self, child: Variable, parents: Iterable[Variable] = ()) -> None:
-        (self.child,) = distinct([child], "a CPD's child and parents")
-        self.parents = distinct(parents, f"the parents of {child.name!r}")
-        distinct(self.variables, f"{child.name!r} and its parents")
+        variables = family(child, parents)
+        self.child, self.parents = variables[-1], variables[:-1]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self):
+        if name in self.__dict__:
             raise AttributeError(f"a CPD is immutable: {name} cannot be changed")
         super().__setattr__(name, value)
 

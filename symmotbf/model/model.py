@@ -29,14 +29,17 @@ class Model:
         self._cpds = {cpd.child.name: cpd for cpd in listed}
         distinct([cpd.child for cpd in listed], "the CPDs' children")
         self._variables = {name: cpd.child for name, cpd in self._cpds.items()}
-        self._parents = {name: [p.name for p in cpd.parents] for name, cpd in self._cpds.items()}
+        self._parents = {
+            name: tuple([p.name for p in cpd.parents]) for name, cpd in self._cpds.items()
+        }
         self._factors: dict[tuple[Name, Arithmetic], list[Form] | None] = {}
         for cpd in listed:
             self._check_references(cpd)
-        self._children: dict[Name, list[Name]] = {name: [] for name in self._cpds}
+        children: dict[Name, list[Name]] = {name: [] for name in self._cpds}
         for name, parents in self._parents.items():
             for parent in parents:
-                self._children[parent].append(name)
+                children[parent].append(name)
+        self._children = {name: tuple(names) for name, names in children.items()}
         self._order = self._topological_order()
         self._positions = {name: position for position, name in enumerate(self._order)}
         self._codes = {n: v.codes for n, v in self._variables.items() if isinstance(v, Discrete)}

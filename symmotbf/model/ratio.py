@@ -18,7 +18,6 @@ from symmotbf.algebra.variables import Name, State, distinct
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.distributions import JointDistribution, expectation
 
-_DISPLAYED_PIECES = 16
 # A denominator that falls by more than this within a piece gets no further digits for it.
 _DEEPEST_DIP = 1e-6
 
@@ -85,17 +84,12 @@ class Ratio:
         return printing.to_text(self._pieces(self._form, 4), self._form.variables)
 
     def __repr__(self) -> str:
-        text = printing.to_text(
-            self._pieces(self._form, 4), self._form.variables, _DISPLAYED_PIECES
-        )
+        text = printing.short_text(self._pieces(self._form, 4), self._form.variables)
         targets, symbols = (", ".join(map(repr, names)) for names in (self._targets, self._open))
         return f"Posterior of {targets} as a function of {symbols}:\n{text}"
 
     def _repr_latex_(self) -> str:
-        pieces = self._pieces(self._form, 4)
-        return (
-            rf"$\displaystyle {printing.to_latex(pieces, self._form.variables, _DISPLAYED_PIECES)}$"
-        )
+        return printing.notebook_latex(self._pieces(self._form, 4), self._form.variables)
 
     def __getitem__(self, states: State | tuple[State, ...]) -> sympy.Expr:
         """The probability of a state, as a function of the symbols."""

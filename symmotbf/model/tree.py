@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +14,7 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
 from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.numbers import Arithmetic
-from symmotbf.algebra.pieces import Piece, Span, check_written_size, closed_form
+from symmotbf.algebra.pieces import Piece, Span, closed_form
 from symmotbf.algebra.variables import Discrete, Variable
 from symmotbf.model import draws
 from symmotbf.model.cpd import CPD
@@ -23,6 +23,7 @@ from symmotbf.model.validation import exactly_normalized
 
 # Up to this many boxes, a row's leaf is looked up in a table instead of by walking the tree.
 _MAX_LOOKUP_BOXES = 1 << 18
+_MAX_WRITTEN_PIECES = 400
 
 
 class Split(NamedTuple):
@@ -195,18 +196,23 @@ class TreeCPD(CPD):
             basis=stack.bases.get(self.child.name),
         )
 
-    def _pieces(self, digits: int) -> list[Piece]:
-        """The closed form, leaf by leaf."""
-        boxes = list(self.boxes())
-        check_written_size(len(boxes) * self.leaves.shape[1])
-        written = {row: closed_form(self.leaf(row).form, digits) for row in {r for _, r in boxes}}
-        return [Piece(box + p.box, p.formula) for box, row in boxes for p in written[row]]
+    def _written(self, write: Callable, digits: int) -> str:
+        """The closed form, leaf by leaf, and cut short: a learned tree can have thousands."""
+        boxes, pieces = list(self.boxes()), []
+        for shown, (box, row) in enumerate(boxes, 1):
+            pieces += [
+                Piece(box + p.box, p.formula) for p in closed_form(self.leaf(row).form, digits)
+            ]
+            if len(pieces) >= _MAX_WRITTEN_PIECES and shown < len(boxes):
+                return write(pieces, self.variables, f"{len(boxes) - shown:,} more boxes")
+        return write(pieces, self.variables)
 
     def _text(self) -> str:
-        return printing.to_text(self._pieces(4), self.variables)
+        return self._written(printing.to_text, 4)
 
     def latex(self, digits: int = 4) -> str:
-        return printing.to_latex(self._pieces(digits), self.variables)
+        """The first boxes' densities in LaTeX; `leaf` and `boxes` give any of the others."""
+        return self._written(printing.to_latex, digits)
 
 
 def _sides(extent: Any, test: float | frozenset[int]) -> tuple[Any, Any]:
