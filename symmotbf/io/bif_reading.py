@@ -166,7 +166,8 @@ def _place(entry: Entry, parents: Sequence[Discrete]) -> int:
         raise SymMoTBFError(f"a row needs a state for each of {[p.name for p in parents]}")
     place = 0
     for parent, state in zip(parents, states, strict=True):
-        place = place * len(parent.states) + parent.code(state)
+        codes = parent.codes  # `code` is slower, and is called only for its error
+        place = place * len(codes) + (codes[state] if state in codes else parent.code(state))
     return place
 
 

@@ -21,8 +21,8 @@ STATE_TYPES: dict[type, Callable[[str], Any]] = {
     float: float,
 }
 
-# A token costs far more than a character, so a token is a whole list, or a whole row. A comment
-# only splits a list into several tokens.
+# A token costs far more than a character, so a token is a whole list, or a run of plain rows.
+# A comment only splits it into several tokens.
 _GRAMMAR = rf"""
 start: (network | variable | probability)*
 network: "network"i _TITLE* "{{" properties "}}"
@@ -31,7 +31,7 @@ variable: "variable"i labels "{{" properties _type properties "}}"
 _type: "type"i "discrete"i "[" COUNT "]" "{{" labels "}}" ";"
 
 probability: "probability"i "(" labels ["|" labels] ")" "{{" (PROPERTY | entry)* "}}"
-entry: ROW -> whole_row
+entry: ROWS -> rows
      | "(" labels ")" numbers ";"
      | (TABLE | DEFAULT) numbers ";"
 
@@ -42,7 +42,7 @@ numbers: NUMBERS+
 TABLE: "table"i
 DEFAULT: "default"i
 COUNT: /[0-9]{{1,9}}/
-ROW.2: /\([^(){{}};"\/]++\)[-+0-9.eE, \t\n]++;/
+ROWS.2: /(?:\((?:[^(){{}};"\/]++|\/(?![\/*]))++\)[-+0-9.eE, \t\n]++;[ \t\n]*+)++/
 LABELS: /(?:{QUOTED}|{WORD}|,)(?:{QUOTED}|{WORD}|[, \t])*+/
 NUMBERS: /[-+0-9.,][-+0-9.eE, \t\n]*+/
 _TITLE: /{QUOTED}|{WORD}/
@@ -57,7 +57,7 @@ _MEANINGS = {
     "COUNT": "the number of states",
     "LABELS": "a name",
     "NUMBERS": "a number",
-    "ROW": "'('",
+    "ROWS": "'('",
     "PROPERTY": "'property'",
     "_TITLE": "a name",
     "$END": "the end of the file",
@@ -111,18 +111,22 @@ class _Blocks:
 
     def probability(self, parts: list[Any]) -> ProbabilityBlock:
         child, parents, *rest = parts
-        entries = [part for part in rest if isinstance(part, Entry)]
+        entries = [entry for part in rest if isinstance(part, list) for entry in part]
         return ProbabilityBlock(child.line, str(child), str(parents or ""), entries)
 
-    def whole_row(self, parts: list[Any]) -> Entry:
-        states, numbers = parts[0][1:-1].split(")")
-        return Entry(parts[0].line, "row", states, numbers)
+    def rows(self, parts: list[Any]) -> list[Entry]:
+        line, entries = parts[0].line, []
+        for row in parts[0].split("(")[1:]:
+            states, _, rest = row.partition(")")
+            entries.append(Entry(line, "row", states, rest.partition(";")[0]))
+            line += row.count("\n")
+        return entries
 
-    def entry(self, parts: list[Any]) -> Entry:
+    def entry(self, parts: list[Any]) -> list[Entry]:
         head, numbers = parts
         if head.type == "LABELS":
-            return Entry(head.line, "row", str(head), str(numbers))
-        return Entry(head.line, head.lower(), "", str(numbers))
+            return [Entry(head.line, "row", str(head), str(numbers))]
+        return [Entry(head.line, head.lower(), "", str(numbers))]
 
 
 @functools.cache
@@ -158,6 +162,9 @@ _PHRASE = re.compile(rf'{QUOTED}|[^\s,"]+(?:\s+[^\s,"]+)*')
 
 def split_labels(text: str, count: int | None = None) -> list[str]:
     """The names in a list, parted by commas or spaces; by commas alone, if that gives `count`."""
+    labels = text.replace(",", " ").split()
+    if len(labels) == count and '"' not in text:  # nearly every row, kept quick
+        return labels
     labels = _LABEL.findall(text)
     if len(labels) != count and len(phrases := _PHRASE.findall(text)) == count:
         labels = phrases

@@ -40,6 +40,6 @@ def listed(value: Any, wanted: str, length: int | None = None) -> list[Any]:
 
 def whole(value: Any, wanted: str, below: float = float("inf")) -> int:
     """A value from a file, if it is a whole number from zero up to, but not, `below`."""
-    if type(value) is not int or not 0 <= value < below:
+    if type(value) not in (int, float) or not 0 <= value < below or value % 1:
         raise unexpected(value, wanted)
-    return value
+    return int(value)

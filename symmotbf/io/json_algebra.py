@@ -146,9 +146,9 @@ def _as_expression(value: Any) -> Any:
 
 
 def _rational(value: Any) -> Any:
-    if isinstance(number := read_number(value), float):
+    if isinstance(number := read_number(value), float) and not number.is_integer():
         raise unexpected(value, "a rational number")
-    return number
+    return mpq(number)
 
 
 def write_array(array: np.ndarray) -> Any:
@@ -205,7 +205,7 @@ def _read_cell(cell: Any, exact: bool) -> tuple[tuple[Number, int], ...]:
     degrees = {}
     for term in listed(cell, "a list of rates with degrees"):
         rate, degree = listed(term, "a rate and a degree", 2)
-        check_limit(whole(degree, "a degree"), MAX_DEGREE, "on a degree")
+        check_limit(degree := whole(degree, "a degree"), MAX_DEGREE, "on a degree")
         degrees[read_scalar(rate, exact)] = degree
     if len(degrees) < len(cell):
         raise unexpected(cell, "each rate once in a cell")

@@ -11,7 +11,7 @@ import numpy as np
 
 from symmotbf.algebra.variables import Name, Variable, distinct, unknown_name
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.io.guards import listed, located, unexpected
+from symmotbf.io.guards import listed, located, unexpected, whole
 from symmotbf.io.json_algebra import from_fields, read_variable, write_variable
 from symmotbf.io.json_cpds import KINDS
 from symmotbf.io.json_expressions import read_number, write_number
@@ -61,8 +61,7 @@ def read_json(text: str) -> tuple[list[CPD], Any]:
     document = _parsed(text)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise SymMoTBFError(f'this is not a saved network: it lacks "format": "{FORMAT}"')
-    version = document.get("version")
-    if type(version) is not int or version < 1:
+    if not (version := whole(document.get("version"), "a version number")):
         raise unexpected(version, "a version number")
     if version > VERSION:
         raise SymMoTBFError(

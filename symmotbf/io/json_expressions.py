@@ -199,6 +199,9 @@ def _number(number: Any) -> _Sized:
 
 def _applied(operation: Any, arguments: list[_Sized]) -> _Sized:
     exprs, reaches, digits, terms = zip(*arguments, strict=True)
+    is_arithmetic = issubclass(operation, sympy.Expr) and operation is not sympy.Piecewise
+    if is_arithmetic and not all(isinstance(expr, sympy.Expr) for expr in exprs):
+        raise SymMoTBFError(f"the arguments of {_NAMES[operation]!r} must be numbers")
     size: tuple[float, float, float]
     if operation is sympy.Add:
         size = sum(reaches), max(digits) + 1, sum(terms) * all(terms)
@@ -210,7 +213,7 @@ def _applied(operation: Any, arguments: list[_Sized]) -> _Sized:
     elif operation in _FACTORIALS.values():
         check_limit(max(reaches), MAX_FACTORIAL, "on the argument of a factorial")
         size = _exp(max(reaches) * math.log1p(max(reaches))), 4 * max(reaches) + 1, 1
-    elif issubclass(operation, sympy.Function) and operation is not sympy.Piecewise:
+    elif is_arithmetic and issubclass(operation, sympy.Function):
         size = _function_size(operation, arguments)
     else:
         size = max(reaches), max(digits), max(terms)

@@ -79,6 +79,7 @@ def test_truncated_foreign_and_newer_files(content, cause, loaded):
         ("gaussian", {"variance": [1, -1]}, "negative"),
         ("inputs", {"kind": "input"}, "not one of"),
         ("formula", {"formula": "2*y"}, "expected a number"),
+        ("formula", {"formula": ["add", 1, ["true"]]}, "must be numbers"),
         ("formula", {"formula": ["eval", "1"]}, "an operation that"),
         ("formula", {"formula": ["exp", "len([])"]}, "expected a number"),
         ("formula", {"formula": ["symbol", "p", {"cls": True}]}, "an assumption"),

@@ -106,6 +106,13 @@ def test_files_of_version_1_give_known_answers(name, question, answer):
         assert found == answer
 
 
+@pytest.mark.parametrize("name", ["tree", "threshold"])
+def test_whole_numbers_may_have_gained_a_point(name, loaded):
+    rewritten = json.dumps(json.loads((SAVED / f"{name}.json").read_bytes(), parse_int=float))
+    found, expected = loaded(rewritten, "points.json"), sm.load(SAVED / f"{name}.json")
+    assert found.sample(5, rng=0).equals(expected.sample(5, rng=0))
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_random_hybrid_networks_give_the_same_bits(seed, reloaded):
     case = RandomNetwork(seed, scales=(1e-9, 1, 1e12))
