@@ -121,7 +121,7 @@ def read_array(values: Any, what: str) -> tuple[np.ndarray, Arithmetic]:
     if raw.dtype.kind == "f":
         if not np.isfinite(raw).all():
             raise SymMoTBFError(f"{what} must be finite, not {raw[~np.isfinite(raw)].flat[0]}")
-        return raw.astype(float), Arithmetic.FLOAT
+        return raw.astype(float, order="C"), Arithmetic.FLOAT
     exprs = elementwise(lambda value: expression(value, what), raw.astype(object))
     arithmetic = Arithmetic.of(
         any(e.has(sympy.Float) for e in exprs.ravel()), any(e.free_symbols for e in exprs.ravel())

@@ -7,8 +7,9 @@ variable stays hidden, with a weight for each row that is one-hot where it is ob
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from symmotbf.algebra.variables import Name
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.gaussian.route import gaussian_route
+from symmotbf.inference.parts import Masks, Part, doubtful, family, parts, patterns, reached
 from symmotbf.inference.question import Question
 from symmotbf.inference.routes import route_for
 from symmotbf.inference.rows import RowTables
@@ -34,8 +36,10 @@ from symmotbf.model.model import Model
 
 _CHUNK_ENTRIES = 1 << 21
 _MAX_CHUNK_ROWS = 1 << 13
-# Above this cost for each row, planning for each pattern of discrete gaps is the cheaper way.
-_MAX_SHARED_COST = 400_000
+# Costs are in multiplications for each row. Below the first, nothing is worth saving; a plan takes
+# about as long to make as the second.
+_CHEAP_COST = 2_000
+_PLANNING_COST = 400_000
 
 
 class Stack(NamedTuple):
@@ -81,25 +85,29 @@ class _Single(NamedTuple):
         return encoded_array(self.variable, self.posterior.sample(1, rng))
 
 
-class Part(NamedTuple):
-    """Hidden variables that CPDs connect, those CPDs, and the rows in which they form a part."""
-
-    hidden: frozenset[Name]
-    names: tuple[Name, ...]
-    rows: np.ndarray
-
-
 Receiver = Callable[[np.ndarray, Any], None]  # gets row numbers and their `Stack`
 
 
 class Batch:
-    """Encoded columns with gaps, against one model. An absent column is all gaps."""
+    """Encoded columns with gaps, against one model. An absent column is all gaps.
 
-    def __init__(self, model: Model, columns: Columns, size: int) -> None:
+    `run` gives each row's log density. With `targets` it passes their posteriors to `receive`, for
+    the rows where they are hidden; it then skips whatever cannot matter to them, so only `-inf` is
+    meaningful, and rows that turn out to be impossible may have been received.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        columns: Columns,
+        size: int,
+        targets: Sequence[Name] = (),
+        receive: Receiver = lambda rows, stack: None,
+    ) -> None:
         if model.parameters:
             names = ", ".join(map(str, model.parameters))
             raise SymMoTBFError(f"a frame needs a network of numbers; use subs() for {names}")
-        self.model, self.size = model, size
+        self.model, self.size, self.targets, self.receive = model, size, targets, receive
         self.columns = dict(columns)
         for name, cpd in model.inputs.items():
             if cpd.value is not None:
@@ -107,193 +115,171 @@ class Batch:
                 given = self.columns.get(name, held)
                 self.columns[name] = np.where(gaps(given), held, given)
         self._gaps = {name: gaps(column) for name, column in self.columns.items()}
-        self._families = {name: [v.name for v in model[name].variables] for name in model.order}
+        self._logs = np.zeros(size)
 
-    def log_densities(
-        self, targets: Sequence[Name] = (), receive: Receiver | None = None
-    ) -> np.ndarray:
-        """Each row's log density; and, to `receive`, the posteriors of the targets where hidden.
-
-        With a single target only `-inf` is meaningful. Rows that are `-inf` may have been received.
-        """
-        logs = np.zeros(self.size)
+    def run(self) -> np.ndarray:
         present = [name for name, missing in self._gaps.items() if not missing.all()]
-        names = self.model.ancestors([*present, *targets])
-        self._solve(names, np.arange(self.size), True, (targets, receive), logs)
-        return logs
+        names, rows = self.model.ancestors([*present, *self.targets]), np.arange(self.size)
+        masks = self._masks(names, rows)
+        shared = {name for name in masks if name in self.model.codes and not masks[name].all()}
+        masks |= dict.fromkeys(shared, np.ones(self.size, bool))
+        self._add_complete(names, rows, masks)
+        for part in parts(self.model, names, masks, rows, {*shared, *self.targets}):
+            if shared.isdisjoint(part.hidden):
+                self._answer(part)
+            else:
+                self._answer_with_gaps(part, shared & part.hidden)
+        return self._logs
 
-    def _solve(
-        self, names: Sequence[Name], rows: np.ndarray, share: bool, wanted: tuple, logs: np.ndarray
-    ) -> None:
-        """Add the CPDs of `names` to the rows' logs."""
-        missing = self.missing({v for name in names for v in self._families[name]}, rows)
-        codes = self.model.codes
-        shared = {n for n, gap in missing.items() if share and n in codes and gap is not True}
-        missing |= dict.fromkeys(shared, True)
+    def _masks(self, names: Sequence[Name], rows: np.ndarray) -> dict[Name, np.ndarray]:
+        """Where, among these rows, the variables of these CPDs have gaps."""
+        variables = {variable: None for name in names for variable in family(self.model, name)}
+        absent = np.ones(len(rows), bool)
+        masks = {v: self._gaps[v][rows] if v in self._gaps else absent for v in variables}
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def _add_complete(self, names: Sequence[Name], rows: np.ndarray, masks: Masks) -> None:
+        """Add each CPD's log density where it has no gap."""
         for name in names:
-            self._add_complete(name, rows, missing, logs)
-        for part in self.parts(names, rows, missing, {*shared, *wanted[0]}):
-            try:
-                self._answer(part, shared & part.hidden, *wanted, logs)
-            except _WorthSplitting:
-                self._solve(part.names, part.rows, False, wanted, logs)
+            if self.targets and self.model[name].is_positive:
+                continue
+            variables = family(self.model, name)
+            lacks = [masks[variable] for variable in variables if variable in masks]
+            complete = rows[~np.any(lacks, axis=0)] if lacks else rows
+            if complete.size:
+                where = complete if lacks or rows.size < self.size else slice(None)
+                columns = {variable: self.columns[variable][where] for variable in variables}
+                self._logs[where] += self.model[name].log_density(columns)
 
-    def missing(self, names: Collection[Name], rows: np.ndarray) -> dict[Name, Any]:
-        """For each variable with gaps in these rows: where, or True if in all of them."""
-        missing: dict[Name, Any] = {}
-        for name in names:
-            gap = self._gaps[name][rows] if name in self._gaps else np.ones(1, bool)
-            if gap.any():
-                missing[name] = True if gap.all() else gap
-        return missing
-
-    def _add_complete(self, name: Name, rows: np.ndarray, missing: dict, logs: np.ndarray) -> None:
-        family = self._families[name]
-        lacks = [missing[variable] for variable in family if variable in missing]
-        if not any(gap is True for gap in lacks):
-            rows = rows[~np.any(lacks, axis=0)] if lacks else rows
-            where = slice(None) if len(rows) == self.size else rows
-            columns = {variable: self.columns[variable][where] for variable in family}
-            logs[where] += self.model[name].log_density(columns)
-
-    def parts(
-        self,
-        names: Sequence[Name],
-        rows: np.ndarray,
-        missing: dict[Name, Any],
-        kept: Collection[Name],
-    ) -> Iterator[Part]:
-        """The parts of all the rows. Hidden variables matter if `kept`, or above any that matter."""
-        always = {name for name, gap in missing.items() if gap is True}
-        sometimes = [name for name in self.model.order if name in missing and name not in always]
-        patterns: dict[bytes, list[int]] = defaultdict(list)
-        if sometimes:
-            table = np.column_stack([missing[name] for name in sometimes])
-            for row, pattern in zip(rows.tolist(), map(bytes, table.view(np.uint8)), strict=True):
-                patterns[pattern].append(row)
-        found: dict[tuple, list] = defaultdict(list)
-        for pattern, members in patterns.items() if sometimes else [(b"", rows)]:
-            hidden = always.union(name for name, gap in zip(sometimes, pattern, strict=True) if gap)
-            for key in self._components(names, hidden, kept):
-                found[key].append(members)
-        return (Part(*key, np.concatenate(members)) for key, members in found.items())
-
-    def _components(
-        self, names: Sequence[Name], hidden: set[Name], kept: Collection[Name]
-    ) -> list[tuple]:
-        needed, touching = set(kept), []
-        for name in reversed(names):
-            if name in needed or name not in hidden:
-                if inside := hidden.intersection(self._families[name]):
-                    needed |= inside
-                    touching.append((name, inside))
-        component: dict[Name, set[Name]] = {}
-        for _, inside in touching:
-            largest, *others = sorted(
-                {id(c): c for v in inside if (c := component.get(v))}.values(),
-                key=len,
-                reverse=True,
-            ) or [set()]
-            joining = inside.union(*others) - largest
-            largest |= joining
-            component.update(dict.fromkeys(joining, largest))
-        members: dict[int, tuple[set[Name], list[Name]]] = {}
-        for name, inside in reversed(touching):
-            group = component[next(iter(inside))]
-            members.setdefault(id(group), (group, []))[1].append(name)
-        return [(frozenset(group), tuple(cpds)) for group, cpds in members.values()]
-
-    def question(
-        self, part: Part, shared: Collection[Name], groups: Sequence[tuple[Name, ...]]
-    ) -> Question:
+    def _question(self, part: Part, shared: Collection[Name] = ()) -> Question:
         """The question that all of a part's rows pose, with stand-ins for their values."""
         model = self.model
-        variables = {v: None for name in part.names for v in self._families[name]}
+        variables = {variable: None for name in part.names for variable in family(model, name)}
         points = {name: 0 for name in variables if name not in part.hidden}
-        weights = {
-            name: Form([model.variables[name]], {}, 0.0) for name in variables if name in shared
-        }
+        weights = {n: Form([model.variables[n]], {}, 0.0) for n in variables if n in shared}
+        groups = [(name,) for name in self.targets if name in part.hidden]
         scheduler = propagate if len(groups) > 1 else eliminate
         findings = Findings(Arithmetic.FLOAT, points, weights)
         return Question(model, part.names, findings, groups, scheduler, model.max_entries)
 
-    def evidence(self, question: Question, rows: np.ndarray) -> tuple[Columns, Columns]:
+    def _is_idle(self, part: Part, shared: Collection[Name] = ()) -> bool:
+        """Whether a part holds no target, and cannot make a row impossible."""
+        if not self.targets or not part.hidden.isdisjoint(self.targets):
+            return False
+        observed = (name for name in part.names if name not in part.hidden or name in shared)
+        return all(self.model[name].is_positive for name in observed)
+
+    def _answer_with_gaps(self, part: Part, shared: set[Name]) -> None:
+        """One plan with weights for the discrete gaps; but where cheaper, one for each pattern."""
+        if self._is_idle(part, shared):
+            return
+        tables = _tables(self._question(part, shared))
+        cost = tables.schedule.cost if tables else math.inf
+        if tables and cost < _CHEAP_COST:
+            self._as_tables(tables, part.rows)
+            return
+        masks = self._masks(part.names, part.rows)
+        bearing: Masks = masks
+        if self.targets:
+            variables = {v for name in part.names for v in family(self.model, name)}
+            columns = {
+                name: self.columns[name][part.rows] for name in variables & self.columns.keys()
+            }
+            seeds = {**doubtful(self.model, part.names, columns, masks)}
+            seeds |= {name: masks[name] for name in self.targets if name in masks}
+            bearing = reached(self.model, part.names, masks, seeds)
+        _, which = patterns(bearing, len(part.rows))
+        is_split = np.bincount(which)[which] * cost > _PLANNING_COST
+        if tables and not is_split.all():
+            self._as_tables(tables, part.rows[~is_split])
+        if (rows := part.rows[is_split]).size:
+            self._add_complete(part.names, rows, {name: m[is_split] for name, m in masks.items()})
+            bearing = {name: mask[is_split] for name, mask in bearing.items()}
+            for smaller in parts(self.model, part.names, bearing, rows, set(self.targets)):
+                self._answer(smaller)
+
+    def _answer(self, part: Part) -> None:
+        if self._is_idle(part):
+            return
+        question = self._question(part)
+        if not question.is_motbf:
+            self._as_gaussians(question, part.rows)
+        elif tables := _tables(question):
+            self._as_tables(tables, part.rows)
+        else:
+            self._one_by_one(question, part.rows)
+
+    def _evidence(self, question: Question, rows: np.ndarray) -> tuple[Columns, Columns]:
         """The rows' observed columns, and their weights on the variables with gaps."""
         weights = {}
-        for name, form in question.findings.weights.items():
-            states = len(form.variables[0].states)  # type: ignore[union-attr]
+        for name in question.findings.weights:
+            states = len(self.model.codes[name])
             table = np.column_stack([np.identity(states), np.ones(states)])
             weights[name] = table.take(self.columns[name][rows], axis=1)  # GAP is the last column
         return {name: self.columns[name][rows] for name in question.findings.points}, weights
 
-    def _answer(
-        self, part: Part, shared: set[Name], targets: Sequence[Name], receive: Any, logs: np.ndarray
-    ) -> None:
-        groups = [(name,) for name in targets if name in part.hidden]
-        question = self.question(part, shared, groups)
-        if not question.is_motbf:
-            if shared:
-                raise _WorthSplitting
-            self._as_gaussians(question, part.rows, receive, logs)
-            return
-        try:
-            tabulation = Tabulation(question, small=0)
-            schedule = question.scheduler(tabulation.problem)
-        except (NotTabular, TooLargeError):
-            if shared:
-                raise _WorthSplitting from None
-            self._one_by_one(question, part.rows, receive, logs)
-            return
-        if shared and schedule.cost > _MAX_SHARED_COST:
-            raise _WorthSplitting
-        tables = RowTables(tabulation, schedule)
-        for rows in chunks(part.rows, tables.width):
-            answers = tables.run(*self.evidence(question, rows), len(rows))
-            logs[rows] += answers.log_totals
-            for (variables, bases, _), posteriors in zip(
-                tabulation.outputs, answers.posteriors, strict=True
-            ):
-                is_possible = ~np.isnan(posteriors[:, 0])
-                logs[rows[~is_possible]] = -np.inf
+    def _as_tables(self, tables: RowTables, part: np.ndarray) -> None:
+        question, outputs = tables.tabulation.question, tables.tabulation.outputs
+        for rows, distinct, source in self._stretches(tables, part):
+            answers = tables.run(*self._evidence(question, distinct), len(distinct))
+            self._logs[rows] += answers.log_totals[source]
+            for (variables, bases, _), posteriors in zip(outputs, answers.posteriors, strict=True):
+                is_possible = ~np.isnan(posteriors[source, 0])
+                self._logs[rows[~is_possible]] = -np.inf
                 if is_possible.any():
-                    stack = Stack(
-                        variables[0], bases.get(variables[0].name), posteriors[is_possible]
-                    )
-                    receive(rows[is_possible], stack)
+                    basis, found = bases.get(variables[0].name), posteriors[source[is_possible]]
+                    self.receive(rows[is_possible], Stack(variables[0], basis, found))
 
-    def _as_gaussians(
-        self, question: Question, part: np.ndarray, receive: Any, logs: np.ndarray
-    ) -> None:
+    def _stretches(self, tables: RowTables, part: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """Chunks of rows, those of them to compute, and which of those stands for each."""
+        findings = tables.tabulation.findings
+        columns = [self.columns[name][part] for name in (*findings.points, *findings.weights)]
+        if tables.schedule.cost < _CHEAP_COST or not columns:
+            yield from ((rows, rows, np.arange(len(rows))) for rows in chunks(part, tables.width))
+            return
+        order = np.lexsort(columns)
+        is_new = np.append(
+            True, np.any([column[order[1:]] != column[order[:-1]] for column in columns], axis=0)
+        )
+        starts, group = np.append(np.flatnonzero(is_new), len(part)), np.cumsum(is_new) - 1
+        for groups in chunks(np.arange(len(starts) - 1), tables.width):
+            span = slice(starts[groups[0]], starts[groups[-1] + 1])
+            yield part[order[span]], part[order[starts[groups]]], group[span] - groups[0]
+
+    def _as_gaussians(self, question: Question, part: np.ndarray) -> None:
         route = gaussian_route(question)
         for rows in chunks(part, route.width):
-            answers = route.run(self.evidence(question, rows)[0], len(rows), question.findings)
-            logs[rows] += answers.log_totals
+            answers = route.run(self._evidence(question, rows)[0], len(rows), question.findings)
+            self._logs[rows] += answers.log_totals
             is_possible = answers.log_totals > -np.inf
             for mixtures in answers.posteriors if is_possible.any() else ():
-                receive(rows[is_possible], mixtures.among(is_possible))
+                self.receive(rows[is_possible], mixtures.among(is_possible))
 
-    def _one_by_one(
-        self, question: Question, rows: np.ndarray, receive: Any, logs: np.ndarray
-    ) -> None:
+    def _one_by_one(self, question: Question, rows: np.ndarray) -> None:
         route = route_for(question, "auto")
         for row in rows:
             points = {name: self.columns[name][row].item() for name in question.findings.points}
             findings = Findings(Arithmetic.FLOAT, points)
             if not question.groups:
                 value, log_scale = route.total(findings)
-                logs[row] += np.log(value) + log_scale if value > 0 else -np.inf
+                self._logs[row] += np.log(value) + log_scale if value > 0 else -np.inf
                 continue
             try:
                 posteriors = route.posteriors(findings)
             except ImpossibleEvidenceError:
-                logs[row] = -np.inf
+                self._logs[row] = -np.inf
                 continue
             for (name,), posterior in zip(question.groups, posteriors, strict=True):
-                receive(np.array([row]), _Single(self.model.variables[name], posterior))
+                self.receive(np.array([row]), _Single(self.model.variables[name], posterior))
 
 
-class _WorthSplitting(Exception):
-    """A part is better answered for each pattern of discrete gaps on its own."""
+def _tables(question: Question) -> RowTables | None:
+    """The question as tables, if it can be."""
+    with suppress(NotTabular, TooLargeError):
+        if question.is_motbf:
+            tabulation = Tabulation(question, small=0)
+            return RowTables(tabulation, question.scheduler(tabulation.problem))
+    return None
 
 
 def chunks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:

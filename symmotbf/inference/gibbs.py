@@ -18,7 +18,7 @@ from symmotbf.inference.gibbs_chains import Chains, weight_logs
 from symmotbf.inference.loopy import is_impossible
 from symmotbf.inference.question import Total
 from symmotbf.inference.sampled import sampled_distribution
-from symmotbf.inference.sampling import draw_forward
+from symmotbf.inference.sampling import draw_forward, refuse_exact_functions
 from symmotbf.model.draws import checked_size
 from symmotbf.model.model import Model
 
@@ -134,6 +134,7 @@ class GibbsSampling(Engine):
         """Chains near the posterior and their log weights; None if the evidence is impossible."""
         if findings.symbols or any(form.parameters for form in findings.weights.values()):
             raise SymMoTBFError("GibbsSampling needs numbers as evidence; use ShenoyShafer")
+        refuse_exact_functions(self.network, findings)
         chains = Chains(self.network, findings, size, copy.deepcopy(self._rng))
         if not chains.fits().any() and (not chains.hidden or is_impossible(self.network, findings)):
             return None, np.zeros(0)

@@ -16,7 +16,6 @@ import numpy as np
 from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Discrete, Name
-from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.sampling import draw_forward
 from symmotbf.model.model import Model
@@ -121,11 +120,6 @@ class Chains:
                 columns[parent.name] = self.rng.integers(len(parent.states), size=self.size)
         first, second = (cpd.draw(columns, self.size, self.rng) for _ in range(2))
         is_singular = np.any((first == second) & ~np.isin(first, cpd.child.atoms_as(False)))
-        if is_singular and name not in self._touching and len(discrete) < len(cpd.parents):
-            raise SymMoTBFError(
-                f"{name!r} is observed, and is an exact function of its parents, which chains "
-                "cannot hit by chance; use VariableElimination, or give it some variance"
-            )
         return bool(is_singular) and name in self._touching
 
     def fits(self) -> np.ndarray:

@@ -36,7 +36,7 @@ def _in_jobs(job: Callable, columns: dict[Name, np.ndarray], size: int, n_jobs: 
 
 def logpdf(model: Model, frame: pd.DataFrame, unseen: str, n_jobs: int | None) -> pd.Series:
     columns = encode(model.variables, frame, unseen)
-    parts = _in_jobs(lambda *rows: Batch(model, *rows).log_densities(), columns, len(frame), n_jobs)
+    parts = _in_jobs(lambda *rows: Batch(model, *rows).run(), columns, len(frame), n_jobs)
     return pd.Series(np.concatenate(parts), index=frame.index, name="logpdf")
 
 
@@ -54,7 +54,7 @@ def _summaries(
     def receive(rows: np.ndarray, stack: Any) -> None:
         results[stack.variable.name][rows] = summary(stack)
 
-    is_impossible = Batch(model, columns, size).log_densities(targets, receive) == -np.inf
+    is_impossible = Batch(model, columns, size, targets, receive).run() == -np.inf
     for result in results.values():
         result[is_impossible] = np.nan
     return results

@@ -48,6 +48,16 @@ def draw_posterior(model: Model, findings: Findings, size: int, rng: Any) -> dic
     return draw_forward(model, model.order, given, size, rng)
 
 
+def refuse_exact_functions(model: Model, findings: Findings) -> None:
+    """Draws of its parents will never give the observed value of an exact function of them."""
+    for name in findings.points:
+        if model[name].is_singular and not findings.points.keys() >= set(model.parents[name]):
+            raise SymMoTBFError(
+                f"{name!r} is observed, and is an exact function of its parents, which draws "
+                "cannot hit by chance; use VariableElimination, or give it some variance"
+            )
+
+
 class WeightedSample(NamedTuple):
     columns: dict[Name, np.ndarray]
     weights: np.ndarray  # they sum to one
@@ -68,6 +78,7 @@ class ForwardSampling(Engine):
     def draw(self, names: Sequence[Name], findings: Findings) -> WeightedSample:
         """Weighted draws of the named variables, those with evidence, and their ancestors."""
         model, size = self.network, self.size
+        refuse_exact_functions(model, findings)
         given = {name: column.repeat(size) for name, column in findings.columns().items()}
         names = model.ancestors([*names, *findings.points, *findings.weights])
         columns = draw_forward(model, names, given, size, copy.deepcopy(self._rng))

@@ -126,7 +126,7 @@ def _own_rows(form: Form, columns: dict[Name, np.ndarray]) -> np.ndarray:
 def draw_ancestors(
     model: Model, findings: Findings, size: int, rng: np.random.Generator
 ) -> dict[Name, np.ndarray]:
-    """Encoded draws, from the exact posterior, of the variables with evidence and their ancestors."""
+    """Encoded draws, from the exact posterior, of what has evidence and its ancestors."""
     question = _question(model, findings, ())
     observed = {name: column.repeat(size) for name, column in findings.columns().items()}
     if not question.is_motbf:

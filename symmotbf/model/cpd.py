@@ -38,6 +38,7 @@ class CPD(abc.ABC):
     arithmetic = Arithmetic.FLOAT
     parameters: frozenset[sympy.Symbol] = frozenset()
     n_parameters = 0
+    is_singular = False  # whether the child can be an exact function of continuous parents
     is_positive = False  # True only if no value of the child is ever impossible
 
     def __init__(self, child: Variable, parents: Iterable[Variable] = ()) -> None:

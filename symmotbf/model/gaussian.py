@@ -58,7 +58,7 @@ class ParametricCPD(CPD):
             raise SymMoTBFError(f"{what} must have rows of equal length") from None
         if array.dtype.kind not in "iuf":
             array = numbers.elementwise(lambda value: numbers.real(value, what), array)
-        array = array.astype(float)
+        array = array.astype(float, order="C")
         if not np.isfinite(array).all():
             raise SymMoTBFError(f"{what} must be finite, not {array[~np.isfinite(array)].flat[0]}")
         array.flags.writeable = False
@@ -126,6 +126,10 @@ class LinearGaussianCPD(ParametricCPD):
     @cached_property
     def is_positive(self) -> bool:  # type: ignore[override]
         return bool(self.variance.all())
+
+    @cached_property
+    def is_singular(self) -> bool:  # type: ignore[override]
+        return bool(((self.variance == 0) & self.regression.weights.any(axis=-1)).any())
 
     def _terms(self, columns: Columns) -> list[np.ndarray]:
         """What adds up to each row's mean."""

@@ -18,7 +18,8 @@ def with_gaps(bn, size, seed):
 @pytest.mark.parametrize("seed", range(24))
 def test_rows_agree_with_single_queries(seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(batches, "_MAX_SHARED_COST", 0)
+        monkeypatch.setattr(batches, "_CHEAP_COST", 0)
+        monkeypatch.setattr(batches, "_PLANNING_COST", seed % 4 * 40)
     bn = RandomNetwork(seed, floats=True).network if seed < 18 else random_tables(seed, 8)
     frame = with_gaps(bn, 8, seed)
     rows = [row.to_dict() for _, row in frame.iterrows()]
@@ -101,3 +102,21 @@ def test_bad_frames_are_named():
         bn.logpdf(pd.DataFrame([["on", "on"]], columns=["a", "a"]))
     assert bn.predict_proba(unseen[:0], "c").shape == (0, 2)
     assert bn.impute(unseen[["a"]][:1]).equals(unseen[["a"]][:1])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_row_is_impossible_however_far_from_the_target(seed, monkeypatch):
+    monkeypatch.setattr(batches, "_CHEAP_COST", 0)
+    monkeypatch.setattr(batches, "_PLANNING_COST", 0)
+    rng, cpds = np.random.default_rng(seed), []
+    for cpd in random_tables(seed, 9).cpds:
+        table = np.where(cpd.probabilities < 0.25, 0, cpd.probabilities)
+        cpds.append(sm.TabularCPD(cpd.child, table / table.sum(-1, keepdims=True), cpd.parents))
+    bn = sm.BayesianNetwork(cpds)
+    frame = pd.DataFrame(rng.integers(2, size=(60, 8))).mask(rng.random((60, 8)) < 0.5)
+    found = bn.predict_proba(frame, 8).to_numpy()
+    for probabilities, (_, row) in zip(found, frame.iterrows(), strict=True):
+        if bn.log_evidence(row) == -math.inf:
+            assert np.isnan(probabilities).all()
+        else:
+            assert probabilities == approx(bn.query(8, row).to_numpy())

@@ -113,3 +113,14 @@ def test_the_check_never_agrees_at_a_tiny_effective_size():
     report = sm.cross_check(thresholded(), ["s"], evidence, size=5000, rng=0)
     assert not report.agrees
     assert "too small" in str(report)
+
+
+def test_draws_cannot_meet_an_exact_function():
+    a, b = sm.Continuous("a"), sm.Continuous("b")
+    cpds = [
+        sm.TabularCPD(S, [0.5, 0.5]),
+        sm.GaussianCPD(a, 0, 1),
+        sm.GaussianCPD(b, 0, [0, 1], [[1], [1]], [S, a]),
+    ]
+    with pytest.raises(sm.SymMoTBFError, match="exact function"):
+        sm.ForwardSampling(sm.BayesianNetwork(cpds), 100, 0).query("s", {"b": 0.3})
