@@ -118,15 +118,27 @@ class Ruler:
         slack = np.where(is_open, np.minimum(slack, 0.3 * step), slack)
         return exact, np.array(list(map(short_decimal, exact - slack, exact + slack)))
 
+    def shores(self, low: float, high: float) -> list[tuple[float, float]]:
+        """Where the data meet a long empty stretch of ``[low, high]``: each (point, slack).
+
+        A piece that reached across such a point would smear its rows over the emptiness.
+        """
+        gaps = np.diff(self.values, prepend=low, append=high)
+        shores = []
+        for gap in np.flatnonzero(gaps > 0.3 * (high - low)):
+            for side in (self.values[:gap][::-1], self.values[gap:]):
+                step = (side[0] - side[:6][-1]) / 3 if len(side) > 2 else math.inf
+                if abs(step) < gaps[gap] / 4:
+                    shores.append((side[0] + step, abs(step) / 5))
+        return shores
+
+    @cached_property
+    def _fixed_knots(self) -> list[float]:
+        ends = self.support.low, self.support.high
+        return [*ends, *(short_decimal(x - slack, x + slack) for x, slack in self.shores(*ends))]
+
     def knots(self, cuts: ArrayLike) -> Floats:
-        """Those of `cuts` inside the body and its ends, with a knot where the data stop short."""
-        low, high = self.support.low, self.support.high
-        first, second, *_, last_but_one, last = self.edges(6)
-        knots = np.concatenate([np.asarray(cuts, dtype=float), [low, high]])
-        for edge, width, room in (
-            (first, second - first, first - low),
-            (last, last - last_but_one, high - last),
-        ):
-            if room > width:
-                knots = np.append(knots, short_decimal(edge - width / 50, edge + width / 50))
-        return np.unique(knots[(knots >= low) & (knots <= high)])
+        """Those of `cuts` inside the body, its ends, and its shores."""
+        return np.unique(
+            np.append(cuts, self._fixed_knots).clip(self.support.low, self.support.high)
+        )

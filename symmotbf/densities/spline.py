@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -97,15 +97,15 @@ def subdivided(edges: Floats, parts: int) -> Floats:
 
 
 def best_mixture(
-    ruler: Ruler, sizes: Iterable[int], edges: Floats, penalty: float, steps: int
+    ruler: Ruler, candidates: Sequence[Splines], edges: Floats, penalty: float, steps: int
 ) -> tuple[int, Floats]:
-    """The number of splines with the best penalised likelihood, and their mixture's bin masses."""
+    """Which candidate has the best penalised likelihood on these bins, and its bin masses."""
     counts = ruler.histogram(edges)
     fits = []
-    for size in sizes:
-        components = Splines(ruler.edges(max(size - 2, 1)), min(size - 1, 2)).bin_masses(edges)
+    for at, splines in enumerate(candidates):
+        components = splines.bin_masses(edges)
         masses = mixture_weights(components, counts, 0.1, steps) @ components
-        fits.append((counts @ np.log(masses + 1e-300) - penalty * size, size, masses))
+        fits.append((counts @ np.log(masses + 1e-300) - penalty * splines.size, at, masses))
     return max(fits, key=lambda fit: fit[0])[1:]
 
 
@@ -131,19 +131,26 @@ def fit_spline(
         raise TooLargeError(f"a spline has at most {MAX_TERMS} terms, not {n_terms}")
     x = np.asarray(values, dtype=float)
     ruler = Ruler.of(x, support, row_counts(weights, len(x)))
+    ends = support.low, support.high
+
+    def of_size(size: int, is_rounded: bool) -> Splines:
+        edges = ruler.edges(max(size - 2, 1))
+        cuts = edges[1:-1]
+        if is_rounded:
+            slack = 0.02 * np.minimum(np.diff(edges)[:-1], np.diff(edges)[1:])
+            cuts = np.array(list(map(short_decimal, cuts - slack, cuts + slack)))
+        if size < 3 or n_terms or max_terms:  # Shores would add terms.
+            return Splines(np.union1d(cuts.clip(*ends), ends), min(size - 1, 2))
+        return Splines(ruler.knots(cuts), 2)
+
     size = n_terms
     if size is None:
-        most = min(max_terms or MAX_TERMS, 3 + ruler.size / 8, len(ruler.values) + 2)
-        penalty = max(1, 0.3 * math.log(ruler.size))
+        most = min(max_terms or MAX_TERMS, 4 + ruler.size / 8, len(ruler.values) + 2)
         sizes = [size for size in _SIZES if size <= most]
-        size, _ = best_mixture(ruler, sizes, ruler.edges(384), penalty, steps=40)
-    edges = ruler.edges(max(size - 2, 1))
-    slack = 0.02 * np.minimum(np.diff(edges)[:-1], np.diff(edges)[1:])
-    cuts = list(map(short_decimal, edges[1:-1] - slack, edges[1:-1] + slack))
-    knots = np.array([support.low, *cuts, support.high])
-    if size >= 3 and n_terms is None and max_terms is None:
-        knots = ruler.knots(cuts)
-    splines = Splines(np.unique(knots.clip(support.low, support.high)), min(size - 1, 2))
+        candidates = [of_size(size, is_rounded=False) for size in sizes]
+        bins, penalty = ruler.knots(ruler.edges(384)), max(1, 0.3 * math.log(ruler.size))
+        size = sizes[best_mixture(ruler, candidates, bins, penalty, steps=40)[0]]
+    splines = of_size(size, is_rounded=True)
     bins = subdivided(splines.knots, max(4, 384 // len(splines.terms)))
     mixture = mixture_weights(splines.bin_masses(bins), ruler.histogram(bins), 0.1, steps=100)
     body = splines.coefficients(mixture)

@@ -285,7 +285,9 @@ def _edge(x: Floats, counts: Floats) -> tuple[float, float]:
     above = np.cumsum(counts[::-1])
     top = int(np.clip(np.searchsorted(above, math.sqrt(above[-1])) + 1, 1, len(x) - 1))
     scale = float(np.average(x[-top:] - x[-top - 1], weights=counts[-top:]))
-    scale = max(scale, (x[-1] - x[0]) / above[-1], 64 * float(np.spacing(abs(x[-1]))))
+    scale = max(
+        scale, (x[-1] - x[(len(x) - 1) // 2]) / above[-1], 64 * float(np.spacing(abs(x[-1])))
+    )
     # Rounded values stand for an interval, half of which lies past the last one.
     step = float(np.diff(x[-top - 1 :]).min())
     margin = max(step / 2, scale / 4)

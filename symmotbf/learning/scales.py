@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from symmotbf.densities.ruler import Ruler
-from symmotbf.densities.spline import best_mixture
+from symmotbf.densities.spline import Splines, best_mixture
 from symmotbf.densities.support import Floats
 
 NORMAL = 0
@@ -35,9 +35,12 @@ class Scales:
 
     def __init__(self, ruler: Ruler, values: Floats) -> None:
         size = ruler.size
-        self.edges = edges = ruler.edges(128 if size < 1000 else 384)
+        shores = [shore for shore, _ in ruler.shores(*ruler.edges(1))]
+        self.edges = edges = np.union1d(ruler.edges(128 if size < 1000 else 384), shores)
         sizes = [n for n in _SPLINES if n <= min(3 + size / 8, len(ruler.values) + 2)]
-        self.n_parameters, masses = best_mixture(ruler, sizes, edges, penalty=1, steps=20)
+        candidates = [Splines(np.union1d(ruler.edges(n - 2), shores), 2) for n in sizes]
+        best, masses = best_mixture(ruler, candidates, edges, penalty=1, steps=20)
+        self.n_parameters = candidates[best].size
         below = np.append(0, np.cumsum(masses + 1e-12)) / (1 + 1e-12 * len(masses))
         self.maps = [ndtri((below * size + 0.5) / (size + 1))]
         for heights in ((edges - edges[0]) / (edges[-1] - edges[0]), log_scale(ruler, edges)):

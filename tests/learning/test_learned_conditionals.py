@@ -102,6 +102,15 @@ def test_rows_far_outside_the_training_range_have_a_density():
     assert np.isfinite(sm.fit(mixed(200)[0]).logpdf(far)).all()
 
 
+@pytest.mark.parametrize("size", [100, 1000])
+def test_one_wild_value_does_not_spoil_the_rest(size):
+    x, test = np.random.default_rng(0).normal(size=(2, size))
+    x[0] = 1e9
+    for density in (sm.fit(pd.DataFrame({"x": x})).query("x"), sm.fit_density(x)):
+        assert np.median(density.logpdf(test) - stats.norm.logpdf(test)) > -0.1
+        assert density.cdf(4) - density.cdf(-4) > 1 - 4 / size
+
+
 def test_domains_are_kept():
     frame = mixed(200)[0]
     x = sm.fit(frame, DAG, domain="data").variables["x"]
