@@ -85,9 +85,8 @@ def compare(bn, frame, cuts, observed, target=None):
 
 
 def report(title, ours, theirs, target):
-    print(
-        f"{title}: {1e3 * ours:.3g} ms against {1e3 * theirs:.3g}, {theirs / ours:.1f}x; target {target}"
-    )
+    times = f"{1e3 * ours:.3g} ms against {1e3 * theirs:.3g}"
+    print(f"{title}: {times}, {theirs / ours:.2f}x; target {target}")
 
 
 def repeated_posterior():
@@ -120,10 +119,9 @@ def bnlearn_seconds(frame, size):
         return None
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         frame.to_csv(file.name, index=False)
-        script = (
-            f'library(bnlearn); fit <- bn.fit(model2network("{PAPER["dag"]}"), read.csv("{file.name}"));'
-            f"cat(min(replicate(5, sum(system.time(rbn(fit, {size}))[1:2]))))"
-        )
+        script = f"""library(bnlearn)
+            fit <- bn.fit(model2network("{PAPER["dag"]}"), read.csv("{file.name}"))
+            cat(min(replicate(5, sum(system.time(rbn(fit, {size}))[1:2]))))"""
         return float(
             subprocess.run([rscript, "-e", script], capture_output=True, check=True).stdout
         )

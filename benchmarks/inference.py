@@ -3,7 +3,8 @@
 Usage: python benchmarks/inference.py [network ...]
 
 A fifth of the nodes are observed at sampled values. Both sides read their answers into arrays, and
-the answers are compared. pyAgrum's time is that of its faster engine in each task.
+the answers are compared. A frame has a fifth of the columns; all but the target; or those with a
+fifth of their cells missing. pyAgrum's time is that of its faster engine in each task.
 """
 
 import gzip
@@ -41,7 +42,9 @@ TASKS = {
     "first, one": "1 on average",
     "new names, all": "1 on average",
     "new names, one": "1 on average",
-    "predict_proba": "30",
+    "frame, a fifth": "30",
+    "frame, full": "30",
+    "frame, gaps": "30",
 }
 QUERIES, FRAME_ROWS = 12, 10_000
 
@@ -132,20 +135,23 @@ def compare(ours, theirs, queries, mode, repeats):
     return our_time, min(peer_times)
 
 
-def compare_frames(ours, theirs, rng):
-    """Every column but the target is given, with a fifth of the cells missing."""
-    target = ours.order[len(ours) // 2]
-    frame = ours.sample(FRAME_ROWS, rng=rng).drop(columns=target)
-    frame = frame.mask(rng.random(frame.shape) < 0.2)
+def compare_frames(ours, theirs, frame, target):
+    """`predict_proba` on a new network, against pyAgrum on the first hundred rows."""
     start = time.process_time()
     found = sm.BayesianNetwork(ours.cpds).predict_proba(frame, target).to_numpy()
     our_time = (time.process_time() - start) / FRAME_ROWS
     rows = [(target, row.dropna().to_dict()) for _, row in frame[:100].iterrows()]
+    is_complete = frame.notna().all(axis=None)
+
+    def warmed(kind):
+        ask_peer(engine := peer_engine(kind, theirs), (), *rows[0], False)
+        return [engine] * len(rows)
+
     peer_time, expected = min(
         (
             timed(
-                lambda kind=kind: [peer_engine(kind, theirs)] * len(rows),
-                lambda engine, *row: ask_peer(engine, (), *row, False)[target],
+                lambda kind=kind: warmed(kind),
+                lambda engine, *row: ask_peer(engine, (), *row, is_complete)[target],
                 rows,
                 1,
             )
@@ -180,8 +186,17 @@ def measure(name):
     for mode in ("first", "new names"):
         for task, one in ((f"{mode}, all", False), (f"{mode}, one", True)):
             times[task] = compare(ours, theirs, queries(choices, one), mode, repeats)
-    if name not in LARGE_NETWORKS:
-        times["predict_proba"] = compare_frames(ours, theirs, rng)
+    frame = ours.sample(FRAME_ROWS, rng=rng)
+    frames = {
+        "frame, a fifth": lambda target, observed: frame[observed],
+        "frame, full": lambda target, observed: frame.drop(columns=target),
+        "frame, gaps": lambda target, observed: frame.mask(rng.random(frame.shape) < 0.2).drop(
+            columns=target
+        ),
+    }
+    for task, select in frames.items() if name not in LARGE_NETWORKS else ():
+        several = [compare_frames(ours, theirs, select(t, seen), t) for t, *seen in choices[:3]]
+        times[task] = tuple(map(geometric_mean, zip(*several, strict=True)))
     return times
 
 
@@ -197,9 +212,8 @@ def main(names):
         print(f"{name:11}" + "".join(cells), flush=True)
     for task, target in TASKS.items():
         if found := ratios[task]:
-            print(
-                f"{task}: {geometric_mean(found):.1f} on average, {min(found):.1f} at least; target {target}"
-            )
+            mean, least = geometric_mean(found), min(found)
+            print(f"{task}: {mean:.1f} on average, {least:.1f} at least; target {target}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,6 @@ ROWS = -1  # the variable that stands for a batch of rows; its axis is always a 
 
 # Up to this many entries a step is one einsum; above it, a matrix product.
 SMALL = 600
-_TYPICAL_ROWS = 512
 _MAX_FOLDED_ENTRIES = 1 << 20
 
 _Operand: TypeAlias = tuple[Scope, Any]  # its axes, and its value if that is constant
@@ -34,22 +33,23 @@ class Compiled:
     """A schedule with every contraction fixed, and those that never change already done.
 
     `inputs` has an array for each constant factor and None for the others, which `run` is given.
+    With `n_rows` those have a last axis for any number of rows, of which that is a typical one.
     """
 
-    def __init__(self, schedule: Schedule, inputs: list[Any], has_rows: bool = False) -> None:
+    def __init__(self, schedule: Schedule, inputs: list[Any], n_rows: int = 0) -> None:
         self.slots = slots = list(inputs)
         self.calls: list[tuple[int, Callable, Callable]] = []
         self.layouts = layouts = schedule.scopes[: len(inputs)]
-        if has_rows:
+        if n_rows:
             layouts[:] = [
                 s if a is not None else (*s, ROWS) for s, a in zip(layouts, inputs, strict=True)
             ]
         varying = {slot for slot, array in enumerate(inputs) if array is None}
-        sizes = [*schedule.problem.sizes, _TYPICAL_ROWS]
+        sizes = [*schedule.problem.sizes, n_rows]
         for step, scope in zip(schedule.steps, schedule.scopes[len(inputs) :], strict=True):
             operands, entries, clique = [layouts[s] for s in step.inputs], step.entries, step.clique
-            if has_rows and any(ROWS in layout for layout in operands):
-                scope, clique, entries = (*scope, ROWS), [*clique, ROWS], entries * _TYPICAL_ROWS
+            if n_rows and any(ROWS in layout for layout in operands):
+                scope, clique, entries = (*scope, ROWS), [*clique, ROWS], entries * n_rows
             if entries > SMALL and len(operands) == 2:
                 left, right = zip(operands, map(slots.__getitem__, step.inputs), strict=True)
                 function, scope = _pair(left, right, scope, sizes)

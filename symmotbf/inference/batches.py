@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -214,8 +215,7 @@ class Batch:
         weights = {}
         for name in question.findings.weights:
             states = len(self.model.codes[name])
-            table = np.column_stack([np.identity(states), np.ones(states)])
-            weights[name] = table.take(self.columns[name][rows], axis=1)  # GAP is the last column
+            weights[name] = _one_hot(states).take(self.columns[name][rows], axis=1)
         return {name: self.columns[name][rows] for name in question.findings.points}, weights
 
     def _as_tables(self, tables: RowTables, part: np.ndarray) -> None:
@@ -271,6 +271,12 @@ class Batch:
                 continue
             for (name,), posterior in zip(question.groups, posteriors, strict=True):
                 self.receive(np.array([row]), _Single(self.model.variables[name], posterior))
+
+
+@cache
+def _one_hot(states: int) -> np.ndarray:
+    """A column of weights for each code; the last, which is `GAP`'s, allows every state."""
+    return np.column_stack([np.identity(states), np.ones(states)])
 
 
 def _tables(question: Question) -> RowTables | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,7 +31,7 @@ def family(model: Model, name: Name) -> tuple[Name, ...]:
     return (*model.parents[name], name)
 
 
-def patterns(masks: Masks, size: int) -> tuple[list[frozenset[Name]], np.ndarray]:
+def patterns(masks: Masks, size: int) -> tuple[Iterable[frozenset[Name]], np.ndarray]:
     """The distinct sets of variables that rows lack, and which one each row has."""
     always = frozenset(name for name, mask in masks.items() if mask.all())
     sometimes = [name for name in masks if name not in always]
@@ -39,8 +40,7 @@ def patterns(masks: Masks, size: int) -> tuple[list[frozenset[Name]], np.ndarray
     table = np.array([masks[name] for name in sometimes]).T
     packed = np.ascontiguousarray(np.packbits(table, axis=1))
     _, first, which = np.unique(packed.view(f"V{packed.shape[1]}"), True, True)
-    lacking = (np.flatnonzero(table[row]).tolist() for row in first)
-    return [always.union(sometimes[i] for i in indices) for indices in lacking], which.ravel()
+    return (always.union(compress(sometimes, table[row].tolist())) for row in first), which.ravel()
 
 
 def parts(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +30,7 @@ class RowTables:
 
     def __init__(self, tabulation: Tabulation, schedule: Schedule) -> None:
         self.tabulation, self.schedule = tabulation, schedule
+        self._compiled: Compiled | None = None
         self._measures = [output.measure(False) for output in tabulation.outputs]
 
     @property
@@ -42,13 +42,12 @@ class RowTables:
         sources = sum(readout.n_boxes * readout.basis.size for readout in readouts)
         return 1 + sum(map(schedule.entries, varying)) + sources
 
-    @cached_property
-    def _compiled(self) -> Compiled:
-        return Compiled(self.schedule, self.tabulation.inputs(), has_rows=True)
-
     def run(self, columns: Columns, weights: Columns, size: int) -> Answers:
         """Answer in plain floats, and again in logarithms for the rows that underflow."""
-        tabulation, compiled = self.tabulation, self._compiled
+        tabulation = self.tabulation
+        compiled = self._compiled = self._compiled or Compiled(
+            self.schedule, tabulation.inputs(), size
+        )
         slots, log_scales = compiled.slots.copy(), np.full(size, tabulation.log_scale)
         with np.errstate(all="ignore"):
             for slot, (array, is_log) in tabulation.varying(columns, weights, size).items():
