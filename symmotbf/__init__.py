@@ -78,3 +78,21 @@ __all__ = [
     "score_structure",
     "typeset",
 ]
+
+# These need scikit-learn, so they load on first use and stay out of `import *`.
+_ESTIMATORS = ("MoTBFClassifier", "MoTBFImputer", "MoTBFRegressor")
+
+
+def __getattr__(name: str) -> type:
+    if name not in _ESTIMATORS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from symmotbf import estimators
+
+    return getattr(estimators, name)
+
+
+def __dir__() -> list[str]:
+    # help() and completion fetch all that is listed, so list only what can load.
+    from importlib.util import find_spec
+
+    return sorted([*globals(), *(_ESTIMATORS if find_spec("sklearn") else ())])

@@ -24,8 +24,9 @@ def check_count(name: str, value: Any, least: int) -> None:
 class Work:
     """Runs batches of independent steps, and counts them on a progress bar.
 
-    `n_jobs` is joblib's number of threads. With `progress=None` the bar appears only once the
-    work has lasted a few seconds.
+    `n_jobs` is joblib's number of workers: threads, unless `joblib.parallel_config` names another
+    backend, so a step may run on copies of what it uses. With `progress=None` the bar appears only
+    once the work has lasted a few seconds.
     """
 
     def __init__(self, n_jobs: int | None = None, progress: bool | None = None) -> None:
@@ -52,7 +53,7 @@ class Work:
         if self._n_jobs not in (None, 1) and len(items) > 3:
             from joblib import Parallel, delayed
 
-            parallel = Parallel(self._n_jobs, require="sharedmem", return_as="generator")
+            parallel = Parallel(self._n_jobs, prefer="threads", return_as="generator")
             results = parallel(map(delayed(step), items))
         return [self._counted(result) for result in results]
 

@@ -1,0 +1,112 @@
+"""The imputer."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from symmotbf.estimators.base import NetworkEstimator, holds_numbers
+
+
+class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
+    """Fill each gap from its exact posterior given the rest of the row.
+
+    A continuous gap gets ``E[x | observed]``, and a discrete one the most probable state. Values
+    that are not gaps never change, and no column is dropped. A column outside the network is
+    filled with its commonest training value, or with 0 if it had none. A column keeps its dtype,
+    so a mean is rounded in a column of integers.
+
+    Parameters
+    ----------
+    structure
+        A `method` of `learn_structure` that needs no target, "hill_climb" by default; or a
+        `structure` of `fit`.
+    max_parents, basis, max_intervals, discrete, continuous, n_jobs
+        See `MoTBFClassifier`.
+    sample_posterior, random_state
+        Whether to draw each row's gaps jointly instead, for multiple imputation; and the seed.
+
+    Attributes
+    ----------
+    network_ : BayesianNetwork
+        The learned network.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"sky": ["clear", "dull"] * 20, "sun": [9, 1] * 19 + [9, None]})
+    >>> float(MoTBFImputer().fit_transform(X)["sun"].iloc[-1])
+    1.0
+    """
+
+    def __init__(
+        self,
+        structure: Any = None,
+        *,
+        max_parents: int | None = None,
+        basis: str = "spline",
+        max_intervals: int | None = None,
+        discrete: Any = None,
+        continuous: Any = None,
+        sample_posterior: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            structure,
+            max_parents=max_parents,
+            basis=basis,
+            max_intervals=max_intervals,
+            discrete=discrete,
+            continuous=continuous,
+            n_jobs=n_jobs,
+        )
+        self.sample_posterior = sample_posterior
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the network of `X`. `y` is ignored."""
+        frame = self._frame(X, reset=True)
+        self._learn(frame)
+        self._defaults = {name: _default(column) for name, column in frame.items()}
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """`X` without gaps: a frame for a frame, and otherwise an array."""
+        frame = self._frame(X)
+        rng = np.random.default_rng(self.random_state) if self.sample_posterior else None
+        guesses = self.network_.impute(self._evidence(frame), rng, "ignore", self.n_jobs)
+        for name, default in self._defaults.items():
+            if name in guesses:
+                frame[name] = _filled(frame[name], guesses[name].to_numpy(dtype=object))
+            frame[name] = _filled(frame[name], np.full(len(frame), default, dtype=object))
+        return (
+            frame.set_axis(X.columns, axis=1) if isinstance(X, pd.DataFrame) else frame.to_numpy()
+        )
+
+
+def _default(column: pd.Series) -> Any:
+    """The value for a gap on which the network is silent."""
+    if column.isna().all():
+        return 0
+    return column.astype(float).mean() if holds_numbers(column) else column.value_counts().index[0]
+
+
+def _filled(column: pd.Series, guesses: np.ndarray) -> pd.Series:
+    """The column with guesses in its gaps, in its own dtype if that can hold them."""
+    is_gap = column.isna().to_numpy() & pd.notna(guesses)
+    if not is_gap.any():
+        return column
+    new = pd.Series(guesses[is_gap]).infer_objects()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.add_categories(new[~new.isin(column.cat.categories)].unique())
+    elif column.dtype.kind in "iuf" and holds_numbers(new):
+        new = (new if column.dtype.kind == "f" else new.round()).astype(column.dtype)
+    filled = column.copy()
+    try:
+        filled[is_gap] = new.to_numpy()
+    except (TypeError, ValueError):  # pandas makes floats of a batch of text that is all gaps.
+        filled = column.astype(object).mask(is_gap, guesses)
+    return filled
