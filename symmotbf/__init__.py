@@ -9,6 +9,7 @@ from symmotbf.densities.distribution_cpd import DistributionCPD
 from symmotbf.densities.joint import fit_joint
 from symmotbf.densities.univariate import fit_density
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
+from symmotbf.estimation import fit_clusters, fit_em, fit_parameters, log_marginal_likelihood
 from symmotbf.fitting import fit
 from symmotbf.inference.decisions import InfluenceDiagram
 from symmotbf.inference.engines import GlobalJoint, ShenoyShafer, VariableElimination
@@ -66,13 +67,17 @@ __all__ = [
     "column_types",
     "cross_check",
     "fit",
+    "fit_clusters",
     "fit_conditional",
     "fit_density",
+    "fit_em",
     "fit_joint",
+    "fit_parameters",
     "from_pgmpy",
     "generate_prior_data",
     "learn_structure",
     "load",
+    "log_marginal_likelihood",
     "networks",
     "plot_graph",
     "score_structure",

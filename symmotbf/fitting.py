@@ -12,6 +12,7 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.conditionals import Learner, with_prior
 from symmotbf.learning.graphs import as_dag, parents_in
 from symmotbf.learning.options import Work
+from symmotbf.learning.parameters.templates import read_families, with_families
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.search import search
 from symmotbf.learning.table import Table
@@ -32,6 +33,7 @@ def fit(
     n_jobs: int | None = None,
     progress: bool | None = None,
     *,
+    families: Any = None,
     n_terms: int | None = None,
     max_terms: int | None = None,
     method: str | None = None,
@@ -54,6 +56,9 @@ def fit(
         A DiGraph, a list of (parent, child) arcs, or a model string such as ``"[a][b][c|a:b]"``.
         By default it is learned, and `method`, `score`, `target`, `max_parents`, `required`,
         `forbidden` and `tiers` are those of `learn_structure`.
+    families
+        A mapping from column to "gaussian", "softmax", "mlp", "noisy_or", "table" or, the default,
+        "motbf"; or "gaussian" for every continuous column.
     basis, max_intervals, n_terms, max_terms, pseudocount
         See `fit_conditional`.
     discrete, continuous
@@ -72,6 +77,8 @@ def fit(
     """
     learner = Learner(basis, max_intervals, n_terms, max_terms, pseudocount)
     table = Table.of(frame, discrete, continuous, domain)
+    if (chosen := read_families(families, table)) and prior is not None:
+        raise SymMoTBFError("prior= is for MoTBFs, and cannot go with families=")
     constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
     with Work(n_jobs, progress) as work:
         if structure is None:
@@ -81,5 +88,7 @@ def fit(
             if any(option is not None for option in unused):
                 raise SymMoTBFError("options for the search cannot go with a given structure")
             parents = parents_in(as_dag(structure, table.names), table.names)
-        cpds = learner.fit_all(table, parents, constraints.max_entries, work)
+        boxed = [frozenset() if n in chosen else parents[at] for at, n in enumerate(table.names)]
+        cpds = learner.fit_all(table, boxed, constraints.max_entries, work)
+    cpds = with_families(cpds, chosen, parents, frame, pseudocount)
     return BayesianNetwork(with_prior(cpds, frame, prior, prior_rows, basis, domain))

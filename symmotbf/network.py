@@ -20,6 +20,7 @@ from symmotbf.inference.interventions import intervened
 from symmotbf.inference.plan import Plan
 from symmotbf.inference.sampling import draw_posterior
 from symmotbf.io import files, pgmpy_models
+from symmotbf.learning.parameters import complete
 from symmotbf.model import reports
 from symmotbf.model.cpd import CPD
 from symmotbf.model.frames import to_frame
@@ -133,6 +134,28 @@ class BayesianNetwork(Model):
     ) -> pd.DataFrame:
         """The frame with its gaps filled by `predict`; with `rng`, by joint posterior draws."""
         return prediction.impute(self, frame, rng, unseen, n_jobs)
+
+    def randomize(
+        self, rng: Any = None, frame: pd.DataFrame | None = None, tied: Any = (), fixed: Any = ()
+    ) -> BayesianNetwork:
+        """The network with random parameters, on the scale of `frame` if given: a start for EM."""
+        return self._with(complete.randomized(self, rng, frame, tied, fixed))
+
+    def update(
+        self,
+        frame: pd.DataFrame,
+        tied: Any = (),
+        fixed: Any = (),
+        *,
+        pseudocount: float | None = None,
+        equivalent_sample_size: float | None = None,
+    ) -> BayesianNetwork:
+        """The network with the frame's counts added to its tables'; other CPDs stay as they are.
+
+        A table that carries no counts starts from the given prior. See `fit_parameters`.
+        """
+        prior = pseudocount, equivalent_sample_size
+        return self._with(complete.updated(self, frame, tied, fixed, *prior))
 
     def to_motbf(self, tolerance: float = 1e-3) -> BayesianNetwork:
         """The network with Gaussian and softmax CPDs translated, within a total variation each."""

@@ -1,0 +1,145 @@
+"""Parameters from the rows in which each family is complete, and Bayesian updating of tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.variables import Name
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.expectations import Cases
+from symmotbf.inference.parts import family
+from symmotbf.learning.parameters.boxed import from_counts
+from symmotbf.learning.parameters.estimator import Prior
+from symmotbf.learning.parameters.leaves import Densities
+from symmotbf.learning.parameters.space import Space
+from symmotbf.model.conditionals import TabularCPD
+from symmotbf.model.cpd import CPD
+from symmotbf.model.frames import encode, gaps
+from symmotbf.model.model import Model
+from symmotbf.model.tree import TreeCPD
+
+
+def read_frame(model: Model, frame: pd.DataFrame) -> dict[Name, np.ndarray]:
+    """The frame's encoded columns, checked to be finite."""
+    columns = encode(model.variables, frame)
+    for name, column in columns.items():
+        if np.isinf(column).any():
+            raise SymMoTBFError(f"the column {name!r} has an infinite value")
+    return columns
+
+
+def generator(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise SymMoTBFError(f"rng must be a seed or a NumPy Generator, not {rng!r}") from None
+
+
+def _complete_cases(model: Model, name: Name, columns: Columns) -> Cases:
+    names = family(model, name)
+    if absent := [variable for variable in names if variable not in columns]:
+        raise SymMoTBFError(
+            f"the frame has no column {absent[0]!r}, which {model[name].title} needs; "
+            "use fit_em for hidden variables, or list the CPD in fixed="
+        )
+    rows = ~np.any([gaps(columns[variable]) for variable in names], axis=0)
+    return Cases({variable: columns[variable][rows] for variable in names}, np.ones(rows.sum()))
+
+
+def _statistics(space: Space, columns: Columns) -> dict[Name, list]:
+    found = {name: _complete_cases(space.model, name, columns) for name in space.summaries}
+    return {
+        name: [summary(found[name])] if found[name].weights.size else []
+        for name, summary in space.summaries.items()
+    }
+
+
+def fitted(space: Space, columns: Columns, prior: Prior) -> list[CPD]:
+    """The CPDs after one thorough M-step. With a prior, a table needs no rows."""
+    statistics = _statistics(space, columns)
+    for first, names in space.free.items():
+        if not any(statistics[name] for name in names):
+            if not (prior.is_given and isinstance(space.model[first], TabularCPD)):
+                raise SymMoTBFError(
+                    f"no row has values for all of {list(family(space.model, first))}, which "
+                    "form a family; use fit_em for gaps"
+                )
+            statistics[first].append(0.0)
+    return space.cpds(space.maximized(space.start(), statistics, prior, is_last=True))
+
+
+def randomized(model: Model, rng: Any, frame: Any, tied: Any, fixed: Any) -> list[CPD]:
+    """The CPDs with random values; see `BayesianNetwork.randomize`."""
+    space = Space(model, tied, fixed)
+    columns = {} if frame is None else read_frame(model, frame)
+    cpds = space.cpds(space.randomized(generator(rng), columns, keep_zeros=False))
+    for at, (name, cpd) in enumerate(zip(model, cpds, strict=True)):
+        estimator = space.estimators.get(name)
+        if isinstance(cpd, TreeCPD) and isinstance(estimator, Densities) and cpd is not model[name]:
+            cpds[at] = cpd._replaced(n_parameters=estimator.n_free)  # the leaves share nothing now
+    return cpds
+
+
+def _counts(table: TabularCPD, prior: Prior, is_replaced: bool) -> np.ndarray:
+    """A table's Dirichlet counts, a row for each state of its parents."""
+    entries = table.form.coefficients
+    if prior.is_given and (is_replaced or table.counts is None):
+        counts = np.full(entries.shape, prior.count(entries.size))
+    elif (counts := table.counts) is None:  # type: ignore[assignment]
+        raise SymMoTBFError(
+            f"{table.title} carries no counts; give it counts=, start from a prior with "
+            "pseudocount= or equivalent_sample_size=, or list it in fixed="
+        )
+    return counts.reshape(-1, entries.shape[-1])
+
+
+def _added(space: Space, statistics: Mapping[Name, list], first: Name) -> Any:
+    return sum(counts for name in space.free[first] for counts in statistics[name])
+
+
+def updated(model: Model, frame: Any, tied: Any, fixed: Any, *prior: float | None) -> list[CPD]:
+    """The CPDs with the frame's counts added to the tables; see `BayesianNetwork.update`."""
+    space = Space(model, tied, fixed)
+    space.free = {n: names for n, names in space.free.items() if isinstance(model[n], TabularCPD)}
+    if not space.free:
+        raise SymMoTBFError("update changes tables, and none is free here; use fit_parameters")
+    statistics, point = _statistics(space, read_frame(model, frame)), space.start()
+    for first in space.free:
+        counts = _counts(model[first], Prior(*prior), False) + _added(space, statistics, first)
+        point[first] = from_counts(counts, point[first]["probabilities"])
+    return space.cpds(point)
+
+
+def log_marginal_likelihood(space: Space, frame: pd.DataFrame, prior: Prior) -> float:
+    """The log probability of complete data, with the free tables integrated out."""
+    model, total = space.model, 0.0
+    columns = read_frame(model, frame)
+    for name in model:
+        if name not in columns or gaps(columns[name]).any():
+            raise SymMoTBFError(f"the marginal likelihood needs complete data; {name!r} has gaps")
+    for first in space.free:
+        if not isinstance(model[first], TabularCPD):
+            raise SymMoTBFError(
+                f"the marginal likelihood is for tables; list {model[first].title} in fixed="
+            )
+    statistics = _statistics(space, columns)
+    for first in space.free:
+        before = _counts(model[first], prior, True)
+        if not (before > 0).all():
+            raise SymMoTBFError(
+                f"the marginal likelihood needs positive prior counts, and {first!r} has a zero; "
+                "give a positive pseudocount= or equivalent_sample_size="
+            )
+        total += _log_beta(before + _added(space, statistics, first)) - _log_beta(before)
+    held = (cpd for cpd in space.cpds(space.start()) if cpd.child.name not in statistics)
+    return total + sum(float(cpd.log_density(columns).sum()) for cpd in held)
+
+
+def _log_beta(counts: np.ndarray) -> float:
+    return float(gammaln(counts).sum() - gammaln(counts.sum(axis=1)).sum())

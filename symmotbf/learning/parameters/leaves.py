@@ -1,0 +1,242 @@
+"""The leaves of a continuous MoTBF child, in a basis that stays as it is.
+
+A case has the likelihood ``φ · c``, where c is its leaf's coefficients and φ holds the basis
+functions' values at the child, or their masses in its cell. So the M-step is concave. Spline leaves
+are mixtures, and move by their components' responsibilities. Others take Newton steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from symmotbf.algebra import extrema
+from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.form import Form
+from symmotbf.densities.spline import Splines
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.expectations import Cases
+from symmotbf.learning.parameters.boxed import Boxed
+from symmotbf.learning.parameters.estimator import Goal, Values
+from symmotbf.model.cpd import CPD
+
+_ANCHOR_ROWS_PER_COEFFICIENT = 0.05
+_LEAST_ANCHOR_ROWS = 1e-3  # Newton's steps need some barrier
+_MAX_NEWTON_FUNCTIONS = 30  # for leaves that are mixtures of their basis functions anyway
+_NEGLIGIBLE = 1e-14
+
+
+class _Sample(NamedTuple):
+    """For each case its leaf, its weight, and its row φ."""
+
+    leaves: np.ndarray
+    weights: np.ndarray
+    functions: Any
+
+
+class Densities(Boxed):
+    """Each leaf maximises its cases' likelihood, with some rows' worth of the template's leaf.
+
+    Those rows keep a density positive where it was. A learned tree has many more coefficients than
+    parameters, and for it they are as many as keep that ratio.
+    """
+
+    parts = ("coefficients",)
+    basis: Basis
+
+    def __init__(self, template: Any) -> None:
+        super().__init__(template)
+        self.start = {"coefficients": self.leaves}
+        self._measure = self.basis.measure(template.child.atoms_as(False))
+        self._components, self._anchors = _as_mixtures(self.basis, self.leaves, self._measure)
+
+    @property
+    def n_free(self) -> int:
+        """The number of parameters, if each leaf goes its own way."""
+        size = self.basis.size if self._components is None else len(self._components)
+        return len(self.leaves) * (size - 1)
+
+    def statistics(self, cases: Cases) -> _Sample:
+        child = cases.columns[self.template.child.name]
+        if cases.masses is None:
+            index, values = self.basis.values(child.ravel())
+            starts = np.arange(len(index) + 1) * index.shape[1]
+            shape = len(index), self.basis.size
+            functions = sparse.csr_array((values.ravel(), index.ravel(), starts), shape)
+            child = np.arange(child.size).reshape(child.shape)
+        else:
+            functions = sparse.csr_array(cases.masses)
+        places, shape = (self.leaf_of(cases), cases.flat(child)), (len(self.leaves), child.size)
+        totals = sparse.coo_array((cases.weights.ravel(), places), shape).tocsr().tocoo()
+        kept = totals.data > _NEGLIGIBLE
+        return _Sample(totals.row[kept], totals.data[kept], functions[totals.col[kept]])
+
+    def maximized(self, values: Values, statistics: Sequence[Any], goal: Goal) -> Values:
+        leaves, weights, functions = zip(*statistics, strict=True)
+        sample = _Sample(
+            np.concatenate(leaves), np.concatenate(weights), sparse.vstack(functions, "csr")
+        )
+        old = values["coefficients"]
+        likelihoods = _Likelihoods(sample, old.shape)
+        if goal.is_last and not (likelihoods.of(old) > 0).all():
+            raise SymMoTBFError(
+                f"the column {self.template.child.name!r} has a value at which the template's "
+                "density is zero; give its CPD a wider support"
+            )
+        rows = 0.0 if goal.prior.pseudocount == 0 else self._anchor_rows(sample.weights.sum())
+        if self._components is None:
+            new = old.copy()
+            for leaf in np.unique(sample.leaves):
+                own = np.flatnonzero(sample.leaves == leaf)
+                cases = sample.functions[own].toarray(), sample.weights[own]
+                new[leaf] = self._by_newton(
+                    leaf, old[leaf], *cases, rows, 50 if goal.is_last else 3
+                )
+            found = {"coefficients": new}
+        else:
+            shares = before = values.get("shares", self._anchors)
+            for _ in range(300 if goal.is_last else 4):
+                gradient = likelihoods.gradient(shares @ self._components) @ self._components.T
+                counts = shares * gradient + (rows or _NEGLIGIBLE) * self._anchors
+                shares = counts / counts.sum(axis=1, keepdims=True)
+            found = {"coefficients": shares @ self._components, "shares": shares}
+            values = {**values, "shares": before}
+        # The anchor must not cost likelihood, or EM would not be monotone.
+        is_better = likelihoods.logs(found["coefficients"]) >= likelihoods.logs(old)
+        return {
+            part: np.where(is_better[:, None], new, values[part]) for part, new in found.items()
+        }
+
+    def _anchor_rows(self, n_rows: float) -> float:
+        surplus = self.n_free / max(self.template.n_parameters, 1) - 1
+        least = _ANCHOR_ROWS_PER_COEFFICIENT * self.n_free
+        return max(least, surplus * n_rows) / len(self.leaves)
+
+    @cached_property
+    def _probes(self) -> np.ndarray:
+        """The functions at points all over the domain, each row scaled to its share of length."""
+        x, cells = self.basis.probes(density=8, reach=12)
+        gaps = np.where(np.diff(cells), 0, np.diff(x))
+        lengths = (np.append(gaps, 0) + np.append(0, gaps)) / 2
+        at_points = np.identity(self.basis.size)[self.basis.size - len(self.basis.points) :]
+        return np.vstack([self.basis.matrix(x, cells) * lengths[:, None], at_points])
+
+    def _by_newton(
+        self, leaf: int, old: np.ndarray, functions: Any, weights: Any, rows: float, steps: int
+    ) -> np.ndarray:
+        """A better leaf. The anchor's rows, spread over the probes, are a barrier against zero."""
+        masses = np.maximum(self._probes @ self.leaves[leaf], 0)
+        functions = np.vstack([functions, self._probes])
+        weights = np.append(weights, max(rows, _LEAST_ANCHOR_ROWS) * masses / masses.sum())
+        usable = (weights > 0) & (functions @ old > 0)
+        free = np.ones(len(old), bool)
+        for start, block in self.basis.blocks():  # a leaf gets no exponential that it lacks
+            span = slice(start, start + block.degree + 1)
+            free[span] = self.leaves[leaf, span].any()
+        new = old.copy()
+        new[free] = _most_likely(
+            functions[usable][:, free], weights[usable], self._measure[free], old[free], steps
+        )
+        child = self.template.child
+        for share in (1, 0.99, 0.9, 0.5, 0.1):  # it may yet dip between the probes
+            blend = share * new + (1 - share) * old
+            if not extrema.most_negative(Form([child], {child.name: self.basis}, blend), 1e-13):
+                return blend
+        return old
+
+    def randomized(self, rng: np.random.Generator, columns: Columns, keep_zeros: bool) -> Values:
+        if self._components is not None:
+            draws = rng.standard_exponential(self._anchors.shape) * self._anchors.mean(axis=0)
+            shares = draws * (self._anchors > 0) if keep_zeros else draws
+            shares /= shares.sum(axis=1, keepdims=True)
+            return {"coefficients": shares @ self._components, "shares": shares}
+        leaves = self.leaves.copy()
+        for leaf, row in enumerate(self.leaves):  # fitted to a few draws from itself
+            masses = np.maximum(self._probes @ row, 0)
+            draws = rng.multinomial(5, masses / masses.sum())
+            leaves[leaf] = self._by_newton(leaf, row, self._probes, draws, 5.0, 5)
+        return {"coefficients": leaves}
+
+    def cpd(self, values: Values) -> CPD:
+        return self.with_leaves(values["coefficients"])
+
+
+class _Likelihoods:
+    """A sample's likelihood as a function of all the leaves' coefficients."""
+
+    def __init__(self, sample: _Sample, shape: tuple[int, int]) -> None:
+        self.sample, self.shape = sample, shape
+        rows = sample.functions
+        offsets = np.repeat(sample.leaves.astype(np.intp) * shape[1], np.diff(rows.indptr))
+        size = rows.shape[0], shape[0] * shape[1]
+        self._matrix = sparse.csr_array((rows.data, rows.indices + offsets, rows.indptr), size)
+        self._transpose = self._matrix.T
+
+    def of(self, leaves: np.ndarray) -> np.ndarray:
+        return self._matrix @ leaves.ravel()
+
+    def _positive(self, leaves: np.ndarray) -> np.ndarray:
+        return np.maximum(self.of(leaves), 1e-290)
+
+    def gradient(self, leaves: np.ndarray) -> np.ndarray:
+        return (self._transpose @ (self.sample.weights / self._positive(leaves))).reshape(
+            self.shape
+        )
+
+    def logs(self, leaves: np.ndarray) -> np.ndarray:
+        """Each leaf's log-likelihood."""
+        logs = self.sample.weights * np.log(self._positive(leaves))
+        return np.bincount(self.sample.leaves, logs, self.shape[0])
+
+
+def _most_likely(
+    functions: np.ndarray, weights: np.ndarray, measure: np.ndarray, start: np.ndarray, steps: int
+) -> np.ndarray:
+    """Damped Newton steps on ``Σ w log(φ · c) − Σ w · (measure · c)``, whose peak has mass one."""
+    weights, coefficients = weights / weights.sum(), start
+    for _ in range(steps):
+        relative = functions / (functions @ coefficients)[:, None]
+        gradient = weights @ relative - measure
+        roots = np.sqrt(weights)[:, None] * relative
+        scales = np.linalg.norm(roots, axis=0) + 1e-150
+        inverse = np.linalg.pinv(np.linalg.qr(roots / scales, mode="r"), 1e-9) / scales[:, None]
+        step = inverse @ (gradient @ inverse)
+        if gradient @ step < 1e-13:
+            break
+        changes = relative @ step
+        length = 0.9 / max(0.9, -changes.min())
+        while weights @ np.log1p(length * changes) < length * (measure @ step) and length > 1e-9:
+            length /= 2
+        coefficients = coefficients + length * step
+    return coefficients / (measure @ coefficients)
+
+
+def _as_mixtures(basis: Basis, leaves: np.ndarray, measure: np.ndarray) -> tuple[Any, Any]:
+    """Normalised components that the leaves mix, and each leaf's shares; or None twice."""
+    used = (measure > 0) & leaves.any(axis=0)
+    alone = np.identity(basis.size) / np.where(used, measure, 1)[:, None]
+    body = [
+        cell
+        for cell, terms in enumerate(basis.terms)
+        if len(terms) == 1 and not terms[0][0] and terms[0][1] >= 2
+    ]
+    candidates = []
+    if len(body) > 1 and len(set(basis.terms[body[0] : body[-1] + 1])) == 1:
+        splines = Splines(np.array(basis.cuts[body[0] : body[-1] + 2]), basis.terms[body[0]][0][1])
+        span = slice(basis.starts[body[0]], basis.starts[body[-1] + 1])
+        smooth, outside = np.zeros((splines.size, basis.size)), used.copy()
+        smooth[:, span], outside[span] = splines.coefficients(np.identity(splines.size)), False
+        candidates.append(np.vstack([smooth, alone[outside]]))
+    if basis.is_stepwise or basis.size > _MAX_NEWTON_FUNCTIONS:
+        candidates.append(alone[used])
+    for components in candidates:
+        masses = components * measure
+        shares = np.maximum((leaves * measure) @ np.linalg.pinv(masses), 0)
+        if np.allclose(shares @ masses, leaves * measure, 0, 1e-11):
+            return components, shares / shares.sum(axis=1, keepdims=True)
+    return None, None

@@ -1,0 +1,125 @@
+"""CPDs made for a frame's columns: a parametric family for a node, or leaves for a hidden class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from symmotbf.algebra.form import check_size
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, name_of
+from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.conditionals import Learner
+from symmotbf.learning.graphs import Parents
+from symmotbf.learning.parameters.complete import fitted, read_frame
+from symmotbf.learning.parameters.estimator import Prior
+from symmotbf.learning.parameters.leaves import Densities
+from symmotbf.learning.parameters.space import Space
+from symmotbf.learning.table import Table
+from symmotbf.model.conditionals import TabularCPD
+from symmotbf.model.cpd import CPD
+from symmotbf.model.gaussian import GaussianCPD
+from symmotbf.model.logical import NoisyOrCPD
+from symmotbf.model.model import Model
+from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
+from symmotbf.model.tree import Node, Split, TreeCPD
+
+FAMILIES = ("motbf", "table", "gaussian", "softmax", "mlp", "noisy_or")
+_ALIASES = {"perceptron": "mlp", "tabular": "table", "tree": "motbf", "noisy-or": "noisy_or"}
+_HIDDEN_UNITS = 8
+
+
+def read_families(families: Any, table: Table) -> dict[Name, str]:
+    """The columns that are not left to the default learner, with their checked families."""
+    if isinstance(families, str) and families == "gaussian":
+        variables = (column.variable for column in table.columns)
+        return {v.name: families for v in variables if isinstance(v, Continuous)}
+    if not isinstance(families, Mapping | None):
+        raise SymMoTBFError(f'families must be "gaussian" or a mapping by column, not {families!r}')
+    chosen = {}
+    for name, given in (families or {}).items():
+        variable = table.columns[table.position(name)].variable
+        if (kind := _ALIASES.get(str(given), str(given))) not in FAMILIES:
+            raise SymMoTBFError(f"the family of {name!r} must be one of {FAMILIES}, not {given!r}")
+        if kind != "motbf":
+            needed = "continuous" if kind == "gaussian" else "discrete"
+            if isinstance(variable, Discrete) != (needed == "discrete"):
+                raise SymMoTBFError(
+                    f"the family {given!r} needs a {needed} column; name {name!r} in {needed}="
+                )
+            chosen[table.names[table.position(name_of(name))]] = kind
+    return chosen
+
+
+def _blank(kind: str, child: Any, parents: Sequence[Variable]) -> CPD:
+    """A CPD of this family, whose numbers do not matter."""
+    shape = [len(parent.states) for parent in parents if isinstance(parent, Discrete)]
+    width = len(parents) - len(shape)
+    if kind == "noisy_or":
+        return NoisyOrCPD(child, parents, activation=0.5, leak=0.5)  # type: ignore[arg-type]
+    size = 1 if kind == "gaussian" else len(child.states)
+    check_size([*parents, child], [*shape, size, width + 1], exact=False)
+    if kind == "gaussian":
+        return GaussianCPD(child, 0.0, 1.0, np.zeros((*shape, width)), parents)
+    if kind == "table":
+        return TabularCPD(child, np.full((*shape, size), 1 / size), parents)  # type: ignore[arg-type]
+    sizes = (
+        [(size, width)] if kind == "softmax" else [(_HIDDEN_UNITS, width), (size, _HIDDEN_UNITS)]
+    )
+    layers = [(np.zeros((*shape, *pair)), np.zeros((*shape, pair[0]))) for pair in sizes]
+    if kind == "softmax":
+        return SoftmaxCPD(child, layers[0][1], layers[0][0], parents)
+    return MLPCPD(child, layers, parents)
+
+
+def with_families(
+    cpds: list[CPD],
+    chosen: Mapping[Name, str],
+    parents: Parents,
+    frame: pd.DataFrame,
+    pseudocount: float | None,
+) -> list[CPD]:
+    """The CPDs of a table's columns, with those in `chosen` learned afresh in their families."""
+    if not chosen:
+        return cpds
+    # A Gaussian has the whole line, and the outer boxes of its children's trees stretch with it.
+    children = (cpd.child for cpd in cpds)
+    own = {v.name: Continuous(v.name) if chosen.get(v.name) == "gaussian" else v for v in children}
+    variables = list(own.values())
+    model = Model(
+        _blank(chosen[name], own[name], [variables[at] for at in sorted(positions)])
+        if name in chosen
+        else cpd._replaced(parents=tuple(own[parent.name] for parent in cpd.parents))
+        for name, cpd, positions in zip(own, cpds, parents, strict=True)
+    )
+    columns = read_frame(model, frame)
+    if perceptrons := [name for name in chosen if chosen[name] == "mlp"]:
+        # Hidden units must differ at the start; always in the same way, so that `fit` needs no seed.
+        space = Space(model, fixed=[name for name in model if name not in perceptrons])
+        model = Model(space.cpds(space.randomized(np.random.default_rng(0), columns, False)))
+    return fitted(
+        Space(model, fixed=[n for n in model if n not in chosen]), columns, Prior(pseudocount)
+    )
+
+
+def under_hidden_class(table: Table, hidden: Discrete, learner: Learner) -> list[CPD]:
+    """A naive Bayes network in which every class has each column's marginal."""
+    size = len(hidden.states)
+
+    def tree(classes: range) -> Node:
+        left, right = classes[: len(classes) // 2], classes[len(classes) // 2 :]
+        return Split(0, frozenset(left), tree(left), tree(right)) if left else classes[0]
+
+    cpds: list[CPD] = [TabularCPD(hidden, np.full(size, 1 / size))]
+    for at in range(len(table.columns)):
+        marginal: Any = learner.fit(table, at, [], learner.finest(table))
+        if isinstance(marginal, TabularCPD):
+            rows = np.tile(marginal.probabilities, (size, 1))
+            cpds.append(TabularCPD(marginal.child, rows, [hidden]))  # type: ignore[arg-type]
+            continue
+        leaves, n_free = np.tile(marginal.leaves[0], (size, 1)), size * Densities(marginal).n_free
+        root, child = tree(range(size)), marginal.child
+        cpds.append(TreeCPD(child, [hidden], root, leaves, marginal.basis, n_free, marginal.n_rows))
+    return cpds
