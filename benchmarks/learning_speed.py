@@ -1,6 +1,6 @@
 """The time and memory that `fit` takes: against the R package MoTBFs, and on large tables."""
 
-from timing import SHARED, best_time, geometric_mean, machine_factor  # isort: skip
+from timing import SHARED, best_time, geometric_mean, machine_factor, report  # isort: skip
 
 import json
 import resource
@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from paper import report
 
 import symmotbf as sm
 

@@ -1,9 +1,8 @@
 """The tasks of the MoTBFs paper on ecoli: each target beside its measured value."""
 
-from timing import SHARED, best_time, machine_factor  # isort: skip
+from timing import SHARED, best_time, machine_factor, report  # isort: skip
 
 import json
-import operator
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,6 @@ import symmotbf as sm
 REFERENCE = json.loads((SHARED / "reference/ecoli_paper.json").read_text())
 # Seconds that the R package MoTBFs 1.4.2 took, on the machine that `machine_factor` compares with.
 R_SECONDS = {"density": 0.010, "joint": 0.785, "mop": 1.345, "mte": 0.749}
-RELATIONS = {"<=": operator.le, ">=": operator.ge}
-
-
-def report(task, measured, relation, target):
-    verdict = "met" if RELATIONS[relation](measured, target) else "MISSED"
-    print(f"{task:<62}{measured:>11.6g}   target {relation} {target:<9.6g}{verdict}")
 
 
 def report_speed(task, call, r_seconds, target):

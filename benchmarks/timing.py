@@ -29,3 +29,10 @@ def machine_factor():
 def geometric_mean(values):
     values = list(values)
     return math.exp(sum(map(math.log, values)) / len(values))
+
+
+def report(task, measured, relation, target):
+    """Print a figure beside its target; `relation` is "<=" or ">="."""
+    is_met = measured <= target if relation == "<=" else measured >= target
+    verdict = "met" if is_met else "MISSED"
+    print(f"{task:<62}{measured:>11.6g}   target {relation} {target:<9.6g}{verdict}")

@@ -9,7 +9,7 @@ from typing import Any
 
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
-MAX_BYTES = 1 << 27  # of a file, after decompression
+MAX_BYTES = 1 << 29  # of a file, after decompression
 MAX_ENTRIES = 1 << 25  # of all tables together; in BIF, one `default` line can ask for any number
 
 

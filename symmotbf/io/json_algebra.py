@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import functools
 import inspect
 import math
@@ -32,6 +33,8 @@ from symmotbf.io.json_expressions import (
 )
 
 Result = TypeVar("Result")
+
+_MAX_LISTED_FLOATS = 4096
 
 
 def from_fields(read: Callable[..., Result], fields: Any, *context: Any) -> Result:
@@ -152,11 +155,37 @@ def _rational(value: Any) -> Any:
 
 
 def write_array(array: np.ndarray) -> Any:
-    """Nested lists."""
-    return (numbers.elementwise(write_scalar, array) if array.dtype == object else array).tolist()
+    """Nested lists; for many floats, their shape and bytes, which is ten times quicker."""
+    if array.dtype == object:
+        return numbers.elementwise(write_scalar, array).tolist()
+    if array.size <= _MAX_LISTED_FLOATS:
+        return array.tolist()
+    data = base64.b64encode(array.astype("<f8").tobytes()).decode()
+    return {"shape": list(array.shape), "float64": data}
+
+
+def _read_packed(value: dict[str, Any]) -> np.ndarray:
+    shape = [whole(size, "the length of an axis") for size in listed(value.get("shape"), "a shape")]
+    try:
+        data = base64.b64decode(value["float64"], validate=True)
+        floats = np.frombuffer(data, "<f8").reshape(shape).astype(float)
+    except (TypeError, ValueError):
+        raise unexpected(value["float64"], f"floats of shape {shape} in base 64") from None
+    if not floats.size or not np.isfinite(floats).all():
+        raise SymMoTBFError("an array is empty, or holds a number that is not finite")
+    return floats
+
+
+def array_length(value: Any) -> int:
+    """The length of an array's first axis."""
+    if isinstance(value, dict) and "float64" in value:
+        return len(np.atleast_1d(_read_packed(value)))
+    return len(listed(value, "an array"))
 
 
 def read_array(value: Any, exact: bool = False) -> np.ndarray:
+    if not exact and isinstance(value, dict) and "float64" in value:
+        return _read_packed(value)
     entries = np.array(value, dtype=object)
     if not exact and set(map(type, entries.ravel())) <= {int, float}:
         return entries.astype(float)

@@ -20,6 +20,7 @@ from symmotbf.densities.distribution_cpd import DistributionCPD
 from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import listed, whole
 from symmotbf.io.json_algebra import (
+    array_length,
     read_arithmetic,
     read_array,
     read_bases,
@@ -77,8 +78,8 @@ def _write_probabilities(cpd: FormCPD) -> Fields:
 
 
 def _write_table(cpd: TabularCPD) -> Fields:
-    counts = None if cpd.counts is None else cpd.counts.tolist()
-    return _write_probabilities(cpd) | {"counts": counts, "n_rows": getattr(cpd, "n_rows", None)}
+    counts = None if cpd.counts is None else write_array(cpd.counts)
+    return _write_probabilities(cpd) | {"counts": counts, "n_rows": cpd.n_rows}
 
 
 def _read_table(
@@ -95,8 +96,8 @@ def _read_table(
     form = read_form([*parents, child], {}, read_arithmetic(arithmetic), probabilities)
     if counts is not None:
         check_shape(counts := read_array(counts), parents, [len(child.states)], "the counts")
-    learned = {} if n_rows is None else {"n_rows": whole(n_rows, "a number of rows")}
-    return _holding(TabularCPD, form, counts=counts, **learned)
+    n_rows = None if n_rows is None else whole(n_rows, "a number of rows")
+    return _holding(TabularCPD, form, counts=counts, n_rows=n_rows)
 
 
 def _write_threshold(cpd: ThresholdCPD) -> Fields:
@@ -185,7 +186,7 @@ def _read_tree(
     n_parameters: Any,
     n_rows: Any,
 ) -> CPD:
-    leaf = Discrete(f"leaf of {child.name}", tuple(range(len(listed(leaves, "a list of leaves")))))
+    leaf = Discrete(f"leaf of {child.name}", tuple(range(n_leaves := array_length(leaves))))
     stack = _read_form([leaf, child], arithmetic, [] if basis is None else [basis], leaves)
     if stack.parameters:
         raise SymMoTBFError("the leaves of a tree cannot have parameters")
@@ -193,7 +194,7 @@ def _read_tree(
     return TreeCPD(
         child,
         parents,
-        read_tree(tree, parents, len(leaves)),
+        read_tree(tree, parents, n_leaves),
         stack.coefficients,
         stack.bases.get(child.name),
         whole(n_parameters, "a number of parameters"),

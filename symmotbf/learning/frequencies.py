@@ -19,7 +19,8 @@ from symmotbf.model.conditionals import TabularCPD
 from symmotbf.model.cpd import CPD
 from symmotbf.model.tree import TreeCPD
 
-_MAX_TABLE_ENTRIES = 100_000  # beyond this the tree is kept as it is, unless counts are asked for
+# A table with more entries than this, and than there are rows, says no more than the tree does.
+_SMALL_TABLE = 2048
 _ROOT_PSEUDOCOUNT = 0.5
 _STRENGTHS = np.array([1, 2, 4, 8, 16, 64, 256, 4096.0])  # in rows
 
@@ -37,7 +38,7 @@ def fit_discrete(family: Family, pseudocount: float | None) -> CPD:
         probabilities = _normalized(tree.counts(classes, size) + pseudocount)
     else:
         probabilities, left_out = shrunk_frequencies(tree, classes, size)
-        if is_table and math.prod(shape) * size <= _MAX_TABLE_ENTRIES:
+        if is_table and math.prod(shape) * size <= max(_SMALL_TABLE, len(classes)):
             counts = _shrunk_table(family, tree, probabilities, left_out)
             return _table(family.variables, counts, len(classes))
     boxes = overlay([tree])
@@ -102,9 +103,7 @@ def _normalized(counts: Floats) -> Floats:
 def _table(variables: Sequence[Any], counts: Floats, n_rows: int) -> TabularCPD:
     """The table for the last of `variables` with these Dirichlet counts."""
     counts = counts.reshape([len(variable.states) for variable in variables])
-    table = TabularCPD(variables[-1], _normalized(counts), variables[:-1], counts=counts)
-    table.n_rows = n_rows
-    return table
+    return TabularCPD(variables[-1], _normalized(counts), variables[:-1], counts, n_rows)
 
 
 def as_tree(cpd: Any) -> TreeCPD:

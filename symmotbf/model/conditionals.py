@@ -42,6 +42,8 @@ class TabularCPD(FormCPD):
         rows keyed by tuples of the parents' states. Entries may be SymPy expressions.
     counts
         The Dirichlet counts behind the probabilities, of the same shape, for sequential updating.
+    n_rows
+        The number of rows that the table was learned from.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class TabularCPD(FormCPD):
         probabilities: Any,
         parents: Iterable[Discrete] = (),
         counts: Any = None,
+        n_rows: int | None = None,
     ) -> None:
         variables = family(child, parents)
         what = f"the probabilities of {child.name!r}"
@@ -65,6 +68,7 @@ class TabularCPD(FormCPD):
         table, arithmetic = numbers.read_array(_in_state_order(probabilities, child), what)
         check_shape(table, variables[:-1], [len(child.states)], what)
         super().__init__(validated(Form(variables, {}, table, arithmetic)))
+        self.n_rows = n_rows
         self.counts = None if counts is None else np.array(counts, dtype=float)
         if self.counts is not None:
             check_shape(

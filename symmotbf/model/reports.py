@@ -30,6 +30,7 @@ _DISPLAYED_CHARACTERS = 4_000
 _MAX_DISPLAYED_COEFFICIENTS = 400
 _MAX_TABLE_ENTRIES = 100_000
 _MAX_TREE_CASES = 200
+_MAX_TABLE_CELLS = 400  # of a table that is written whole by default
 _SAMPLE_BOXES = 2  # shown of a tree with more cases than that
 _CELL_CHARACTERS = 60
 _COUNTS = ["boxes", "pieces", "parameters", "rows"]
@@ -205,8 +206,11 @@ def _definition(cpd: Any, digits: int, complete: bool) -> list[str]:
                 f"{cpd.title} has {size:,} entries; the limit for writing a table out is "
                 f"{_MAX_TABLE_ENTRIES:,}"
             )
-        if arrays := typesetting.table(_table_rows(cpd, digits), len(cpd.parents)):
-            return typesetting.hanging(_density([cpd.child], cpd.parents) + r" \colon") + arrays
+        n_rows = size // len(cpd.child.states)
+        shown = n_rows if complete or size <= _MAX_TABLE_CELLS else min(n_rows, _DISPLAYED_ROWS)
+        if arrays := typesetting.table(_table_rows(cpd, digits, shown), len(cpd.parents)):
+            title = typesetting.hanging(_density([cpd.child], cpd.parents) + r" \colon")
+            return title + arrays + _left_out(n_rows - shown, "rows")
     return typesetting.definition(*_equation(cpd, digits))
 
 
@@ -231,12 +235,14 @@ def _tree_lines(cpd: Any, digits: int, complete: bool) -> list[str]:
             lines += typesetting.hanging(rf"\text{{{'or' if number else 'where'} }} {condition}", 1)
         formula = cpd.leaf(leaf).rename({cpd.child.name: letter}).latex(digits)
         lines += typesetting.listed(typesetting.cases_of(formula), 3)
-    if more := len(boxes) - len(shown):
-        lines.append(rf"\quad \text{{\dots{{}} and {more:,} more boxes, not shown}}")
-    return lines
+    return lines + _left_out(len(boxes) - len(shown), "boxes")
 
 
-def _table_rows(cpd: Any, digits: int) -> list[list[str]]:
+def _left_out(count: int, things: str) -> list[str]:
+    return [rf"\quad \text{{\dots{{}} and {count:,} more {things}, not shown}}"] if count else []
+
+
+def _table_rows(cpd: Any, digits: int, count: int) -> list[list[str]]:
     def entry(value: Any) -> str:
         if isinstance(value, float | np.floating):
             value = numbers.to_sympy(float(f"{value:.{digits}g}"))
@@ -246,5 +252,5 @@ def _table_rows(cpd: Any, digits: int) -> list[list[str]]:
 
     header = [*(parent.latex() for parent in cpd.parents), *map(latex_text, cpd.child.states)]
     keys = itertools.product(*(parent.states for parent in cpd.parents))
-    rows = zip(keys, cpd.to_frame().to_numpy(), strict=True)
+    rows = zip(keys, cpd.to_frame().to_numpy()[:count], strict=False)
     return [header, *([*map(latex_text, key), *map(entry, row)] for key, row in rows)]

@@ -212,3 +212,15 @@ def test_what_would_not_come_back_is_not_written(cpd, cause, tmp_path):
     with pytest.raises(sm.SymMoTBFError, match=cause):
         sm.BayesianNetwork([cpd]).save(path)
     assert path.read_bytes() == before
+
+
+def test_a_large_array_is_packed_and_checked(tmp_path):
+    parent, child = sm.Discrete("a", range(100)), sm.Discrete("b", range(50))
+    table = np.random.default_rng(0).dirichlet(np.ones(50), 100)
+    cpds = [sm.TabularCPD(parent, [0.01] * 100), sm.TabularCPD(child, table, [parent], table)]
+    sm.BayesianNetwork(cpds).save(path := tmp_path / "large.json")
+    loaded = sm.load(path)["b"]
+    assert loaded.probabilities.tolist() == loaded.counts.tolist() == table.tolist()
+    path.write_text(path.read_text().replace('"float64": "', '"float64": "AAAA'))
+    with pytest.raises(sm.SymMoTBFError, match="base 64"):
+        sm.load(path)
