@@ -104,9 +104,8 @@ def _filled(column: pd.Series, guesses: np.ndarray) -> pd.Series:
         column = column.cat.add_categories(new[~new.isin(column.cat.categories)].unique())
     elif column.dtype.kind in "iuf" and holds_numbers(new):
         new = (new if column.dtype.kind == "f" else new.round()).astype(column.dtype)
+    elif pd.api.types.infer_dtype(new) != pd.api.types.infer_dtype(column):
+        column = column.astype(object)  # pandas makes floats of labels that are all gaps.
     filled = column.copy()
-    try:
-        filled[is_gap] = new.to_numpy()
-    except (TypeError, ValueError):  # pandas makes floats of a batch of text that is all gaps.
-        filled = column.astype(object).mask(is_gap, guesses)
+    filled[is_gap] = new.to_numpy()
     return filled
