@@ -21,7 +21,12 @@ from symmotbf.inference.sampling import ForwardSampling
 from symmotbf.learning.column_kinds import column_types
 from symmotbf.learning.conditionals import fit_conditional
 from symmotbf.learning.priors import generate_prior_data
+from symmotbf.learning.structure.exhaustive import all_dags
+from symmotbf.learning.structure.fci import learn_pag
+from symmotbf.learning.structure.pag import PAG
+from symmotbf.learning.structure.pc import learn_cpdag
 from symmotbf.learning.structure.search import learn_structure, score_structure
+from symmotbf.learning.structure.uncertainty import bootstrap_structure, sample_structures
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
 from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
@@ -33,6 +38,7 @@ from symmotbf.network import BayesianNetwork, from_pgmpy, load
 
 __all__ = [
     "MLPCPD",
+    "PAG",
     "BayesianNetwork",
     "Between",
     "Continuous",
@@ -63,7 +69,9 @@ __all__ = [
     "TooLargeError",
     "TreeCPD",
     "VariableElimination",
+    "all_dags",
     "approximate",
+    "bootstrap_structure",
     "column_types",
     "cross_check",
     "fit",
@@ -75,11 +83,14 @@ __all__ = [
     "fit_parameters",
     "from_pgmpy",
     "generate_prior_data",
+    "learn_cpdag",
+    "learn_pag",
     "learn_structure",
     "load",
     "log_marginal_likelihood",
     "networks",
     "plot_graph",
+    "sample_structures",
     "score_structure",
     "typeset",
 ]

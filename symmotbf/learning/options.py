@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
@@ -15,10 +15,19 @@ _Result = TypeVar("_Result")
 _QUIET_SECONDS = 5
 
 
-def check_count(name: str, value: Any, least: int) -> None:
-    """Refuse anything but None or a whole number of at least `least`."""
-    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+def check_count(name: str, value: Any, least: int, optional: bool = True) -> None:
+    """Refuse anything but a whole number of at least `least`, or None if it is optional."""
+    if value is None and optional:
+        return
+    if not (isinstance(value, Integral) and int(value) >= least):
         raise SymMoTBFError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def chosen(choices: Mapping[str, Any], name: Any, what: str) -> Any:
+    """The choice with this name, or an error that lists them."""
+    if not isinstance(name, str) or name not in choices:
+        raise SymMoTBFError(f"{what} must be one of {list(choices)}, not {name!r}")
+    return choices[name]
 
 
 class Work:
@@ -29,10 +38,12 @@ class Work:
     once the work has lasted a few seconds.
     """
 
-    def __init__(self, n_jobs: int | None = None, progress: bool | None = None) -> None:
+    def __init__(
+        self, n_jobs: int | None = None, progress: bool | None = None, unit: str = "families"
+    ) -> None:
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise SymMoTBFError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}")
-        self._n_jobs = n_jobs
+        self._n_jobs, self._unit = n_jobs, unit
         wait = _QUIET_SECONDS if progress is None else 0 if progress else float("inf")
         self._show_at = time.monotonic() + wait
         self._done = 0
@@ -55,14 +66,15 @@ class Work:
 
             parallel = Parallel(self._n_jobs, prefer="threads", return_as="generator")
             results = parallel(map(delayed(step), items))
-        return [self._counted(result) for result in results]
+        return [self.counted(result) for result in results]
 
-    def _counted(self, result: _Result) -> _Result:
+    def counted(self, result: _Result) -> _Result:
+        """Count one step, and pass its result on."""
         self._done += 1
         if self._bar is not None:
             self._bar.update()
         elif time.monotonic() >= self._show_at:
             from tqdm import tqdm
 
-            self._bar = tqdm(desc="Learning", unit=" families", initial=self._done)
+            self._bar = tqdm(desc="Learning", unit=f" {self._unit}", initial=self._done)
         return result

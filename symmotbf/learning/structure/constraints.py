@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,21 @@ class Constraints:
         constraints = cls(table, allowed, needed, most, max_entries, level)
         constraints.check(needed, "the required arcs")
         return constraints
+
+    def admits(self, child: int, parents: frozenset[int]) -> bool:
+        """Whether one family keeps the constraints, its own table taken as a clique."""
+        sizes = (self.table.columns[at].axis(self.level).size for at in (child, *parents))
+        required = self.required[child]
+        return parents == required or (
+            required <= parents
+            and len(parents) <= self.max_parents
+            and bool(self.allowed[list(parents), child].all())
+            and math.prod(sizes) <= self.max_entries
+        )
+
+    def without_clique_limit(self) -> Constraints:
+        sizes = (column.axis(self.level).size for column in self.table.columns)
+        return replace(self, max_entries=math.prod(sizes))
 
     def oversized(self, parents: Parents, level: int | None = None) -> list[set[int]]:
         """The cliques of two or more columns that pass the limit."""

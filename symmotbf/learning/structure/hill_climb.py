@@ -10,22 +10,33 @@ from numpy.typing import NDArray
 from symmotbf.learning.graphs import Parents
 from symmotbf.learning.options import Work
 from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, toggled
 from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.structure.turns import Turner
 
 _PATIENCE = 2  # reversals that may be tried from a peak without finding a higher one
 _MAX_REPEATS = 8  # of one move: with gaps, gains on different rows could lead in a circle
+_MAX_SWEEPS = 10
 
 
-def hill_climb(score: Score, constraints: Constraints, work: Work) -> Parents:
+def hill_climb(
+    score: Score, constraints: Constraints, work: Work, start: Parents | None = None
+) -> Parents:
     """Take the best legal move until none raises the score, then look past that peak.
 
     Continuous columns may explain discrete ones only after a first climb. A class usually explains
     its measurements in fewer parameters than the reverse, which single moves rarely find out.
     An arc's direction is often chosen before the data can tell, so the search ends by forcing the
-    cheapest reversals and climbing on from each.
+    cheapest reversals and climbing on from each. A cheap score can afford a wider look.
     """
+    start = constraints.required if start is None else start
+    if score.is_cheap:
+        # Checking the cliques costs as much as the scores, and they seldom pass the limit.
+        free = _climb_and_turn(score, constraints.without_clique_limit(), work, start)
+        is_too_large = constraints.oversized(free)
+        return _climb_and_turn(score, constraints, work, start) if is_too_large else free
     allowed = constraints.allowed & score.candidates
-    climber = _Climber(score, constraints, work)
+    climber = _Climber(score, constraints, work, start)
     climber.climb(allowed & ~score.table.continuous_to_discrete)
     climber.climb(allowed)
     best, height, untried, failures = climber.parents, climber.height, allowed.copy(), 0
@@ -42,6 +53,16 @@ def hill_climb(score: Score, constraints: Constraints, work: Work) -> Parents:
     return best
 
 
+def _climb_and_turn(score: Score, constraints: Constraints, work: Work, start: Parents) -> Parents:
+    turner = Turner(score, constraints)
+    for _ in range(_MAX_SWEEPS):
+        climber = _Climber(score, constraints, work, start)
+        climber.climb(constraints.allowed)
+        if (start := turner.sweep(climber.parents)) is climber.parents:
+            break
+    return climber.parents
+
+
 class _Move(NamedTuple):
     """Reverse an arc; or else add it if it is absent, and remove it if it is there."""
 
@@ -54,14 +75,14 @@ class _Move(NamedTuple):
 class _Climber:
     """A DAG, and what each child would gain if one parent joined or left it."""
 
-    def __init__(self, score: Score, constraints: Constraints, work: Work) -> None:
+    def __init__(self, score: Score, constraints: Constraints, work: Work, start: Parents) -> None:
         self.score, self.constraints, self.work = score, constraints, work
-        self.parents, self.height = constraints.required, 0.0
+        self.parents, self.height = start, 0.0
         shape = constraints.allowed.shape
         self._gains = np.zeros(shape)
         self._is_unknown, self._is_stale = np.ones((2, *shape), dtype=bool)
         self._turns_left = np.full((2, *shape), _MAX_REPEATS)
-        self._is_optional = ~_arcs(constraints.required)
+        self._is_optional = ~arc_matrix(constraints.required)
 
     def climb(self, allowed: NDArray[np.bool_]) -> None:
         while (move := self.best_move(allowed)) and move.gain > 0:
@@ -69,22 +90,21 @@ class _Climber:
 
     def make(self, move: _Move) -> None:
         """Make a move, or rule it out if a clique would pass the limit."""
-        toggled = [(move.parent, move.child), (move.child, move.parent)][: 1 + move.is_reversal]
-        moved = list(self.parents)
-        for parent, child in toggled:
-            moved[child] ^= {parent}
-        if self.constraints.oversized(moved):
+        arcs = toggled(*move[1:])
+        after = moved(self.parents, arcs)
+        if self.constraints.oversized(after):
             self._turns_left[move[1:]] = 0
             return
-        self.parents, self.height = moved, self.height + min(move.gain, 1e9)
+        self.parents, self.height = after, self.height + min(move.gain, 1e9)
         self._turns_left[move[1:]] -= 1
-        for parent, child in toggled:
+        for parent, child in arcs:
             self._is_stale[:, child] = True
             self._gains[parent, child] *= -1
 
     def best_move(self, allowed: NDArray[np.bool_], only_reversals: bool = False) -> _Move | None:
         """The best legal move, if there is one. Gains are computed only as they are needed."""
-        legal = self._legal(allowed)
+        arcs, most = arc_matrix(self.parents), self.constraints.max_parents
+        legal = legal_moves(arcs, allowed, self._is_optional, most) & (self._turns_left > 0)
         legal[0] &= not only_reversals
         if not legal.any():
             return None
@@ -101,33 +121,5 @@ class _Climber:
             needed &= self._is_stale
             if not needed.any():
                 return move
-            gains[needed] = self.work.map(self._gain, np.argwhere(needed).tolist())
+            gains[needed] = self.score.gains(self.parents, np.argwhere(needed), self.work)
             self._is_stale[needed] = self._is_unknown[needed] = False
-
-    def _gain(self, arc: list[int]) -> float:
-        parent, child = arc
-        return self.score.gain(child, self.parents[child], parent)
-
-    def _legal(self, allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """The allowed moves that make no cycle: (is reversal, parent, child)."""
-        arcs = _arcs(self.parents)
-        detours = _detours(arcs)
-        may_join = allowed & ~arcs & (arcs.sum(axis=0) < self.constraints.max_parents)
-        may_leave = arcs & self._is_optional
-        toggles = may_leave | (may_join & ~(arcs | detours).T)
-        return np.array([toggles, may_leave & may_join.T & ~detours]) & (self._turns_left > 0)
-
-
-def _arcs(parents: Parents) -> NDArray[np.bool_]:
-    arcs = np.zeros((len(parents), len(parents)), dtype=bool)
-    for child, own in enumerate(parents):
-        arcs[list(own), child] = True
-    return arcs
-
-
-def _detours(arcs: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Which pairs are joined by a directed path of two arcs or more."""
-    steps = paths = arcs.astype(np.float32)
-    while not np.array_equal(longer := np.minimum(paths + paths @ paths, 1), paths):
-        paths = longer
-    return steps @ paths > 0

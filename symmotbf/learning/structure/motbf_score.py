@@ -31,14 +31,14 @@ class MoTBFScore(Score):
 
     @cached_property
     def rows(self) -> Ints:
-        return thinned(self.table.n_rows, self.MAX_ROWS)
+        return self.sample[thinned(len(self.sample), self.MAX_ROWS)]
 
     @property
     def is_costly(self) -> bool:
         return len(self.rows) * len(self.table.columns) > 10_000
 
     def total(self, parents: Parents) -> float:
-        return super().total(parents) * self.table.n_rows / len(self.rows)
+        return super().total(parents) * len(self.sample) / len(self.rows)
 
     @cached_property
     def candidates(self) -> NDArray[np.bool_]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symmotbf.learning.graphs import Parents
+from symmotbf.learning.options import Work
 from symmotbf.learning.spline_leaves import LEAST_ROWS
 from symmotbf.learning.table import Ints, Table
 
@@ -22,11 +23,21 @@ _LOST_ROWS = 5
 class Score(abc.ABC):
     """A score of one table. A new kind implements `family`, and gets caching and gaps for free.
 
-    `level` is the number of cells that a continuous parent is taken to have.
+    `level` is the number of cells that a continuous parent is taken to have. `is_set[column, row]`
+    marks interventions, and `sample` lists the rows to use, which may repeat.
     """
 
-    def __init__(self, table: Table, level: int) -> None:
-        self.table, self.level = table, level
+    is_cheap = False  # whether a search can afford thousands of families
+
+    def __init__(
+        self,
+        table: Table,
+        level: int,
+        is_set: NDArray[np.bool_] | None = None,
+        sample: Ints | None = None,
+    ) -> None:
+        self.table, self.level, self.is_set = table, level, is_set
+        self.sample = np.arange(table.n_rows) if sample is None else sample
         self._cache: dict[tuple, tuple[float, int]] = {}
 
     @abc.abstractmethod
@@ -36,7 +47,7 @@ class Score(abc.ABC):
     @cached_property
     def rows(self) -> Ints:
         """The rows that the score looks at."""
-        return np.arange(self.table.n_rows)
+        return self.sample
 
     @cached_property
     def candidates(self) -> NDArray[np.bool_]:
@@ -48,12 +59,19 @@ class Score(abc.ABC):
         """Whether a search should trust an arc's old gain until that arc looks best."""
         return False
 
+    def gains(self, parents: Parents, arcs: Ints, work: Work) -> Sequence[float] | NDArray:
+        """The `gain` of each (parent, child) row of `arcs`."""
+        return work.map(lambda arc: self.gain(arc[1], parents[arc[1]], arc[0]), arcs.tolist())
+
     def gain(self, child: int, parents: frozenset[int], parent: int) -> float:
         """What the child gains if `parent` joins its parents, or leaves them if it is one.
 
         Likelihoods of different rows cannot be compared. So both families are scored on the rows
         that the larger can use, and the difference is scaled up to the whole table.
         """
+        n_free = self._n_free[child]
+        if not n_free:  # A column that was always set says nothing of its parents.
+            return 0.0
         gappy = self._gappy & (parents | {child, parent})
         after, n_rows = self._scored(child, parents ^ {parent}, gappy)
         before, _ = self._scored(child, parents, gappy)
@@ -61,9 +79,9 @@ class Score(abc.ABC):
             return _HOPELESS if parent in parents else -_HOPELESS
         gain = max(after, -_HOPELESS) - max(before, -_HOPELESS)
         if parent in gappy:
-            without = np.count_nonzero(self._observed[list(gappy - {parent})].all(axis=0))
+            without = len(self._rows_for(child, gappy - {parent}))
             gain += _LOST_ROWS * (1 - n_rows / without) * (1 if parent in parents else -1)
-        return gain * len(self.rows) / n_rows
+        return gain * n_free / n_rows
 
     def local(self, child: int, parents: frozenset[int]) -> float:
         """The cached score of one family. With gaps, it is the sum of its parents' gains."""
@@ -85,13 +103,23 @@ class Score(abc.ABC):
     def _gappy(self) -> frozenset[int]:
         return frozenset(np.flatnonzero(~self._observed.all(axis=1)).tolist())
 
+    @cached_property
+    def _n_free(self) -> list[int]:
+        """For each column, the number of rows in which it was not set."""
+        return [len(self._rows_for(child, frozenset())) for child in range(len(self.table.names))]
+
+    def _rows_for(self, child: int, gappy: frozenset[int]) -> Ints:
+        """The rows in which all of `gappy` are observed and the child took its own course."""
+        rows = self.rows[self._observed[list(gappy)].all(axis=0)] if gappy else self.rows
+        return rows if self.is_set is None else rows[~self.is_set[child, rows]]
+
     def _scored(
         self, child: int, parents: frozenset[int], gappy: frozenset[int]
     ) -> tuple[float, int]:
         """A family's score on the rows in which all of `gappy` are observed, and their number."""
         key = child, parents, gappy
         if key not in self._cache:
-            rows = self.rows[self._observed[list(gappy)].all(axis=0)] if gappy else self.rows
+            rows = self._rows_for(child, gappy)
             value = self.family(child, sorted(parents), rows) if len(rows) else 0.0
             self._cache[key] = value, len(rows)
         return self._cache[key]

@@ -3,57 +3,111 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import networkx as nx
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.graphs import Parents, as_dag, graph_of, parents_in
-from symmotbf.learning.options import Work
+from symmotbf.learning.options import Work, chosen
 from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.count_scores import BIC, K2, BDeu
+from symmotbf.learning.structure.counting import is_discrete
+from symmotbf.learning.structure.exhaustive import exhaustive
 from symmotbf.learning.structure.gaussian_score import GaussianBIC
 from symmotbf.learning.structure.hill_climb import hill_climb
+from symmotbf.learning.structure.interventions import read_interventions
+from symmotbf.learning.structure.k2 import k2
 from symmotbf.learning.structure.motbf_score import MoTBFScore
+from symmotbf.learning.structure.pc import pc
 from symmotbf.learning.structure.scores import Score
 from symmotbf.learning.structure.spanning import chow_liu, naive_bayes, tan
-from symmotbf.learning.table import Table
+from symmotbf.learning.table import Ints, Table
 
-SCORES: Mapping[str, type[Score]] = {"motbf": MoTBFScore, "gaussian_bic": GaussianBIC}
+SCORES: Mapping[str, type[Score]] = {
+    "motbf": MoTBFScore,
+    "gaussian_bic": GaussianBIC,
+    "bic": BIC,
+    "bdeu": BDeu,
+    "k2": K2,
+}
 
 # A method takes (score, constraints, work) and then options of its own, by keyword.
 METHODS: Mapping[str, Callable[..., Parents]] = {
     "hill_climb": hill_climb,
+    "k2": k2,
+    "exhaustive": exhaustive,
+    "pc": pc,
     "chow_liu": chow_liu,
     "tan": tan,
     "naive_bayes": naive_bayes,
 }
 
 
-def _named(choices: Mapping[str, Any], name: Any, what: str) -> Any:
-    if not isinstance(name, str) or name not in choices:
-        raise SymMoTBFError(f"{what} must be one of {list(choices)}, not {name!r}")
-    return choices[name]
+def make_score(
+    constraints: Constraints,
+    name: str | None,
+    equivalent_sample_size: Any = None,
+    is_set: NDArray[np.bool_] | None = None,
+    sample: Ints | None = None,
+) -> Score:
+    """A score of the constraints' table by its name, "motbf" by default."""
+    kind = chosen(SCORES, "motbf" if name is None else name, "score")
+    arguments, size = (constraints.table, constraints.level, is_set, sample), equivalent_sample_size
+    if size is None:
+        return kind(*arguments)
+    if kind is not BDeu:
+        raise SymMoTBFError('equivalent_sample_size goes only with score="bdeu"')
+    if not (isinstance(size, Real) and 0 < float(size) < math.inf):
+        raise SymMoTBFError(f"equivalent_sample_size must be a positive number, not {size!r}")
+    return BDeu(*arguments, equivalent_sample_size=float(size))
+
+
+def run_method(
+    method: str, score: Score, constraints: Constraints, work: Work, **options: Any
+) -> Parents:
+    """Run a method by its name. An option that is None was not given."""
+    table, run = constraints.table, chosen(METHODS, method, "method")
+    options = {name: value for name, value in options.items() if value is not None}
+    try:
+        inspect.signature(run).bind(score, constraints, work, **options)
+    except TypeError as error:
+        raise SymMoTBFError(f"method {method!r}: {error}") from None
+    if "target" in options:
+        options["target"] = table.position(options["target"])
+    if "start" in options:
+        given = parents_in(as_dag(options["start"], table.names), table.names)
+        options["start"] = list(map(frozenset.union, given, constraints.required))
+        constraints.check(options["start"], "the arcs of start")
+    parents = run(score, constraints, work, **options)
+    constraints.check(parents, f"the arcs of {method!r}")
+    return parents
 
 
 def search(
-    constraints: Constraints, work: Work, method: str, score: str | None, **options: Any
+    constraints: Constraints,
+    work: Work,
+    method: str,
+    score: str | None,
+    is_set: NDArray[np.bool_] | None = None,
+    sample: Ints | None = None,
+    /,
+    *,
+    equivalent_sample_size: float | None = None,
+    **options: Any,
 ) -> Parents:
-    """Run a method on the constraints' table. An option that is None was not given."""
-    table, run = constraints.table, _named(METHODS, method, "method")
-    scorer = _named(SCORES, "motbf" if score is None else score, "score")(table, constraints.level)
-    options = {name: value for name, value in options.items() if value is not None}
-    if "target" in options:
-        options["target"] = table.position(options["target"])
-    try:
-        inspect.signature(run).bind(scorer, constraints, work, **options)
-    except TypeError as error:
-        raise SymMoTBFError(f"method {method!r}: {error}") from None
-    parents = run(scorer, constraints, work, **options)
-    constraints.check(parents, f"the arcs of {method!r}")
-    return parents
+    """Run a method with a score, both by name, on the constraints' table."""
+    if score is None and method == "k2" and is_discrete(constraints.table):
+        score = "k2"
+    scorer = make_score(constraints, score, equivalent_sample_size, is_set, sample)
+    return run_method(method, scorer, constraints, work, **options)
 
 
 def learn_structure(
@@ -62,6 +116,13 @@ def learn_structure(
     score: str | None = None,
     *,
     target: Name | None = None,
+    order: Iterable[Name] | None = None,
+    start: Any = None,
+    test: Any = None,
+    alpha: float | None = None,
+    max_given: int | None = None,
+    equivalent_sample_size: float | None = None,
+    interventions: Any = None,
     max_parents: int | None = None,
     required: Iterable[tuple[Name, Name]] = (),
     forbidden: Iterable[tuple[Name, Name]] = (),
@@ -76,10 +137,12 @@ def learn_structure(
 
     Parameters
     ----------
-    method : {"hill_climb", "chow_liu", "tan", "naive_bayes"}
-        The last two need a `target`, of either kind; for "chow_liu" it is the root.
-    score : {"motbf", "gaussian_bic"}
-        See `score_structure`. The default is "motbf".
+    method : {"hill_climb", "k2", "exhaustive", "pc", "chow_liu", "tan", "naive_bayes"}
+        "hill_climb" may `start` at a given DAG. "k2" needs the `order` of the columns, parents
+        first. "exhaustive" takes up to 10 columns. "pc" takes the `test`, `alpha` and `max_given`
+        of `learn_cpdag`. The last two need a `target`; for "chow_liu" it is the root.
+    score, equivalent_sample_size, interventions
+        See `score_structure`. The default is "motbf", or "k2" for that method on discrete columns.
     required, forbidden
         Lists of (parent, child) arcs.
     tiers
@@ -94,8 +157,23 @@ def learn_structure(
     """
     table = Table.of(frame, discrete, continuous)
     constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
+    is_set = read_interventions(interventions, table, frame.index)
     with Work(n_jobs, progress) as work:
-        return graph_of(search(constraints, work, method, score, target=target), table.names)
+        parents = search(
+            constraints,
+            work,
+            method,
+            score,
+            is_set,
+            target=target,
+            order=order,
+            start=start,
+            test=test,
+            alpha=alpha,
+            max_given=max_given,
+            equivalent_sample_size=equivalent_sample_size,
+        )
+    return graph_of(parents, table.names)
 
 
 def score_structure(
@@ -103,6 +181,8 @@ def score_structure(
     structure: Any,
     score: str = "motbf",
     *,
+    equivalent_sample_size: float | None = None,
+    interventions: Any = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
 ) -> float:
@@ -111,7 +191,18 @@ def score_structure(
     For N rows and k parameters, "motbf" is ``log L − 0.3 · k · log N`` for the trees and trends
     of the default learner, and "gaussian_bic" is ``log L − ½ · k · log N`` for a conditional
     linear Gaussian network. That is −∞ if a discrete column has a continuous parent.
+
+    Parameters
+    ----------
+    score : {"motbf", "gaussian_bic", "bic", "bdeu", "k2"}
+        The last three need discrete columns. "bic" is ``log L − ½ · k · log N`` for full tables.
+        The others are ``log P(data | DAG)`` under Dirichlet priors: "k2" has a count of one in
+        each cell, and "bdeu" spreads `equivalent_sample_size`, 1 by default, over each table.
+    interventions
+        The rows in which a column was set from outside, which its own family then leaves out:
+        a Boolean frame, or a mapping from column to a mask of rows.
     """
     table = Table.of(frame, discrete, continuous)
     parents = parents_in(as_dag(structure, table.names), table.names)
-    return _named(SCORES, score, "score")(table, Constraints.of(table).level).total(parents)
+    is_set = read_interventions(interventions, table, frame.index)
+    return make_score(Constraints.of(table), score, equivalent_sample_size, is_set).total(parents)

@@ -1,0 +1,115 @@
+"""The classical scores of discrete data, which depend only on counts: BIC, BDeu and K2."""
+
+from __future__ import annotations
+
+import abc
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from symmotbf.densities.support import Floats
+from symmotbf.learning.graphs import Parents
+from symmotbf.learning.options import Work
+from symmotbf.learning.structure.counting import Counter, check_discrete
+from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.table import Ints
+
+
+class CountScore(Score):
+    """A score of counts. One pass over the rows gives a child's gain from every other column."""
+
+    is_cheap = True
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        check_discrete(self.table, "this score", 'score="motbf" or "gaussian_bic"')
+        self._counter = Counter(self.table)
+        self._toggles: dict[tuple[int, frozenset[int]], Floats] = {}
+
+    @abc.abstractmethod
+    def _fit(self, counts: Ints, n_combinations: Any) -> Floats:
+        """For counts by (combination, child's state, k), the sum over the first two axes."""
+
+    def _cost(self, n_parameters: Any, n_rows: int) -> Any:
+        return 0.0
+
+    def _n_combinations(self, parents: Sequence[int]) -> float:
+        return float(min(math.prod(self._counter.sizes[parent] for parent in parents), 1e250))
+
+    def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:
+        counts, n_all = self._counter.counts(parents, [child], rows), self._n_combinations(parents)
+        cost = self._cost(n_all * (counts.shape[1] - 1), len(rows))
+        return float(self._fit(counts[..., None], n_all)[0] - cost)
+
+    def gains(self, parents: Parents, arcs: Ints, work: Work) -> Floats:
+        children, place = np.unique(arcs[:, 1], return_inverse=True)
+        known = work.map(lambda child: self._known_gains(child, parents[child]), children.tolist())
+        gains = np.array(known)[place, arcs[:, 0]] if known else np.empty(0)
+        for at in np.flatnonzero(np.isnan(gains)):
+            parent, child = arcs[at].tolist()
+            gains[at] = known[place[at]][parent] = self.gain(child, parents[child], parent)
+        return gains
+
+    def _known_gains(self, child: int, parents: frozenset[int]) -> Floats:
+        """The child's gain from each column. NaN stands for one that is left to `gain`."""
+        if (child, parents) not in self._toggles:
+            self._toggles[child, parents] = self._gains_from_joining(child, parents)
+        return self._toggles[child, parents]
+
+    def _gains_from_joining(self, child: int, parents: frozenset[int]) -> Floats:
+        counter, rows = self._counter, self._rows_for(child, frozenset())
+        is_plain = len(rows) and self._gappy.isdisjoint(parents | {child})
+        counts = counter.against_all(sorted(parents), child, rows) if is_plain else None
+        if counts is None:
+            return np.full(len(counter.sizes), np.nan)
+        n_all = self._n_combinations(sorted(parents)) * np.array(counter.sizes)
+        fits = np.add.reduceat(self._fit(counts, n_all.repeat(counter.sizes)), counter.starts)
+        costs = self._cost(n_all * (counter.sizes[child] - 1), len(rows))
+        gains = fits - costs - self.local(child, parents)
+        gains[[*parents, *self._gappy]] = np.nan
+        return gains
+
+
+class BIC(CountScore):
+    """``Σ N_jk · log(N_jk / N_j) − ½ · q · (r − 1) · log N``, for r states and q combinations."""
+
+    @cached_property
+    def _x_log_x(self) -> Floats:
+        counts = np.arange(len(self.rows) + 1)
+        return xlogy(counts, counts)
+
+    def _fit(self, counts: Ints, n_combinations: Any) -> Floats:
+        joint, given = self._x_log_x.take(counts), self._x_log_x.take(counts.sum(axis=1))
+        return joint.sum(axis=(0, 1)) - given.sum(axis=0)
+
+    def _cost(self, n_parameters: Any, n_rows: int) -> Any:
+        return n_parameters / 2 * math.log(n_rows)
+
+
+class K2(CountScore):
+    """The log marginal likelihood under a Dirichlet prior with a count of one in each cell."""
+
+    def _pseudocount(self, n_cells: Any) -> Any:
+        return 1.0
+
+    def _fit(self, counts: Ints, n_combinations: Any) -> Floats:
+        each = self._pseudocount(n_combinations * counts.shape[1])
+        whole = each * counts.shape[1]
+        joint = gammaln(counts + each) - gammaln(each)
+        given = gammaln(counts.sum(axis=1) + whole) - gammaln(whole)
+        return joint.sum(axis=(0, 1)) - given.sum(axis=0)
+
+
+class BDeu(K2):
+    """The same, with `equivalent_sample_size` rows spread evenly over the cells of each table."""
+
+    def __init__(self, *arguments: Any, equivalent_sample_size: float = 1.0) -> None:
+        super().__init__(*arguments)
+        self.equivalent_sample_size = equivalent_sample_size
+
+    def _pseudocount(self, n_cells: Any) -> Any:
+        return self.equivalent_sample_size / n_cells

@@ -1,0 +1,94 @@
+"""Contingency tables of discrete columns: one at a time, or against every column at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+
+from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.learning.table import ContinuousColumn, Ints, Table
+
+_MAX_CELLS = 50_000_000
+_MAX_INDICATORS = 100_000_000  # rows times states, held in memory
+_MAX_MEAN_STATES = 30  # past this, counting each column on its own is faster
+
+
+def check_discrete(table: Table, what: str, instead: str) -> None:
+    for name, column in zip(table.names, table.columns, strict=True):
+        if isinstance(column, ContinuousColumn):
+            raise SymMoTBFError(
+                f"{what} needs discrete columns, and {name!r} is continuous; "
+                f"use {instead}, or bin the column, or name it in discrete="
+            )
+
+
+def is_discrete(table: Table) -> bool:
+    return not any(isinstance(column, ContinuousColumn) for column in table.columns)
+
+
+class Counter:
+    """Counts the rows of a table. Combinations of given columns that never occur may be absent."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.sizes = [column.axis().size for column in table.columns]
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self._all_rows = np.arange(table.n_rows)
+
+    def counts(self, given: Sequence[int], last: Sequence[int], rows: Ints) -> Ints:
+        """The counts in complete `rows`: an axis for all of `given`, and one for each of `last`."""
+        cells, shape = self._cells(given, last, self._selection(rows))
+        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+
+    def against_all(self, given: Sequence[int], child: int, rows: Ints) -> Ints | None:
+        """`counts` with one more axis, the states of all columns in a row; None if too large."""
+        n_states = sum(self.sizes)
+        most = min(_MAX_MEAN_STATES * len(self.sizes), _MAX_INDICATORS // self.table.n_rows)
+        if n_states > most:
+            return None
+        chosen = self._selection(rows)
+        cells, shape = self._cells(given, [child], chosen)
+        if shape[0] * shape[1] * n_states > _MAX_CELLS // 10:
+            return None
+        # This product adds each row's indicators to its cell, many states an instruction.
+        indicators = self._indicators[chosen]
+        ones, steps = np.ones(len(cells), indicators.dtype), np.arange(len(cells) + 1, dtype="i4")
+        by_cell = csc_array((ones, cells.astype("i4"), steps), (shape[0] * shape[1], len(cells)))
+        return (by_cell @ indicators).reshape(*shape, -1)[..., :n_states].astype(np.intp)
+
+    def _selection(self, rows: Ints) -> Ints | slice:
+        return slice(None) if np.array_equal(rows, self._all_rows) else rows
+
+    def _cells(
+        self, given: Sequence[int], last: Sequence[int], chosen: Ints | slice
+    ) -> tuple[Ints, list[int]]:
+        """Each chosen row's place in the flattened table, and the table's shape."""
+        cells, size = np.zeros(len(self._all_rows[chosen]), np.int16), 1
+        for number, at in enumerate([*given, *last], 1):
+            size *= self.sizes[at]
+            if size >= 2**15:
+                cells = cells.astype(np.intp, copy=False)
+            cells *= self.sizes[at]
+            cells += self.table.columns[at].codes[chosen]
+            if number <= len(given) and size > len(cells) // 4:
+                cells, found = pd.factorize(cells)
+                size = len(found)
+        if size > _MAX_CELLS:
+            names = [self.table.names[at] for at in (*given, *last)]
+            raise TooLargeError(f"counting {names} needs more than {_MAX_CELLS} cells")
+        shape = [self.sizes[at] for at in last]
+        return cells, [size // int(np.prod(shape)), *shape]
+
+    @cached_property
+    def _indicators(self) -> NDArray[np.integer]:
+        """Which state each row has: (row, state), in the least type that can hold a count."""
+        width = -(-sum(self.sizes) // 8) * 8  # whole vector registers
+        by_state = np.zeros((width, self.table.n_rows), dtype=bool)
+        for column, start, size in zip(self.table.columns, self.starts, self.sizes, strict=True):
+            by_state[start : start + size] = column.codes == np.arange(size, dtype="i2")[:, None]
+        return by_state.T.astype(np.min_scalar_type(self.table.n_rows), order="C")

@@ -1,0 +1,50 @@
+"""Cooper and Herskovits' K2 search, for columns in a known order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from symmotbf.algebra.variables import Name, as_tuple
+from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.graphs import Parents
+from symmotbf.learning.options import Work
+from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.moves import moved
+from symmotbf.learning.structure.scores import Score
+
+
+def k2(score: Score, constraints: Constraints, work: Work, order: Iterable[Name]) -> Parents:
+    """Each column takes the earlier one that most raises its score, until none does."""
+    positions, parents = _positions(constraints, order), constraints.required
+    for place, child in enumerate(positions):
+        left = [p for p in positions[:place] if constraints.allowed[p, child]]
+        left = [p for p in left if p not in parents[child]]
+        while left and len(parents[child]) < constraints.max_parents:
+            gains = np.round(score.gains(parents, np.array([(p, child) for p in left]), work), 6)
+            if gains.max() <= 0:
+                break
+            after = moved(parents, [(left.pop(gains.argmax()), child)])
+            if not constraints.oversized(after):
+                parents = after
+    return parents
+
+
+def _positions(constraints: Constraints, order: Iterable[Name]) -> list[int]:
+    """The order, checked against the columns and the required arcs."""
+    if isinstance(order, set | frozenset):
+        raise SymMoTBFError("order must be a list of columns, and a set has no order")
+    positions = list(map(constraints.table.position, as_tuple(order)))
+    names = constraints.table.names
+    for at, name in enumerate(names):
+        if positions.count(at) != 1:
+            raise SymMoTBFError(
+                f"order must name each column once, and has {name!r} {positions.count(at)} times"
+            )
+    for place, child in enumerate(positions):
+        for parent in constraints.required[child].intersection(positions[place:]):
+            raise SymMoTBFError(
+                f"the required arc {names[parent]!r} -> {names[child]!r} goes against the order"
+            )
+    return positions

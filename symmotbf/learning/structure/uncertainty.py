@@ -1,0 +1,180 @@
+"""How sure the data make each arc: by sampling DAGs from the posterior, or by the bootstrap."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from symmotbf.algebra.variables import Name
+from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.graphs import Parents, graph_of
+from symmotbf.learning.options import Work, check_count
+from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.counting import is_discrete
+from symmotbf.learning.structure.interventions import read_interventions
+from symmotbf.learning.structure.mcmc import Chain
+from symmotbf.learning.structure.moves import arc_matrix
+from symmotbf.learning.structure.search import make_score, run_method, search
+from symmotbf.learning.table import Table
+
+
+@dataclass(frozen=True, repr=False)
+class StructureSample:
+    """Many DAGs over the same columns. `acceptance_rate` is None for the bootstrap."""
+
+    names: Sequence[Name]
+    _counts: Mapping[Parents, int]
+    acceptance_rate: float | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(self._counts.values())
+
+    @property
+    def arc_probabilities(self) -> pd.DataFrame:
+        """The share of the DAGs with each arc: a row for each parent, a column for each child."""
+        total = sum(arc_matrix(parents) * count for parents, count in self._counts.items())
+        index, columns = (pd.Index(self.names, name=name) for name in ("parent", "child"))
+        return pd.DataFrame(total / self.size, index, columns)
+
+    @property
+    def edge_probabilities(self) -> pd.DataFrame:
+        """The share of the DAGs in which two columns are adjacent, either way round."""
+        arcs = self.arc_probabilities
+        return (arcs + arcs.to_numpy().T).rename_axis(index=None, columns=None)
+
+    def most_common(self, count: int = 1) -> list[tuple[nx.DiGraph, float]]:
+        """The commonest DAGs, each with its share."""
+        check_count("count", count, least=0)
+        commonest = Counter(self._counts).most_common(count)
+        return [(graph_of(parents, self.names), n / self.size) for parents, n in commonest]
+
+    def consensus(self, threshold: float = 0.5) -> nx.DiGraph:
+        """A DAG of the edges with a share over `threshold`, the surest first.
+
+        Each points its commoner way, unless that closes a cycle.
+        """
+        if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+            raise SymMoTBFError(f"threshold must be between 0 and 1, not {threshold!r}")
+        arcs, graph = self.arc_probabilities.to_numpy(), nx.empty_graph(self.names, nx.DiGraph)
+        pairs = np.argwhere(arcs + arcs.T > threshold).tolist()
+        for a, b in sorted(pairs, key=lambda pair: -arcs[pair[0], pair[1]]):
+            if arcs[a, b] and not nx.has_path(graph, self.names[b], self.names[a]):
+                graph.add_edge(self.names[a], self.names[b])
+        return graph
+
+    def __repr__(self) -> str:
+        rate = self.acceptance_rate
+        accepted = "" if rate is None else f", {rate:.1%} of proposals accepted"
+        return f"Arc probabilities in {self.size} DAGs{accepted}\n{self.arc_probabilities.round(2)}"
+
+
+def sample_structures(
+    frame: pd.DataFrame,
+    size: int = 10_000,
+    score: str | None = None,
+    rng: Any = None,
+    *,
+    burn_in: int | None = None,
+    start: Any = None,
+    equivalent_sample_size: float | None = None,
+    interventions: Any = None,
+    max_parents: int | None = None,
+    required: Iterable[tuple[Name, Name]] = (),
+    forbidden: Iterable[tuple[Name, Name]] = (),
+    tiers: Iterable[Iterable[Name]] = (),
+    discrete: Iterable[Name] = (),
+    continuous: Iterable[Name] = (),
+    progress: bool | None = None,
+) -> StructureSample:
+    """Sample DAGs from ``P(G | data) ∝ exp(score(G))`` by Metropolis–Hastings.
+
+    A step proposes one of the n(G) DAGs that differ by adding, removing or reversing an arc, and
+    accepts it with probability ``min(1, exp(score(G') − score(G)) · n(G) / n(G'))``. The prior is
+    uniform over the DAGs that keep the constraints. Other options are those of `learn_structure`.
+
+    Parameters
+    ----------
+    size, burn_in
+        The steps to keep, and those to discard before them: by default a tenth as many.
+    score
+        By default "bdeu" if every column is discrete, and otherwise "motbf".
+    start
+        The chain starts at the peak that hill climbing reaches from this DAG, or from no arcs.
+    """
+    check_count("size", size, least=1, optional=False)
+    check_count("burn_in", burn_in, least=0)
+    burn_in = size // 10 if burn_in is None else burn_in
+    table = Table.of(frame, discrete, continuous)
+    constraints = Constraints.of(table, max_parents, required, forbidden, tiers, np.inf)
+    is_set = read_interventions(interventions, table, frame.index)
+    score = "bdeu" if score is None and is_discrete(table) else score
+    scorer = make_score(constraints, score, equivalent_sample_size, is_set)
+    counts: Counter[Parents] = Counter()
+    n_accepted = 0
+    with Work(None, progress, unit="steps") as work:
+        peak = run_method("hill_climb", scorer, constraints, work, start=start)
+        steps = Chain(scorer, constraints, peak, np.random.default_rng(rng)).run(
+            burn_in + size, work
+        )
+        for parents, is_accepted in itertools.islice(steps, burn_in, None):
+            counts[parents] += 1
+            n_accepted += is_accepted
+    return StructureSample(table.names, counts, n_accepted / size)
+
+
+def bootstrap_structure(
+    frame: pd.DataFrame,
+    size: int = 100,
+    rng: Any = None,
+    *,
+    method: str = "hill_climb",
+    score: str | None = None,
+    interventions: Any = None,
+    max_parents: int | None = None,
+    required: Iterable[tuple[Name, Name]] = (),
+    forbidden: Iterable[tuple[Name, Name]] = (),
+    tiers: Iterable[Iterable[Name]] = (),
+    max_clique_entries: int | None = None,
+    discrete: Iterable[Name] = (),
+    continuous: Iterable[Name] = (),
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> StructureSample:
+    """Learn a DAG from each of `size` resamples of the rows, drawn with replacement.
+
+    An arc's probability is the share of the DAGs that have it. Columns are typed once, on the
+    whole frame. `n_jobs` is passed to `joblib.Parallel`, under whichever backend is configured, and
+    does not change the result. All other options are those of `learn_structure`.
+    """
+    from joblib import Parallel, delayed
+
+    check_count("size", size, least=1, optional=False)
+    table = Table.of(frame, discrete, continuous)
+    constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
+    is_set = read_interventions(interventions, table, frame.index)
+    seeds = np.random.default_rng(rng).integers(2**63, size=size).tolist()
+    task = delayed(_replicate)
+    with Work(n_jobs, progress, unit="resamples") as work:
+        found = Parallel(n_jobs, return_as="generator")(
+            task(seed, constraints, method, score, is_set, options) for seed in seeds
+        )
+        return StructureSample(table.names, Counter(map(work.counted, found)))
+
+
+def _replicate(
+    seed: int, constraints: Constraints, method: str, score: Any, is_set: Any, options: dict
+) -> Parents:
+    n_rows = constraints.table.n_rows
+    sample = np.sort(np.random.default_rng(seed).integers(n_rows, size=n_rows))
+    work = Work(progress=False)
+    return tuple(search(constraints, work, method, score, is_set, sample, **options))
