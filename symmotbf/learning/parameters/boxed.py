@@ -70,6 +70,9 @@ class Frequencies(Boxed):
         unseen = 1 / self.leaves.shape[1] if goal.is_last else values["probabilities"]
         return from_counts(sum(statistics, prior), unseen)
 
+    def needs_no_cases(self, prior: Prior) -> bool:
+        return prior.count(1) > 0
+
     def log_prior(self, values: Values, prior: Prior) -> float:
         return float(xlogy(prior.count(self.leaves.size), values["probabilities"]).sum())
 

@@ -64,13 +64,11 @@ def fitted(space: Space, columns: Columns, prior: Prior) -> list[CPD]:
     """The CPDs after one thorough M-step. With a prior, a table needs no rows."""
     statistics = _statistics(space, columns)
     for first, names in space.free.items():
-        if not any(statistics[name] for name in names):
-            if not (prior.is_given and isinstance(space.model[first], TabularCPD)):
-                raise SymMoTBFError(
-                    f"no row has values for all of {list(family(space.model, first))}, which "
-                    "form a family; use fit_em for gaps"
-                )
-            statistics[first].append(0.0)
+        if not (any(map(statistics.get, names)) or space.estimators[first].needs_no_cases(prior)):
+            raise SymMoTBFError(
+                f"no row has values for all of {list(family(space.model, first))}, which form a "
+                "family; use fit_em for gaps"
+            )
     return space.cpds(space.maximized(space.start(), statistics, prior, is_last=True))
 
 

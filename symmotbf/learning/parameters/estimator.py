@@ -87,6 +87,10 @@ class Estimator(abc.ABC):
     def cpd(self, values: Values) -> CPD:
         """The template with these values."""
 
+    def needs_no_cases(self, prior: Prior) -> bool:
+        """Whether the prior alone gives values."""
+        return False
+
     def log_prior(self, values: Values, prior: Prior) -> float:
         """The term that a prior adds to what is maximised."""
         return 0.0

@@ -7,11 +7,14 @@ are mixtures, and move by their components' responsibilities. Others take Newton
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from symmotbf.algebra import extrema
@@ -28,15 +31,18 @@ from symmotbf.model.cpd import CPD
 _ANCHOR_ROWS_PER_COEFFICIENT = 0.05
 _LEAST_ANCHOR_ROWS = 1e-3  # Newton's steps need some barrier
 _MAX_NEWTON_FUNCTIONS = 30  # for leaves that are mixtures of their basis functions anyway
+_LIFT = 0.01  # the mass that lifts a density off zero, so that it can move there
 _NEGLIGIBLE = 1e-14
 
 
 class _Sample(NamedTuple):
-    """For each case its leaf, its weight, and its row φ."""
+    """Each case's leaf and weight, and the entries of its φ: how many, where, and what."""
 
     leaves: np.ndarray
     weights: np.ndarray
-    functions: Any
+    lengths: np.ndarray
+    places: np.ndarray
+    values: np.ndarray
 
 
 class Densities(Boxed):
@@ -64,23 +70,21 @@ class Densities(Boxed):
     def statistics(self, cases: Cases) -> _Sample:
         child = cases.columns[self.template.child.name]
         if cases.masses is None:
-            index, values = self.basis.values(child.ravel())
-            starts = np.arange(len(index) + 1) * index.shape[1]
-            shape = len(index), self.basis.size
-            functions = sparse.csr_array((values.ravel(), index.ravel(), starts), shape)
+            places, values = self.basis.values(child.ravel())
             child = np.arange(child.size).reshape(child.shape)
         else:
-            functions = sparse.csr_array(cases.masses)
-        places, shape = (self.leaf_of(cases), cases.flat(child)), (len(self.leaves), child.size)
-        totals = sparse.coo_array((cases.weights.ravel(), places), shape).tocsr().tocoo()
-        kept = totals.data > _NEGLIGIBLE
-        return _Sample(totals.row[kept], totals.data[kept], functions[totals.col[kept]])
+            places, values = np.indices(cases.masses.shape)[1], cases.masses
+        # Many states of the hidden parents may lead to one leaf.
+        keys = self.leaf_of(cases) * child.size + cases.flat(child)
+        counted = cases.weights.ravel() > _NEGLIGIBLE
+        which, keys = pd.factorize(keys[counted])
+        leaves, rows = np.divmod(keys, child.size)
+        weights = np.bincount(which, cases.weights.ravel()[counted], len(keys))
+        used = (values != 0)[rows]
+        return _Sample(leaves, weights, used.sum(axis=1), places[rows][used], values[rows][used])
 
     def maximized(self, values: Values, statistics: Sequence[Any], goal: Goal) -> Values:
-        leaves, weights, functions = zip(*statistics, strict=True)
-        sample = _Sample(
-            np.concatenate(leaves), np.concatenate(weights), sparse.vstack(functions, "csr")
-        )
+        sample = _Sample(*map(np.concatenate, zip(*statistics, strict=True)))
         old = values["coefficients"]
         likelihoods = _Likelihoods(sample, old.shape)
         if goal.is_last and not (likelihoods.of(old) > 0).all():
@@ -93,7 +97,7 @@ class Densities(Boxed):
             new = old.copy()
             for leaf in np.unique(sample.leaves):
                 own = np.flatnonzero(sample.leaves == leaf)
-                cases = sample.functions[own].toarray(), sample.weights[own]
+                cases = likelihoods.functions[own].toarray(), sample.weights[own]
                 new[leaf] = self._by_newton(
                     leaf, old[leaf], *cases, rows, 50 if goal.is_last else 3
                 )
@@ -130,15 +134,18 @@ class Densities(Boxed):
         self, leaf: int, old: np.ndarray, functions: Any, weights: Any, rows: float, steps: int
     ) -> np.ndarray:
         """A better leaf. The anchor's rows, spread over the probes, are a barrier against zero."""
-        masses = np.maximum(self._probes @ self.leaves[leaf], 0)
+        anchor = self.leaves[leaf]
+        free = anchor != 0
+        for start, block in self.basis.blocks():  # a leaf gets no piece or rate that it lacks
+            free[start : start + block.degree + 1] = anchor[start : start + block.degree + 1].any()
+        flat = free / (self._measure @ free)
+        masses = np.maximum(self._probes @ (anchor + _LIFT * flat), 0)
         functions = np.vstack([functions, self._probes])
         weights = np.append(weights, max(rows, _LEAST_ANCHOR_ROWS) * masses / masses.sum())
-        usable = (weights > 0) & (functions @ old > 0)
-        free = np.ones(len(old), bool)
-        for start, block in self.basis.blocks():  # a leaf gets no exponential that it lacks
-            span = slice(start, start + block.degree + 1)
-            free[span] = self.leaves[leaf, span].any()
-        new = old.copy()
+        functions, weights = functions[weights > 0], weights[weights > 0]
+        if not (functions @ old > _NEGLIGIBLE * (functions @ abs(old))).all():
+            old = (old + _LIFT * flat) / (1 + _LIFT)
+        usable, new = functions @ old > 0, old.copy()
         new[free] = _most_likely(
             functions[usable][:, free], weights[usable], self._measure[free], old[free], steps
         )
@@ -171,10 +178,10 @@ class _Likelihoods:
 
     def __init__(self, sample: _Sample, shape: tuple[int, int]) -> None:
         self.sample, self.shape = sample, shape
-        rows = sample.functions
-        offsets = np.repeat(sample.leaves.astype(np.intp) * shape[1], np.diff(rows.indptr))
-        size = rows.shape[0], shape[0] * shape[1]
-        self._matrix = sparse.csr_array((rows.data, rows.indices + offsets, rows.indptr), size)
+        starts, size = np.append(0, np.cumsum(sample.lengths)), len(sample.leaves)
+        self.functions = sparse.csr_array((sample.values, sample.places, starts), (size, shape[1]))
+        places = sample.places + np.repeat(sample.leaves * shape[1], sample.lengths)
+        self._matrix = sparse.csr_array((sample.values, places, starts), (size, math.prod(shape)))
         self._transpose = self._matrix.T
 
     def of(self, leaves: np.ndarray) -> np.ndarray:
@@ -218,25 +225,31 @@ def _most_likely(
 
 def _as_mixtures(basis: Basis, leaves: np.ndarray, measure: np.ndarray) -> tuple[Any, Any]:
     """Normalised components that the leaves mix, and each leaf's shares; or None twice."""
-    used = (measure > 0) & leaves.any(axis=0)
-    alone = np.identity(basis.size) / np.where(used, measure, 1)[:, None]
-    body = [
-        cell
-        for cell, terms in enumerate(basis.terms)
-        if len(terms) == 1 and not terms[0][0] and terms[0][1] >= 2
-    ]
-    candidates = []
-    if len(body) > 1 and len(set(basis.terms[body[0] : body[-1] + 1])) == 1:
-        splines = Splines(np.array(basis.cuts[body[0] : body[-1] + 2]), basis.terms[body[0]][0][1])
-        span = slice(basis.starts[body[0]], basis.starts[body[-1] + 1])
-        smooth, outside = np.zeros((splines.size, basis.size)), used.copy()
-        smooth[:, span], outside[span] = splines.coefficients(np.identity(splines.size)), False
-        candidates.append(np.vstack([smooth, alone[outside]]))
-    if basis.is_stepwise or basis.size > _MAX_NEWTON_FUNCTIONS:
-        candidates.append(alone[used])
-    for components in candidates:
+    for functions in _dictionaries(basis, leaves):
+        components = functions[functions @ measure > 0]
+        components /= (components @ measure)[:, None]
         masses = components * measure
-        shares = np.maximum((leaves * measure) @ np.linalg.pinv(masses), 0)
+        shares = (leaves * measure) @ np.linalg.pinv(masses)
+        shares = np.where(shares > _NEGLIGIBLE, shares, 0)
         if np.allclose(shares @ masses, leaves * measure, 0, 1e-11):
             return components, shares / shares.sum(axis=1, keepdims=True)
     return None, None
+
+
+def _dictionaries(basis: Basis, leaves: np.ndarray) -> Iterator[np.ndarray]:
+    """Non-negative functions that leaves may be mixtures of: splines, tails and atoms; or all."""
+    alone, total = np.identity(basis.size), leaves.sum(axis=0)
+    places, n_smooth = np.arange(basis.size), basis.size - len(basis.points)
+    runs = (list(run) for _, run in groupby(range(len(basis.terms)), basis.terms.__getitem__))
+    longest = max(runs, key=len)
+    terms = basis.terms[longest[0]]
+    if len(terms) == 1 and not terms[0][0] and terms[0][1] >= 2 and (leaves >= 0).all():
+        for body in (longest, longest[1:], longest[:-1], longest[1:-1]):  # a tail may look alike
+            if len(body) > 1:
+                splines = Splines(np.array(basis.cuts[body[0] : body[-1] + 2]), terms[0][1])
+                low, high = basis.starts[body[0]], basis.starts[body[-1] + 1]
+                smooth = splines.coefficients(np.identity(splines.size)) @ alone[low:high]
+                tails = total * [places < low, (high <= places) & (places < n_smooth)]
+                yield np.vstack([smooth, tails, alone[n_smooth:]])
+    if basis.is_stepwise or basis.size > _MAX_NEWTON_FUNCTIONS:
+        yield alone[leaves.any(axis=0)]

@@ -161,12 +161,14 @@ class Space:
     def maximized(
         self, point: Point, statistics: Mapping[Name, list], prior: Prior, is_last: bool
     ) -> Point:
-        """The M-step. A group for which there are no cases stays where it is."""
+        """The M-step. A group with neither cases nor a prior stays where it is."""
         point = dict(point)
         for first, names in self.free.items():
-            if pooled := [statistic for name in names for statistic in statistics[name]]:
+            estimator = self.estimators[first]
+            pooled = [statistic for name in names for statistic in statistics[name]]
+            if pooled or estimator.needs_no_cases(prior):
                 goal = Goal(prior, self.fixed[first], is_last)
-                point[first] = self.estimators[first].maximized(point[first], pooled, goal)
+                point[first] = estimator.maximized(point[first], pooled, goal)
         return self._pooled(point)
 
     def log_prior(self, point: Point, prior: Prior) -> float:
