@@ -17,6 +17,8 @@ import symmotbf as sm
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    # With no dashboard the scheduler still serves HTTP, by default on a fixed port.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         yield client
 
@@ -73,6 +75,22 @@ def test_batches(on_workers, network, method, arguments):
     with on_workers():
         spread = getattr(network, method)(rows, *arguments, n_jobs=-1)
     assert_frame_equal(pd.DataFrame(spread), pd.DataFrame(serial), check_exact=True)
+
+
+def test_the_bootstrap(on_workers, frame):
+    serial = sm.bootstrap_structure(frame, size=4, rng=0)
+    with on_workers():
+        spread = sm.bootstrap_structure(frame, size=4, rng=0, n_jobs=-1)
+    assert_frame_equal(spread.arc_probabilities, serial.arc_probabilities, check_exact=True)
+
+
+def test_em(on_workers, network):
+    rows = network.sample(300, rng=0)
+    rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.3)
+    serial = sm.fit_em(network, rows, max_iter=2)
+    with on_workers():
+        spread = sm.fit_em(network, rows, max_iter=2, n_jobs=-1)
+    assert spread.log_likelihoods == serial.log_likelihoods
 
 
 def test_cross_validation(on_workers, frame):

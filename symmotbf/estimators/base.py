@@ -134,7 +134,7 @@ class NetworkEstimator(BaseEstimator):
             if name in self._ranges:
                 values, variable = _floats(evidence[name]), variables[name]
                 evidence[name] = (
-                    _nearest(np.array(variable.states, dtype=float), values)
+                    nearest(variable, values)
                     if isinstance(variable, Discrete)
                     else values.clip(*self._ranges[name])
                 )
@@ -154,6 +154,8 @@ def _floats(column: pd.Series) -> np.ndarray:
         raise SymMoTBFError(f"column {column.name!r} must hold numbers: {error}") from None
 
 
-def _nearest(states: np.ndarray, values: np.ndarray) -> np.ndarray:
-    nearest = states[np.searchsorted((states[:-1] + states[1:]) / 2, values)]
-    return np.where(np.isnan(values), np.nan, nearest)
+def nearest(variable: Discrete, values: np.ndarray) -> np.ndarray:
+    """The closest of a variable's increasing states to each value. Gaps stay gaps."""
+    states = np.array(variable.states, dtype=float)
+    closest = states[np.searchsorted((states[:-1] + states[1:]) / 2, values)]
+    return np.where(np.isnan(values), np.nan, closest)

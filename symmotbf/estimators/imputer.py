@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from symmotbf.estimators.base import NetworkEstimator, holds_numbers
+from symmotbf.algebra.variables import Discrete
+from symmotbf.estimators.base import NetworkEstimator, holds_numbers, nearest
 
 
 class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
     """Fill each gap from its exact posterior given the rest of the row.
 
-    A continuous gap gets ``E[x | observed]``, and a discrete one the most probable state. Values
-    that are not gaps never change, and no column is dropped. A column outside the network is
-    filled with its commonest training value, or with 0 if it had none. A column keeps its dtype,
-    so a mean is rounded in a column of integers.
+    A label gets its most probable state. A number gets ``E[x | observed]``, or the nearest value
+    to that if its column has only a few or holds integers. Only gaps change, and no column is
+    dropped: one outside the network gets its commonest training value, or 0 if it had none.
 
     Parameters
     ----------
@@ -77,7 +77,12 @@ class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
         """`X` without gaps: a frame for a frame, and otherwise an array."""
         frame = self._frame(X)
         rng = np.random.default_rng(self.random_state) if self.sample_posterior else None
-        guesses = self.network_.impute(self._evidence(frame), rng, "ignore", self.n_jobs)
+        evidence = self._evidence(frame)
+        # As objects, labels come back as they were learned, whatever this batch's dtypes.
+        evidence = evidence.astype({name: object for name in evidence if name not in self._ranges})
+        guesses = self.network_.impute(evidence, rng, "ignore", self.n_jobs)
+        if not self.sample_posterior:
+            guesses = guesses.assign(**self._central_counts(evidence))
         for name, default in self._defaults.items():
             if name in guesses:
                 frame[name] = _filled(frame[name], guesses[name].to_numpy(dtype=object))
@@ -85,6 +90,17 @@ class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
         return (
             frame.set_axis(X.columns, axis=1) if isinstance(X, pd.DataFrame) else frame.to_numpy()
         )
+
+    def _central_counts(self, evidence: pd.DataFrame) -> dict[str, np.ndarray]:
+        """For gaps in counts, the count nearest the mean, which errs less than the mode."""
+        counts = {}
+        for name in self._ranges:
+            variable, is_gap = self.network_.variables[name], evidence[name].isna().to_numpy()
+            if isinstance(variable, Discrete) and len(variable.states) > 2 and is_gap.any():
+                weights = self.network_.predict_proba(evidence[is_gap], name, "ignore", self.n_jobs)
+                counts[name] = np.full(len(evidence), np.nan)
+                counts[name][is_gap] = nearest(variable, weights.to_numpy() @ variable.states)
+        return counts
 
 
 def _default(column: pd.Series) -> Any:

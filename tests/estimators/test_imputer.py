@@ -35,7 +35,7 @@ def test_new_labels_and_extreme_values_pass_through(mixed):
     assert filled[list(odd)].drop_duplicates().to_dict("records") == [odd]
 
 
-@pytest.mark.parametrize("dtype", [float, object, "string"])
+@pytest.mark.parametrize("dtype", [float, object, "string", "category"])
 def test_a_row_of_gaps_is_filled_whatever_its_dtype(mixed, dtype):
     imputer = sm.MoTBFImputer().fit(mixed)
     row = imputer.transform(pd.DataFrame(np.nan, [0], mixed.columns).astype(dtype)).iloc[0]
@@ -56,3 +56,9 @@ def test_set_output_names_the_columns_of_an_array():
     imputer = sm.MoTBFImputer().set_output(transform="pandas")
     filled = imputer.fit_transform(np.array([[1, 2], [1, np.nan], [1, 2]]))
     assert filled.to_dict("list") == {"x0": [1, 1, 1], "x1": [2, 2, 2]}
+
+
+@pytest.mark.parametrize(("discrete", "expected"), [(None, 2), ([0], 0)])
+def test_a_count_is_filled_near_its_mean_and_a_code_by_its_mode(discrete, expected):
+    X = np.array([0] * 50 + [2] * 10 + [5] * 40 + [np.nan])[:, None]
+    assert sm.MoTBFImputer(discrete=discrete).fit_transform(X)[-1, 0] == expected
