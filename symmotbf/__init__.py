@@ -35,6 +35,7 @@ from symmotbf.model.reports import plot_graph, typeset
 from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.tree import TreeCPD
 from symmotbf.network import BayesianNetwork, from_pgmpy, load
+from symmotbf.structural_em import structural_em
 
 __all__ = [
     "MLPCPD",
@@ -92,6 +93,7 @@ __all__ = [
     "plot_graph",
     "sample_structures",
     "score_structure",
+    "structural_em",
     "typeset",
 ]
 

@@ -14,6 +14,7 @@ from symmotbf.learning.graphs import as_dag, parents_in
 from symmotbf.learning.options import Work
 from symmotbf.learning.parameters.templates import read_families, with_families
 from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.interventions import InterventionalLearner, read_interventions
 from symmotbf.learning.structure.search import search
 from symmotbf.learning.table import Table
 from symmotbf.network import BayesianNetwork
@@ -44,6 +45,13 @@ def fit(
     forbidden: Iterable[tuple[Name, Name]] | None = None,
     tiers: Iterable[Iterable[Name]] | None = None,
     max_clique_entries: int | None = None,
+    order: Iterable[Name] | None = None,
+    start: Any = None,
+    test: Any = None,
+    alpha: float | None = None,
+    max_given: int | None = None,
+    equivalent_sample_size: float | None = None,
+    interventions: Any = None,
 ) -> BayesianNetwork:
     """Learn a hybrid Bayesian network with a node for each column of a frame.
 
@@ -54,8 +62,10 @@ def fit(
     ----------
     structure
         A DiGraph, a list of (parent, child) arcs, or a model string such as ``"[a][b][c|a:b]"``.
-        By default it is learned, and `method`, `score`, `target`, `max_parents`, `required`,
-        `forbidden` and `tiers` are those of `learn_structure`.
+        By default it is learned, and `method`, `score` and the options after them are those of
+        `learn_structure`.
+    interventions
+        See `score_structure`. A conditional leaves out the rows in which its child was set.
     families
         A mapping from column to "gaussian", "softmax", "mlp", "noisy_or", "table" or, the default,
         "motbf"; or "gaussian" for every continuous column.
@@ -80,11 +90,17 @@ def fit(
     if (chosen := read_families(families, table)) and prior is not None:
         raise SymMoTBFError("prior= is for MoTBFs, and cannot go with families=")
     constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
+    if (is_set := read_interventions(interventions, table, frame.index)) is not None:
+        if chosen or prior is not None:
+            raise SymMoTBFError("interventions= cannot go with families= or prior=")
+        learner = InterventionalLearner(**vars(learner), is_set=is_set)
+    options: dict[str, Any] = {"target": target, "order": order, "start": start, "test": test}
+    options.update(alpha=alpha, max_given=max_given, equivalent_sample_size=equivalent_sample_size)
     with Work(n_jobs, progress) as work:
         if structure is None:
-            parents = search(constraints, work, method or "hill_climb", score, target=target)
+            parents = search(constraints, work, method or "hill_climb", score, is_set, **options)
         else:
-            unused = (method, score, target, max_parents, required, forbidden, tiers)
+            unused = (method, score, max_parents, required, forbidden, tiers, *options.values())
             if any(option is not None for option in unused):
                 raise SymMoTBFError("options for the search cannot go with a given structure")
             parents = parents_in(as_dag(structure, table.names), table.names)

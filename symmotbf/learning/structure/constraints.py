@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from symmotbf.algebra.variables import as_tuple
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.cliques import MAX_CLIQUE_ENTRIES, cliques_over
-from symmotbf.learning.graphs import Parents, check_acyclic, graph_of, read_arcs
+from symmotbf.learning.graphs import Parents, as_dag, check_acyclic, graph_of, parents_in, read_arcs
 from symmotbf.learning.options import check_count
 from symmotbf.learning.table import Table
 
@@ -40,7 +40,7 @@ class Constraints:
         required: Any = (),
         forbidden: Any = (),
         tiers: Iterable[Any] | None = (),
-        max_clique_entries: int | None = None,
+        max_clique_entries: float | None = None,
     ) -> Constraints:
         """Check the user's constraints against the table and against each other."""
         check_count("max_parents", max_parents, least=0)
@@ -65,6 +65,13 @@ class Constraints:
         constraints = cls(table, allowed, needed, most, max_entries, level)
         constraints.check(needed, "the required arcs")
         return constraints
+
+    def starting_at(self, structure: Any) -> Parents:
+        """A user's DAG with the required arcs added, checked."""
+        given = parents_in(as_dag(structure, self.table.names), self.table.names)
+        parents = list(map(frozenset.union, given, self.required))
+        self.check(parents, "the arcs of start")
+        return parents
 
     def admits(self, child: int, parents: frozenset[int]) -> bool:
         """Whether one family keeps the constraints, its own table taken as a clique."""

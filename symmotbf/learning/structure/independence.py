@@ -81,7 +81,7 @@ class FisherZ(_DataTest):
         if rows is self.rows:
             matrix = self._correlations[np.ix_(positions, positions)]
         else:
-            matrix = _correlations(self._values[np.ix_(positions, rows)])
+            matrix = _correlations(self._values[positions][:, rows])
         left = matrix[:2, :2]
         if given:
             slopes = np.linalg.lstsq(matrix[2:, 2:], matrix[2:, :2], rcond=_EXPLAINED)[0]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.conditionals import Learner
 from symmotbf.learning.table import Table
+from symmotbf.model.cpd import CPD
 
 
 def read_interventions(given: Any, table: Table, index: pd.Index) -> NDArray[np.bool_] | None:
@@ -42,9 +45,18 @@ def _read_mask(name: Any, mask: Any, index: pd.Index) -> NDArray[np.bool_]:
     return values.astype(bool)
 
 
-def as_gaps(table: Table, child: int, is_set: NDArray[np.bool_]) -> Table:
-    """The table from which to learn one conditional: the child has gaps where it was set."""
-    column = copy.copy(table.columns[child])
-    column.codes = np.where(is_set[child], -1, column.codes)
-    vars(column).pop("observed", None)
-    return Table((*table.columns[:child], column, *table.columns[child + 1 :]))
+@dataclass(frozen=True, kw_only=True)
+class InterventionalLearner(Learner):
+    """Learns each conditional as if its child had gaps wherever it was set."""
+
+    is_set: NDArray[np.bool_]
+
+    def fit(self, table: Table, child: int, parents: Sequence[int], finest: Sequence[int]) -> CPD:
+        if self.is_set[child].all():
+            raise SymMoTBFError(
+                f"{table.names[child]!r} was set in every row, so it cannot be fitted"
+            )
+        columns = list(table.columns)
+        column = columns[child] = copy.copy(columns[child])
+        column.observed = column.observed & ~self.is_set[child]
+        return super().fit(Table(tuple(columns)), child, parents, finest)

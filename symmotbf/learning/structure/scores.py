@@ -123,3 +123,25 @@ class Score(abc.ABC):
             value = self.family(child, sorted(parents), rows) if len(rows) else 0.0
             self._cache[key] = value, len(rows)
         return self._cache[key]
+
+
+class MeanScore(Score):
+    """The mean of one score over several completions of a table."""
+
+    def __init__(self, parts: Sequence[Score]) -> None:
+        super().__init__(parts[0].table, parts[0].level)
+        self.parts, self.is_cheap = parts, parts[0].is_cheap
+
+    @cached_property
+    def candidates(self) -> NDArray[np.bool_]:
+        return np.logical_or.reduce([part.candidates for part in self.parts])
+
+    @property
+    def is_costly(self) -> bool:
+        return self.parts[0].is_costly
+
+    def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:
+        return sum(part.local(child, frozenset(parents)) for part in self.parts) / len(self.parts)
+
+    def gains(self, parents: Parents, arcs: Ints, work: Work) -> NDArray:
+        return np.array([part.gains(parents, arcs, work) for part in self.parts]).mean(axis=0)

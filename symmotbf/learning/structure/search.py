@@ -83,9 +83,7 @@ def run_method(
     if "target" in options:
         options["target"] = table.position(options["target"])
     if "start" in options:
-        given = parents_in(as_dag(options["start"], table.names), table.names)
-        options["start"] = list(map(frozenset.union, given, constraints.required))
-        constraints.check(options["start"], "the arcs of start")
+        options["start"] = constraints.starting_at(options["start"])
     parents = run(score, constraints, work, **options)
     constraints.check(parents, f"the arcs of {method!r}")
     return parents
