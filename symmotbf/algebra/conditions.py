@@ -73,7 +73,7 @@ class Grid:
     def _root(self, linear: sympy.Expr, symbol: sympy.Symbol) -> tuple[sympy.Expr, bool] | None:
         """Where a linear function of one symbol is zero, and whether it rises."""
         slope = linear.diff(symbol)
-        if linear.free_symbols != {symbol} or not slope.is_number or slope == 0:
+        if linear.free_symbols != {symbol} or not slope.is_number or not slope.is_nonzero:
             return None
         return -linear.xreplace({symbol: sympy.S.Zero}) / slope, bool(slope > 0)
 
@@ -84,7 +84,11 @@ class Grid:
         elif relation.rhs in self.axes and relation.lhs.is_number:
             symbol, found = relation.rhs, (relation.lhs, False)
         else:
-            symbol = next(s for s in relation.free_symbols if s in self.axes)
+            symbol = next(
+                v.symbol
+                for v in self.variables
+                if isinstance(v, Continuous) and relation.has(v.symbol)
+            )
             found = self._root(relation.lhs - relation.rhs, symbol)  # type: ignore[assignment]
         if found is None:
             raise SymMoTBFError(

@@ -22,6 +22,7 @@ from symmotbf.errors import SymMoTBFError, TooLargeError
 MAX_TERMS = 20_000
 _MAX_TERM_PAIRS = 2_000_000
 _MAX_BITS = 1 << 13
+_MAX_FLOAT_EXPONENT = 33_300  # in bits
 _MAX_TERMS_TO_SIMPLIFY = 64
 
 Exact: TypeAlias = Any  # an mpq or a Constant
@@ -187,8 +188,13 @@ def from_sympy(expr: sympy.Expr) -> Exact:
     if expr.is_Rational:
         return mpq(expr.p, expr.q)
     if expr.is_Float:
-        fits = 1e-300 < abs(float(expr)) < 1e300
-        return decimal(float(expr)) if fits else from_sympy(sympy.Rational(expr))
+        if 1e-300 < abs(float(expr)) < 1e300:
+            return decimal(float(expr))
+        if abs(expr.num.exp) > _MAX_FLOAT_EXPONENT:
+            raise TooLargeError(
+                "a float is beyond the limit of 10 to the power of 10,000 either way"
+            )
+        return from_sympy(sympy.Rational(expr))
     if expr.is_Add:
         return sum(map(from_sympy, expr.args))
     if expr.is_Mul:
@@ -197,7 +203,7 @@ def from_sympy(expr: sympy.Expr) -> Exact:
         return exp(from_sympy(expr.exp))
     if expr.is_Pow and expr.exp.is_Integer:
         return from_sympy(expr.base) ** int(expr.exp)
-    if not isinstance(expr, sympy.Expr) or (expr.is_number and not expr.evalf().is_real):
+    if not isinstance(expr, sympy.Expr) or not (expr.free_symbols or expr.evalf().is_Float):
         raise SymMoTBFError(f"{expr} is not a finite real number")
     return _atom(expr)
 

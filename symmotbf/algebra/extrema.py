@@ -15,6 +15,7 @@ from symmotbf.algebra.variables import Name
 
 _MAX_GRID_ENTRIES = 1 << 22
 _CANDIDATES = 32
+_BISECTIONS = 18
 _ZOOMS = 10
 _ZOOM_POINTS = 9
 _STEEPEST_SERIES = 40
@@ -151,11 +152,14 @@ def _bisected_peak(
     """Where the slope changes sign, which is found far more sharply than a flat top."""
     _, derivative = maps.derivative(basis)
     slopes = np.pad(derivative(rows, 1), [(0, 0), (0, len(basis.points))])
-    for _ in range(52):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         rising = value(slopes, middle) > 0
         low, high = np.where(rising, middle, low), np.where(rising, high, middle)
-    return (low + high) / 2
+    # The slope is by now straight to rounding, so one step of the secant finds its zero.
+    before, after = value(slopes, low), value(slopes, high)
+    share = before / np.where(before > after, before - after, math.inf)
+    return low + np.clip(share, 0, 1) * (high - low)
 
 
 def _inside(basis: Basis, place: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from symmotbf.algebra import blocks, numbers
 from symmotbf.algebra.basis import Basis, Terms
@@ -23,6 +24,9 @@ from symmotbf.errors import TooLargeError
 MAX_RATES = 2_000
 _RATE_ROUNDING = 1e-14
 _CACHED_MAPS = 512
+_LARGE_ARRAY = (
+    20_000  # from here SciPy's sparse product, which takes only floats, repays its set-up
+)
 
 
 class LinearMap:
@@ -52,6 +56,12 @@ class LinearMap:
         return np.repeat(self.rows, counts), self.columns, self.weights
 
     def __call__(self, array: np.ndarray, axis: int) -> np.ndarray:
+        if array.size > _LARGE_ARRAY and array.dtype == self.weights.dtype == float:
+            rows, columns, weights = self.entries()
+            matrix = csr_array((weights, (rows, columns)), (self.size, array.shape[axis]))
+            moved = np.moveaxis(array, axis, 0)
+            result = (matrix @ moved.reshape(len(moved), -1)).reshape(-1, *moved.shape[1:])
+            return np.moveaxis(result, 0, axis)
         terms = array.take(self.columns, axis)
         if not self.is_unweighted:
             terms = terms * self.weights.reshape(-1, *[1] * (array.ndim - 1 - axis))

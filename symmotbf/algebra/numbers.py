@@ -14,7 +14,7 @@ from gmpy2 import mpq
 
 from symmotbf.algebra import constants
 from symmotbf.algebra.constants import Constant
-from symmotbf.errors import SymMoTBFError
+from symmotbf.errors import SymMoTBFError, TooLargeError
 
 Number: TypeAlias = Any  # a float, an mpq or a Constant; infinity is always a float
 
@@ -72,7 +72,10 @@ def is_float(value: Number) -> bool:
 def convert(value: Number, exact: bool) -> Number:
     """The number as the arithmetic in use holds it."""
     if not exact:
-        return float(value)
+        try:
+            return float(value)
+        except OverflowError:
+            raise TooLargeError("a number is too large for a float") from None
     if isinstance(value, float):
         return value if math.isinf(value) else constants.decimal(value)
     return value if isinstance(value, Constant) else mpq(value)

@@ -49,12 +49,20 @@ _REWRITES: dict[Any, Callable[[Any], sympy.Basic]] = {
 def parse(expr: sympy.Expr, variables: Sequence[Variable]) -> Form:
     """The normal form of a sum of products of powers and exponentials on boxes."""
     try:
-        expr = _in_plain_terms(expr, variables)
-        grid = Grid(expr, variables)
-        pieces = _Expansion(grid).pieces(expr)
+        return _parse(expr, variables)
     except RecursionError:
         raise TooLargeError("the expression is nested too deeply to be read") from None
-    form = _assemble(grid, pieces)
+    except OverflowError:
+        raise TooLargeError("the expression holds a number too large to compute with") from None
+
+
+def _parse(expr: sympy.Expr, variables: Sequence[Variable]) -> Form:
+    for unreal in (sympy.nan, sympy.zoo, sympy.I):
+        if expr.has(unreal):
+            raise SymMoTBFError(f"the expression holds {unreal}, which is not a finite real number")
+    expr = _in_plain_terms(expr, variables)
+    grid = Grid(expr, variables)
+    form = _assemble(grid, _Expansion(grid).pieces(expr))
     if grid.has_irrational_cuts or any(v.has_floats for v in variables) or _has_floats(expr):
         form = form.beside_floats()
         if not form.exact and not np.isfinite(form.coefficients).all():

@@ -123,7 +123,7 @@ class Potential:
     def __float__(self) -> float:
         if self.variables:
             raise SymMoTBFError(f"the potential is not a number: it depends on {self.form.names}")
-        return float(self.form.coefficients[()])
+        return numbers.convert(self.form.coefficients[()], False)
 
     def __eq__(self, other: object) -> bool:
         """Whether two potentials are the same function; floats may differ by rounding."""

@@ -17,6 +17,7 @@ from symmotbf.errors import SymMoTBFError
 _MAX_GUIDE_ENTRIES = 1 << 18
 _MAX_ORDER_STATISTIC_DEGREE = 4
 _MAX_ROOT_STEPS = 200
+_FEW_ROWS = 64
 _MAX_ENVELOPE_ENTRIES = 1 << 20
 _LEAST_HALVINGS, _MOST_HALVINGS = 5, 8
 _CHUNK = 1 << 14
@@ -140,7 +141,8 @@ class Densities:
         variables = Discrete(f"{name} row", tuple(range(len(self.rows)))), self.variable
         integral = Form(variables, {name: self.basis}, self.rows).antiderivative(name)
         basis = integral.bases[name]
-        x, cells = basis.probes(2, reach=750)
+        # A fine grid shortens each search, and repays its cost only if rows are searched often.
+        x, cells = basis.probes(2 if len(self.rows) <= _FEW_ROWS else 0, reach=750)
         values = np.maximum.accumulate(integral.coefficients @ basis.matrix(x, cells).T, axis=1)
         totals = self.rows @ self.basis.measure(self.variable.atoms_as(False))
         values = np.column_stack([0 * totals, values, np.maximum(totals, values[:, -1])])
