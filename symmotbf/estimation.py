@@ -121,15 +121,16 @@ def fit_em(
     """Raise the likelihood of a frame with gaps and absent columns, starting from `bn`.
 
     Each iteration maximises ``Σ E[log f(row) | what the row shows]``, with the expectation taken
-    exactly under the last parameters (Dempster, Laird and Rubin, 1977). Gaps are taken to be missing
-    at random. A probability of zero stays zero, unless there is a prior.
+    exactly under the last parameters (Dempster, Laird and Rubin, 1977). Gaps are taken to be
+    missing at random. A probability of zero stays zero, unless there is a prior.
 
     Parameters
     ----------
     tied, fixed, pseudocount, equivalent_sample_size
         See `fit_parameters`. A tied group starts from its first member.
     restarts, rng
-        How many random starts to try after the given one, and their seed. The best run is kept.
+        How many random starts to try after the given one, and their seed. The best run is kept,
+        and one in which a Gaussian has shrunk onto a point only if there is no other.
     tolerance
         A run stops when an iteration gains less than this, in nats a row.
     progress, n_jobs
@@ -139,7 +140,7 @@ def fit_em(
     space, prior = Space(bn, tied, fixed), Prior(pseudocount, equivalent_sample_size)
     climber = Climber(space, frame, prior, Work(n_jobs, progress=False))
     runs = runs_of_em(climber, max_iter, tolerance, restarts, rng, progress)
-    best = max(runs, key=lambda run: run.history[-1])
+    best = max(runs, key=lambda run: run.merit)
     network = BayesianNetwork(space.cpds(best.point), bn.max_entries)
     return EMResult(
         network, tuple(best.history), best.converged, tuple(r.history[-1] for r in runs)
@@ -162,8 +163,8 @@ def fit_clusters(
     """Cluster rows by a hidden class: ``f(row) = Σ P(class) · Π f(column | class)``.
 
     The class is the variable `name`, with states 0, 1, …, so `network.predict(frame, name)` labels
-    the rows. Continuous columns get MoTBF leaves. `basis`, `discrete`, `continuous` and `domain` are
-    those of `fit`; the other options, `rng` among them, are those of `fit_em`.
+    the rows. Continuous columns get MoTBF leaves. `basis`, `discrete`, `continuous` and `domain`
+    are those of `fit`; the other options, `rng` among them, are those of `fit_em`.
     """
     for option, count in (("n_clusters", n_clusters), ("restarts", restarts)):
         check_count(option, "None" if count is None else count, least=1)

@@ -45,7 +45,7 @@ class Cases(NamedTuple):
         """An array's entry for each case."""
         return np.broadcast_to(array, self.weights.shape).ravel()
 
-    def index(self, variables: Sequence[Discrete]) -> np.ndarray:
+    def codes(self, variables: Sequence[Discrete]) -> np.ndarray:
         """The place of each case among the combinations of these variables' states."""
         index = np.zeros((), np.intp)
         for variable in variables:
@@ -154,7 +154,7 @@ class Expectations(Batch):
             problem.requests.append(Request(tuple(ids[v] for v in group if v in ids)))
             axes = tuple(Discrete(v, tuple(range(sizes[v]))) for v in group)
             tabulation.outputs.append(Output(axes, {}))
-        key = tuple(map(tuple, (problem.sizes, problem.scopes, problem.heads, problem.requests)))
+        key = (*problem.sizes, *problem.scopes, *problem.heads, *problem.requests)
         if key not in self._schedules:
             self._schedules[key] = propagate(problem)
         tables = RowTables(tabulation, self._schedules[key])

@@ -61,6 +61,37 @@ def test_expected_counts_by_enumeration(seed):
         assert cpd.counts == pytest.approx(counts)
 
 
+def test_rows_that_get_plans_of_their_own_count_the_same():
+    a, b, c = (sm.Discrete(name, range(14)) for name in "abc")
+    flat = np.full(14, 1 / 14)
+    cpds = [sm.TabularCPD(a, flat), sm.TabularCPD(b, flat)]
+    bn = sm.BayesianNetwork([*cpds, sm.TabularCPD(c, np.tile(flat, (14, 14, 1)), [a, b])])
+    bn = bn.randomize(0)
+    frame = bn.sample(1500, rng=0).astype(float)
+    frame[["a", "b"]] = with_gaps(frame[["a", "b"]], 0.3)
+    joint = np.einsum("a,b,abc->abc", *(cpd.probabilities for cpd in bn.cpds))
+    fits = [
+        (column == np.arange(14)) | np.isnan(column) for column in frame.to_numpy().T[..., None]
+    ]
+    totals = np.einsum("abc,ra,rb,rc->r", joint, *fits)
+    counts = joint * np.einsum("r,ra,rb,rc->abc", 1 / totals, *fits)
+    assert sm.fit_em(bn, frame, max_iter=1).network["c"].counts == pytest.approx(counts)
+
+
+def test_expected_counts_of_a_hidden_continuous_parent_match_single_queries():
+    start = sm.fit(hybrid_rows(300, 0), "[k][x|k][rain|x][d|x]", max_intervals=3)
+    frame = hybrid_rows(25, 1).drop(columns="x")
+    frame[["k", "rain"]] = with_gaps(frame[["k", "rain"]], 0.3)
+    learned = sm.fit_em(start, frame, max_iter=1, fixed=["k", "x", "rain"]).network["d"]
+    counts = np.zeros(learned.leaves.shape)
+    for (span,), leaf in learned.boxes():
+        for row in frame.to_dict("records"):
+            share = start.probability({"x": sm.Between(span.low, span.high)}, row)
+            counts[leaf, learned.child.code(row["d"])] += share
+    assert len(counts) > 1
+    assert learned.leaves == pytest.approx(counts / counts.sum(axis=1, keepdims=True))
+
+
 def test_without_gaps_one_step_is_the_complete_fit():
     bn = sm.networks.sprinkler()
     frame = bn.sample(200, rng=0)
@@ -233,6 +264,14 @@ def test_restarts_leave_a_symmetric_start_in_any_units():
     assert result.log_likelihoods[-1] == max(result.by_start) > result.by_start[0] + 100
     assert sorted(result.network["x"].intercept) == pytest.approx([5000, 5600], abs=15)
     assert pickle.loads(pickle.dumps(result)).log_likelihoods == result.log_likelihoods
+
+
+def test_a_run_that_collapses_onto_a_point_does_not_win():
+    cpds = [sm.TabularCPD(K, [0.9, 0.1]), sm.GaussianCPD(X, [0, 1], [4, 1e-6], parents=[K])]
+    x = np.append(np.random.default_rng(0).normal([-3, 3] * 50), [1.0] * 10)
+    result = sm.fit_em(sm.BayesianNetwork(cpds), pd.DataFrame({"x": x}), restarts=2, rng=0)
+    assert result.by_start[0] > result.log_likelihoods[-1]
+    assert result.network["x"].variance.min() > 0.1
 
 
 SEEDED = """

@@ -13,7 +13,7 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
         ("hidden_markov", 0.03),
         ("factor_analysis", 0.1),
         ("experts", 0.15),
-        ("penguins", 0.1),
+        ("penguins", 0.02),
     ],
 )
 def test_the_error_that_an_example_prints_last_is_small(name, limit, capsys):

@@ -61,7 +61,7 @@ class Frequencies(Boxed):
         self.start = {"probabilities": self.leaves}
 
     def statistics(self, cases: Cases) -> np.ndarray:
-        entries = self.leaf_of(cases) * self.leaves.shape[1] + cases.index([self.template.child])
+        entries = self.leaf_of(cases) * self.leaves.shape[1] + cases.codes([self.template.child])
         counts = np.bincount(entries, cases.weights.ravel(), self.leaves.size)
         return counts.reshape(self.leaves.shape)
 

@@ -55,7 +55,7 @@ class Layers(Estimator):
 
     def statistics(self, cases: Cases) -> tuple[np.ndarray, ...]:
         cpd = self.template
-        codes = cases.index([cpd.child]), cases.index(cpd.discrete_parents)
+        codes = cases.codes([cpd.child]), cases.codes(cpd.discrete_parents)
         return _listed(cases, cpd.continuous_parents, *codes)
 
     def maximized(self, values: Values, statistics: Sequence[Any], goal: Goal) -> Values:

@@ -28,6 +28,12 @@ class Run(NamedTuple):
     history: list[float]
     converged: bool
 
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """A Gaussian that has shrunk onto a point has no bound on its likelihood, so ranks last."""
+        is_collapsed = any(values.get("is_collapsed") for values in self.point.values())
+        return not is_collapsed, self.history[-1]
+
 
 class Climber:
     """A frame's distinct rows, planned once for every iteration of every start."""

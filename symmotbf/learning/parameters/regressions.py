@@ -54,7 +54,7 @@ class Regressions(Estimator):
 
     def statistics(self, cases: Cases) -> _Moments:
         names = [variable.name for variable in self._continuous]
-        states, weights = cases.index(self.template.discrete_parents), cases.weights.ravel()
+        states, weights = cases.codes(self.template.discrete_parents), cases.weights.ravel()
         points = np.column_stack([cases.flat(cases.columns[name]) for name in names])
         moments = _pooled(states, self._size, weights, points)
         if cases.uncertain and cases.covariances is not None:
@@ -84,6 +84,7 @@ class Regressions(Estimator):
             weights = _least_squares(second[:, :-1, :-1], second[:, :-1, -1], weights)
         offset = y - (weights * x).sum(axis=1)
         intercept = intercept if "intercept" in fixed else offset
+        floor = 0.0
         if "variance" not in fixed:
             contrast = np.column_stack([-weights, np.ones(self._size)])
             residual = np.einsum("si,sij,sj->s", contrast, covariance, contrast)
@@ -93,7 +94,8 @@ class Regressions(Estimator):
 
         moves = (rows > _LEAST_ROWS) & (values["variance"].ravel() > 0)
         found = self._where(moves, values, intercept, weights, variance)
-        return {**found, "rows": (rows * moves).reshape(values["variance"].shape)}
+        counted = (rows * moves).reshape(values["variance"].shape)
+        return {**found, "rows": counted, "is_collapsed": (variance[moves] <= floor).any()}
 
     def _where(self, moves: np.ndarray, old: Values, *new: np.ndarray) -> Values:
         """The new parts in the states that move, and the old ones elsewhere."""
@@ -122,7 +124,7 @@ class Regressions(Estimator):
     def cpd(self, values: Values) -> CPD:
         old = self.template
         if isinstance(old, MultiplexerCPD):
-            return MultiplexerCPD(old.child, old.switch, old.inputs, values["variance"])
+            return MultiplexerCPD(self._continuous[-1], old.switch, old.inputs, values["variance"])
         arrays = values["intercept"], values["variance"], values["weights"]
         return GaussianCPD(old.child, *arrays, old.parents)
 
@@ -143,4 +145,5 @@ def with_one_variance(members: Sequence[Values]) -> list[Values]:
         [values.get("rows", 0 * values["variance"]).ravel() for values in members]
     )
     pooled = np.average(variances, weights=rows if rows.any() else None)
-    return [{**values, "variance": np.full(values["variance"].shape, pooled)} for values in members]
+    shared = {"is_collapsed": all(values.get("is_collapsed") for values in members)}
+    return [{**v, **shared, "variance": np.full(v["variance"].shape, pooled)} for v in members]

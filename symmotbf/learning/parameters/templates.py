@@ -96,7 +96,7 @@ def with_families(
     )
     columns = read_frame(model, frame)
     if perceptrons := [name for name in chosen if chosen[name] == "mlp"]:
-        # Hidden units must differ at the start; always in the same way, so that `fit` needs no seed.
+        # Hidden units must differ at the start; always in one way, so `fit` needs no seed.
         space = Space(model, fixed=[name for name in model if name not in perceptrons])
         model = Model(space.cpds(space.randomized(np.random.default_rng(0), columns, False)))
     return fitted(
