@@ -109,10 +109,10 @@ def test_fit_takes_the_options_of_the_search():
 
 
 @pytest.mark.parametrize(
-    ("rows", "limited", "redraws"), [(300, False, True), (30, True, True), (12, False, False)]
+    ("rows", "limited", "jumps"), [(300, False, True), (30, True, True), (12, False, False)]
 )
-def test_the_chain_has_the_exact_arc_probabilities(rows, limited, redraws, monkeypatch):
-    if not redraws:
+def test_the_chain_has_the_exact_arc_probabilities(rows, limited, jumps, monkeypatch):
+    if not jumps:
         monkeypatch.setattr(mcmc, "MAX_COLUMNS", 0)
     frame = discrete_rows(random_dag(4, 0.7, 3), rows, 3)
     dags, scores = scored_dags(frame, "k2", limited)
@@ -120,6 +120,14 @@ def test_the_chain_has_the_exact_arc_probabilities(rows, limited, redraws, monke
     sample = sm.sample_structures(frame, 30_000, "k2", rng=0, **LIMITS if limited else {})
     assert sample.arc_probabilities.to_numpy() == pytest.approx(exact, abs=0.04)
     assert 0 < sample.acceptance_rate < 1
+
+
+def test_the_chain_crosses_between_distant_peaks():
+    frame = discrete_rows(random_dag(4, 0.9, 2), 600, 2)
+    dags, scores = scored_dags(frame, "bdeu")
+    exact = np.tensordot(softmax(scores), list(map(nx.to_numpy_array, dags)), 1)
+    found = sm.sample_structures(frame, 20_000, rng=0).arc_probabilities
+    assert found.to_numpy() == pytest.approx(exact, abs=0.05)
 
 
 def test_the_hastings_correction_makes_a_flat_score_uniform():

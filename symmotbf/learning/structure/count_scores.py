@@ -5,11 +5,10 @@ from __future__ import annotations
 import abc
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln
 
 from symmotbf.densities.support import Floats
 from symmotbf.learning.graphs import Parents
@@ -27,7 +26,7 @@ class CountScore(Score):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         check_discrete(self.table, "this score", 'score="motbf" or "gaussian_bic"')
-        self._counter = Counter(self.table)
+        self._counter = Counter(self.table, self.rows)
         self._toggles: dict[tuple[int, frozenset[int]], Floats] = {}
 
     @abc.abstractmethod
@@ -77,14 +76,9 @@ class CountScore(Score):
 class BIC(CountScore):
     """``Σ N_jk · log(N_jk / N_j) − ½ · q · (r − 1) · log N``, for r states and q combinations."""
 
-    @cached_property
-    def _x_log_x(self) -> Floats:
-        counts = np.arange(len(self.rows) + 1)
-        return xlogy(counts, counts)
-
     def _fit(self, counts: Ints, n_combinations: Any) -> Floats:
-        joint, given = self._x_log_x.take(counts), self._x_log_x.take(counts.sum(axis=1))
-        return joint.sum(axis=(0, 1)) - given.sum(axis=0)
+        term = self._counter.x_log_x.take
+        return term(counts).sum(axis=(0, 1)) - term(counts.sum(axis=1)).sum(axis=0)
 
     def _cost(self, n_parameters: Any, n_rows: int) -> Any:
         return n_parameters / 2 * math.log(n_rows)

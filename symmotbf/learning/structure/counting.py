@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csc_array
+from scipy.special import xlogy
 
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.table import ContinuousColumn, Ints, Table
@@ -34,16 +36,24 @@ def is_discrete(table: Table) -> bool:
 class Counter:
     """Counts the rows of a table. Combinations of given columns that never occur may be absent."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, usual_rows: Ints) -> None:
         self.table = table
         self.sizes = [column.axis().size for column in table.columns]
         self.starts = np.cumsum(self.sizes) - self.sizes
-        self._all_rows = np.arange(table.n_rows)
+        # Tables are mostly counted on the same rows, whose codes are then gathered only once.
+        self._usual_rows = usual_rows
+        self._codes = [column.codes[usual_rows] for column in table.columns]
+
+    @cached_property
+    def x_log_x(self) -> NDArray[np.float64]:
+        """``n · log n`` for every possible count."""
+        counts = np.arange(len(self._usual_rows) + 1)
+        return xlogy(counts, counts)
 
     def counts(self, given: Sequence[int], last: Sequence[int], rows: Ints) -> Ints:
         """The counts in complete `rows`: an axis for all of `given`, and one for each of `last`."""
-        cells, shape = self._cells(given, last, self._selection(rows))
-        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+        cells, shape = self._cells(given, last, rows)
+        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
 
     def against_all(self, given: Sequence[int], child: int, rows: Ints) -> Ints | None:
         """`counts` with one more axis, the states of all columns in a row; None if too large."""
@@ -51,30 +61,28 @@ class Counter:
         most = min(_MAX_MEAN_STATES * len(self.sizes), _MAX_INDICATORS // self.table.n_rows)
         if n_states > most:
             return None
-        chosen = self._selection(rows)
-        cells, shape = self._cells(given, [child], chosen)
+        cells, shape = self._cells(given, [child], rows)
         if shape[0] * shape[1] * n_states > _MAX_CELLS // 10:
             return None
         # This product adds each row's indicators to its cell, many states an instruction.
-        indicators = self._indicators[chosen]
+        indicators = self._usual_indicators if rows is self._usual_rows else self._indicators[rows]
         ones, steps = np.ones(len(cells), indicators.dtype), np.arange(len(cells) + 1, dtype="i4")
         by_cell = csc_array((ones, cells.astype("i4"), steps), (shape[0] * shape[1], len(cells)))
         return (by_cell @ indicators).reshape(*shape, -1)[..., :n_states].astype(np.intp)
 
-    def _selection(self, rows: Ints) -> Ints | slice:
-        return slice(None) if np.array_equal(rows, self._all_rows) else rows
-
     def _cells(
-        self, given: Sequence[int], last: Sequence[int], chosen: Ints | slice
+        self, given: Sequence[int], last: Sequence[int], rows: Ints
     ) -> tuple[Ints, list[int]]:
-        """Each chosen row's place in the flattened table, and the table's shape."""
-        cells, size = np.zeros(len(self._all_rows[chosen]), np.int16), 1
+        """Each row's place in the flattened table, and the table's shape."""
+        cells, size = np.zeros(len(rows), np.int16), 1
         for number, at in enumerate([*given, *last], 1):
             size *= self.sizes[at]
             if size >= 2**15:
                 cells = cells.astype(np.intp, copy=False)
             cells *= self.sizes[at]
-            cells += self.table.columns[at].codes[chosen]
+            cells += (
+                self._codes[at] if rows is self._usual_rows else self.table.columns[at].codes[rows]
+            )
             if number <= len(given) and size > len(cells) // 4:
                 cells, found = pd.factorize(cells)
                 size = len(found)
@@ -82,7 +90,11 @@ class Counter:
             names = [self.table.names[at] for at in (*given, *last)]
             raise TooLargeError(f"counting {names} needs more than {_MAX_CELLS} cells")
         shape = [self.sizes[at] for at in last]
-        return cells, [size // int(np.prod(shape)), *shape]
+        return cells, [size // math.prod(shape), *shape]
+
+    @cached_property
+    def _usual_indicators(self) -> NDArray[np.integer]:
+        return self._indicators.take(self._usual_rows, axis=0)
 
     @cached_property
     def _indicators(self) -> NDArray[np.integer]:

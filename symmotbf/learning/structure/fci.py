@@ -38,7 +38,7 @@ def learn_pag(
     with Work(n_jobs, progress, unit="edges") as work:
         skeleton = Skeleton(len(names), p_value, alpha, max_given, work)
         pools = _Marks(skeleton).possible_separators()
-        skeleton.thin(lambda x, y: (pools[x, y], pools[y, x]))
+        skeleton.thin(lambda x, y: pools[x, y])
         at = _Marks(skeleton).completed()
     pag = PAG()
     pag.add_nodes_from(names)
@@ -61,7 +61,7 @@ class _Marks:
             elif evidence < 0:
                 self._non_colliders |= {(a, b, c), (c, b, a)}
 
-    def possible_separators(self) -> dict[_Step, set[int]]:
+    def possible_separators(self) -> dict[_Step, frozenset[int]]:
         """For each edge from x, what x reaches through colliders and triangles: Possible-D-Sep.
 
         Only a node on some path between the edge's ends can be needed to separate them.
@@ -75,7 +75,7 @@ class _Marks:
             for x, around in self.graph.adjacency()
         }
         return {
-            (x, y): (reached[x] & block) - {x, y}
+            (x, y): frozenset(reached[x] & block)
             for block in nx.biconnected_components(self.graph)
             for x in block
             for y in block.intersection(self.graph[x])

@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, xlogy
+from scipy.special import chdtrc, ndtr
 
 from symmotbf.algebra.variables import Name
 from symmotbf.densities.support import Floats
@@ -37,15 +37,24 @@ class _DataTest:
 
     @cached_property
     def _counter(self) -> Counter:
-        return Counter(self.table)
+        return Counter(self.table, self.rows)
 
     def _g_squared(self, x: int, y: int, given: Sequence[int]) -> float:
         counts = self._counter.counts(given, [x, y], self._complete([x, y, *given]))
-        of_x, of_y = counts.sum(axis=2), counts.sum(axis=1)
-        joint, first, second, both = (xlogy(n, n).sum() for n in (counts, of_x, of_y, of_x.sum(1)))
-        free_x, free_y = (np.maximum((n > 0).sum(axis=1) - 1, 0) for n in (of_x, of_y))
-        statistic, freedom = 2 * (joint - first - second + both), free_x @ free_y
-        return float(chdtrc(freedom, max(statistic, 0))) if freedom else 1.0
+        return float(self._p_values(counts, [0])[0])
+
+    def _p_values(self, counts: Ints, starts: Any) -> Floats:
+        """G² for counts by (stratum, x, y), where the states of each y begin at one of `starts`."""
+        of_x, of_y = np.add.reduceat(counts, starts, axis=2), counts.sum(axis=1)
+        term = self._counter.x_log_x.take
+        given_y = term(counts).sum(axis=(0, 1)) - term(of_y).sum(axis=0)
+        alone = term(of_x).sum(axis=(0, 1)) - term(of_x.sum(axis=1)).sum(axis=0)
+        statistic = 2 * (np.add.reduceat(given_y, starts) - alone)
+        n_x, n_y = (of_x > 0).sum(axis=1), np.add.reduceat(of_y > 0, starts, axis=1, dtype=int)
+        freedom = ((n_x - 1) * (n_y - 1) * (n_x > 0)).sum(axis=0)
+        # A statistic of zero comes out as rounding, which the square root in χ²'s tail would swell.
+        is_positive = (freedom > 0) & (statistic > 1e-6)
+        return np.where(is_positive, chdtrc(np.maximum(freedom, 1), abs(statistic)), 1.0)
 
 
 class GSquared(_DataTest):
@@ -60,6 +69,15 @@ class GSquared(_DataTest):
 
     def __call__(self, x: int, y: int, given: Sequence[int]) -> float:
         return self._g_squared(x, y, given)
+
+    def among(self, positions: Sequence[int]) -> GSquared:
+        """The test on only these columns, which are numbered afresh."""
+        return GSquared(Table(tuple(self.table.columns[at] for at in positions)), self.rows)
+
+    def against_all(self, x: int, given: Sequence[int]) -> Floats | None:
+        """The p-value of x and each column, in one pass; None if that needs too much memory."""
+        counts = self._counter.against_all(given, x, self._complete([x, *given]))
+        return None if counts is None else self._p_values(counts, self._counter.starts)
 
 
 class FisherZ(_DataTest):

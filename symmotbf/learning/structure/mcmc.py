@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -14,11 +15,11 @@ from symmotbf.learning.graphs import Parents
 from symmotbf.learning.options import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.exhaustive import MAX_COLUMNS, all_families, members
-from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, paths_in, toggled
+from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, toggled
 from symmotbf.learning.structure.scores import Score
 from symmotbf.learning.table import Ints
 
-_STEPS_BETWEEN_REDRAWS = 10
+_STEPS_BETWEEN_JUMPS = 5  # for each column
 _REMEMBERED_MOVES = 5_000_000
 
 
@@ -26,7 +27,7 @@ class Chain:
     """Metropolis–Hastings steps to a neighbouring DAG, each chosen uniformly.
 
     Single arcs cross only slowly between DAGs that explain the data in different ways. So if the
-    columns are few enough to score every family, Gibbs steps also redraw the parents of two.
+    columns are few enough to score every family, the chain also jumps to unrelated DAGs.
     """
 
     def __init__(
@@ -42,11 +43,11 @@ class Chain:
     def run(self, n_steps: int, work: Work) -> Iterator[tuple[Parents, bool]]:
         """The DAG after each step, and whether that step's proposal was accepted."""
         size = len(self.parents)
-        is_small = 2 < size <= MAX_COLUMNS and size * 2**size <= n_steps
-        families = all_families(self.score, self.constraints, work) if is_small else None
+        is_small = size <= MAX_COLUMNS and size * 2**size <= n_steps
+        orders = _Orders(all_families(self.score, self.constraints, work)) if is_small else None
         for step in range(n_steps):
-            if families is not None and step % _STEPS_BETWEEN_REDRAWS == 0:
-                self._redraw(families, *self.rng.permutation(size)[:2].tolist())
+            if orders and step % (_STEPS_BETWEEN_JUMPS * size) == 0:
+                self._jump(orders)
             is_accepted = self._step()
             yield work.counted((self.parents, is_accepted))
 
@@ -71,20 +72,53 @@ class Chain:
         self.parents = after
         return True
 
-    def _redraw(self, families: Floats, a: int, b: int) -> None:
-        """Draw the parents of a and b jointly, given those of all other columns."""
-        parents = list(self.parents)
-        parents[a] = parents[b] = frozenset()
-        below = paths_in(arc_matrix(parents)) | np.eye(len(parents), dtype=bool)
-        masks, bits = np.arange(families.shape[1]), 1 << np.arange(len(parents))
-        follows_a, follows_b = masks & (below[[a, b]] @ bits)[:, None] > 0
-        # There is no cycle if either a does not descend from b, or it does and b not from a.
-        neither = ~follows_a & ~follows_b
-        is_legal = np.array([[neither, ~follows_b], [follows_b & ~follows_a, neither]])
-        weights = np.where(is_legal, families[[a, b]], -np.inf)
-        case = self._draw(np.logaddexp.reduce(weights, axis=2).sum(axis=1))
-        parents[a], parents[b] = (members(self._draw(own)) for own in weights[case])
-        self.parents = tuple(parents)
+    def _jump(self, orders: _Orders) -> None:
+        """Propose a whole DAG, and correct for the number of orders that could have given it."""
+        after = orders.draw(self.rng)
+        if self.rng.random() * _n_orders(after) < _n_orders(self.parents):
+            self.parents = after
 
-    def _draw(self, log_weights: Floats) -> int:
-        return int((log_weights + self.rng.gumbel(size=len(log_weights))).argmax())
+
+class _Orders:
+    """Draws a DAG with probability proportional to exp(score) times its topological orders."""
+
+    def __init__(self, families: Floats) -> None:
+        size = len(families)
+        self._families, self._masks = families, np.arange(2**size)
+        within = families.reshape(size, *[2] * size)
+        for axis in range(1, size + 1):
+            within = np.logaddexp.accumulate(within, axis)
+        within = within.reshape(size, -1)  # the sum over all subsets of each set of parents
+        # The weight of all DAGs and orders over a set of columns, by (set, its last column).
+        self._by_last = np.full((2**size, size), -np.inf)
+        for whole in range(1, 2**size):
+            for last in members(whole):
+                rest = whole ^ 1 << last
+                before = np.logaddexp.reduce(self._by_last[rest]) if rest else 0.0
+                self._by_last[whole, last] = before + within[last, rest]
+
+    def draw(self, rng: np.random.Generator) -> Parents:
+        def one_of(log_weights: Floats) -> int:
+            return int((log_weights + rng.gumbel(size=len(log_weights))).argmax())
+
+        parents, left = [frozenset[int]()] * len(self._families), len(self._masks) - 1
+        while left:
+            last = one_of(self._by_last[left])
+            left ^= 1 << last
+            subsets = np.flatnonzero(self._masks & ~left == 0)
+            parents[last] = members(int(subsets[one_of(self._families[last, subsets])]))
+        return tuple(parents)
+
+
+@lru_cache(1024)
+def _n_orders(parents: Parents) -> int:
+    """The number of topological orders, by counting the ways to reach each possible beginning."""
+    needs = [sum(1 << parent for parent in own) for own in parents]
+    ways = Counter([0])
+    for _ in parents:
+        shorter, ways = ways, Counter()
+        for placed, count in shorter.items():
+            for child, needed in enumerate(needs):
+                if not (placed >> child & 1 or needed & ~placed):
+                    ways[placed | 1 << child] += count
+    return ways.total()

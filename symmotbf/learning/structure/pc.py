@@ -48,7 +48,7 @@ def learn_cpdag(
         for both. A function ``test(x, y, given)`` gets two names and a frozenset of names, and
         returns a p-value, or True for independence.
     max_given
-        The most columns to condition on.
+        The most columns to condition on. By default 5 for "g2", and otherwise any number.
     discrete, continuous, n_jobs, progress
         See `learn_structure`.
 

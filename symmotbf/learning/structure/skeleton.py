@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -15,13 +17,17 @@ import pandas as pd
 from symmotbf.algebra.variables import Name, name_of
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.options import Work, check_count
-from symmotbf.learning.structure.independence import Test, by_names, choose_test
+from symmotbf.learning.structure.independence import GSquared, Test, by_names, choose_test
 from symmotbf.learning.table import Table
 
 ALPHA = 0.05
 MAX_TESTS = 5_000_000  # for sets of one size
 
-_Pools = Sequence[set[int]]  # a separating set is sought within each of these
+_MAX_GIVEN_FOR_COUNTS = 5  # more columns leave too few rows in a stratum for G² to see an edge
+_SETS_WORTH_NARROWING = 30
+
+_Pools = Callable[[int, int], frozenset[int]]
+_Group = tuple[tuple[int, frozenset[int]], list[int]]  # (x, its pool), and some of its neighbours
 
 
 class Skeleton:
@@ -39,17 +45,21 @@ class Skeleton:
         check_count("max_given", max_given, least=0)
         self.graph = nx.complete_graph(size)
         self._test, self._alpha, self._work = test, float(alpha), work
-        self._max_given = size if max_given is None else max_given
+        by_default = _MAX_GIVEN_FOR_COUNTS if isinstance(test, GSquared) else size
+        self._max_given = by_default if max_given is None else max_given
         self._p_values: dict[tuple, float] = {}
-        self._removals: dict[tuple[int, int], tuple[_Pools, int]] = {}
+        self._removals: dict[tuple[int, int], tuple[Sequence[frozenset[int]], int]] = {}
         self._separators: dict[tuple[int, int], list[frozenset[int]]] = {}
-        self.thin(lambda x, y: (set(self.graph[x]) - {y}, set(self.graph[y]) - {x}))
+        self.thin(lambda x, y: frozenset(self.graph[x]))
 
-    def thin(self, pools_of: Callable[[int, int], _Pools]) -> None:
-        """Remove each edge whose ends are separated by a subset of a pool, small sets first."""
+    def thin(self, pool_of: _Pools) -> None:
+        """Remove each edge x – y that a subset of either end's pool separates, small sets first.
+
+        ``pool_of(x, y)`` includes y, so that the edges of x can share their pool and their tests.
+        """
         for size in range(self._max_given + 1):
-            tasks = {(x, y): (pools_of(x, y), size) for x, y in self.graph.edges}
-            n_tests = sum(math.comb(len(p), size) for pools, _ in tasks.values() for p in pools)
+            pools = {arc: pool_of(*arc) for arc in self.graph.to_directed(as_view=True).edges}
+            n_tests = sum(math.comb(len(pool) - 1, size) for pool in pools.values())
             if not n_tests:
                 break
             if n_tests > MAX_TESTS:
@@ -57,10 +67,14 @@ class Skeleton:
                     f"sets of {size} columns could need {n_tests} tests, and the limit is "
                     f"{MAX_TESTS}; lower max_given or alpha"
                 )
-            verdicts = self._work.map(self._is_separated, tasks.items())
-            removed = dict(itertools.compress(tasks.items(), verdicts))
-            self._removals |= removed
-            self.graph.remove_edges_from(removed)
+            groups = defaultdict(list)
+            for (x, y), pool in pools.items():
+                groups[x, pool].append(y)
+            separated: set[tuple[int, int]] = set()
+            self._work.map(partial(self._separate, size, separated), groups.items())
+            self.graph.remove_edges_from(separated)
+            for x, y in separated:
+                self._removals[x, y] = (pools[x, y] - {y}, pools[y, x] - {x}), size
 
     def unshielded(self) -> Iterator[tuple[int, int, int]]:
         """Each path x – middle – y whose ends are not adjacent, once."""
@@ -89,9 +103,24 @@ class Skeleton:
             self._separators[x, y] = [given for given, p in found.items() if p == highest]
         return self._separators[x, y]
 
-    def _is_separated(self, task: tuple[tuple[int, int], tuple[_Pools, int]]) -> bool:
-        pair, sets = task
-        return any(self._p_value(*pair, given) > self._alpha for given in _subsets(*sets))
+    def _separate(self, size: int, separated: set[tuple[int, int]], group: _Group) -> None:
+        """Add to `separated`, both ways round, the edges from x that a subset of its pool cuts."""
+        (x, pool), others = group
+        others = [y for y in others if (x, y) not in separated]
+        columns, batch = list(self.graph), self._test
+        if isinstance(batch, GSquared) and math.comb(len(pool), size) > _SETS_WORTH_NARROWING:
+            batch = batch.among(columns := [x, *pool])
+        place = {column: at for at, column in enumerate(columns)}
+        for given in _subsets([pool], size):
+            if not others:
+                break
+            tested, known = [y for y in others if y not in given], None
+            if isinstance(batch, GSquared) and len(tested) > 2 + len(columns) // 16:
+                known = batch.against_all(place[x], [place[at] for at in given])
+            for y in tested:
+                if (self._p_value(x, y, given) if known is None else known[place[y]]) > self._alpha:
+                    separated |= {(x, y), (y, x)}
+                    others.remove(y)
 
     def _p_value(self, x: int, y: int, given: frozenset[int]) -> float:
         key = min(x, y), max(x, y), tuple(sorted(given))
@@ -100,7 +129,7 @@ class Skeleton:
         return self._p_values[key]
 
 
-def _subsets(pools: _Pools, size: int) -> Iterator[frozenset[int]]:
+def _subsets(pools: Iterable[frozenset[int]], size: int) -> Iterator[frozenset[int]]:
     for pool in pools:
         yield from map(frozenset, itertools.combinations(sorted(pool), size))
 
