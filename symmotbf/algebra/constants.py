@@ -178,6 +178,16 @@ def exp(value: Exact) -> Exact:
     return math.prod(factors, start=mpq(1))
 
 
+def length(value: Exact) -> int:
+    """About how many characters a number takes to write."""
+
+    def term(monomial: Monomial, coefficient: Any) -> int:
+        atoms = ((length(a) if isinstance(a, Constant) else 5) + len(str(p)) for a, p in monomial)
+        return len(str(coefficient)) + sum(atoms)
+
+    return sum(term(*pair) for pair in _terms(value).items())
+
+
 def decimal(value: float) -> Any:
     """The rational that a float was typed as: 0.1 is 1/10."""
     return mpq(repr(float(value)))

@@ -15,6 +15,7 @@ from symmotbf.algebra.variables import Name
 Columns: TypeAlias = Mapping[Name, np.ndarray]  # state codes, or floats
 
 _CHUNK_ENTRIES = 1 << 15
+_FAR_EXPONENT = 300
 # Floats are trusted for an exact potential until its terms cancel by this factor.
 _MAX_CANCELLATION = 1e5
 
@@ -34,18 +35,27 @@ def logs_at(form: Form, columns: Columns) -> np.ndarray:
 
     Where a value is negative its logarithm is complex.
     """
-    chunks = []
+    logs, shifts = scaled_logs_at(form, columns)
+    return logs + shifts.reshape(-1, *[1] * (logs.ndim - 1))
+
+
+def scaled_logs_at(form: Form, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+    """`logs_at` as two terms, the second being the exponent that all of a row has in common."""
+    chunks, shifts = [], []
     with np.errstate(all="ignore"):
         for coefficients, weights, exponents in _terms(form, columns):
+            if np.abs(exponents).max(initial=0) < _FAR_EXPONENT:
+                totals = np.einsum("nk,nkr->nr", weights * np.exp(exponents), coefficients)
+                chunks.append(np.emath.log(totals))
+                shifts.append(np.zeros(len(totals)))
+                continue
             terms = coefficients * weights[:, :, None]
-            if exponents.min(initial=0) > -300 and exponents.max(initial=0) < 300:
-                top, total = 0.0, np.einsum("nk,nkr->nr", np.exp(exponents), terms)
-            else:
-                exponents = np.where(terms != 0, exponents[:, :, None], -np.inf)
-                top = np.nan_to_num(exponents.max(axis=1), neginf=0.0)
-                total = (terms * np.exp(exponents - top[:, None])).sum(axis=1)
-            chunks.append(np.emath.log(total) + top)
-    return _joined(form, columns, chunks)
+            exponents = np.where(terms != 0, exponents[:, :, None], -np.finfo(float).max)
+            tops = exponents.max(axis=1)
+            totals = (terms * np.exp(exponents - tops[:, None])).sum(axis=1)
+            shifts.append(tops.max(axis=1) * totals.any(axis=1))
+            chunks.append(np.emath.log(totals) + (tops - tops.max(axis=1, keepdims=True)))
+    return _joined(form, columns, chunks), np.concatenate(shifts)
 
 
 def real_logs(logs: np.ndarray) -> np.ndarray:

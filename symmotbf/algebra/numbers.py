@@ -120,7 +120,7 @@ def read_array(values: Any, what: str) -> tuple[np.ndarray, Arithmetic]:
     try:
         raw = np.asarray(values)
     except ValueError:
-        raise SymMoTBFError(f"{what} must have rows of equal length") from None
+        raise SymMoTBFError(f"{what} must have rows of equal length, and at most 64 axes") from None
     if raw.dtype.kind == "f":
         if not np.isfinite(raw).all():
             raise SymMoTBFError(f"{what} must be finite, not {raw[~np.isfinite(raw)].flat[0]}")

@@ -23,6 +23,7 @@ from symmotbf.errors import SymMoTBFError, TooLargeError
 MAX_WRITTEN_TERMS = 100_000
 # Above this degree, powers of (x - a) cancel too much: write (x - a)**i * (b - x)**j.
 _MAX_POWER_DEGREE = 12
+_MAX_POWER_OF_TEN = 100  # by which a cell's width may scale a coefficient of such a power
 _MAX_GROWTH_ABOUT_ZERO = 1e4
 _MAX_EXPONENT_SHIFT = 30
 _LONGEST_EXACT_COEFFICIENT = 32
@@ -87,14 +88,14 @@ def written_coefficients(form: Form) -> np.ndarray:
 def _is_short(form: Form, digits: int) -> bool:
     """Whether exact coefficients read as easily as rounded ones."""
     longest = max(_LONGEST_EXACT_COEFFICIENT, 2 * digits)
-    return all(
-        len(getattr(value, "terms", ())) <= 4 and len(str(value)) <= longest
-        for value in written_coefficients(form).flat
-    )
+    return all(constants.length(value) <= longest for value in written_coefficients(form).ravel())
 
 
 def _is_in_powers(block: Block) -> bool:
-    return block.degree <= _MAX_POWER_DEGREE or not block.bounded
+    if not block.bounded:
+        return True
+    fits_floats = block.exact or abs(block.degree * math.log10(block.slope)) < _MAX_POWER_OF_TEN
+    return block.degree <= _MAX_POWER_DEGREE and fits_floats
 
 
 def _origin(block: Block) -> Number:

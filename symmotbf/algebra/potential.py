@@ -149,10 +149,7 @@ class Potential:
 
     def _combined(self, other: Any) -> tuple[Form, Form]:
         forms = self.form, self._operand(other)
-        names = {str(name) for form in forms for name in form.names}
-        for parameter in forms[0].parameters | forms[1].parameters:
-            if parameter.name in names:
-                raise SymMoTBFError(f"{parameter.name!r} is both a variable and a parameter")
+        _refuse_shared_names(*forms)
         return forms
 
     def __mul__(self, other: Any) -> Potential:
@@ -232,12 +229,15 @@ class Potential:
 
     def subs(self, values: Mapping[Any, Any]) -> Any:
         """Fill in parameters, matched by name; where a formula is singular, take its limit."""
-        return self._like(with_parameters(self.form, parameter_values(values, self.parameters)))
+        form = with_parameters(self.form, parameter_values(values, self.parameters))
+        _refuse_shared_names(form)
+        return self._like(form)
 
     def rename(self, names: Mapping[Name, Name]) -> Any:
         """Give variables new names."""
         form = self.form.renamed({self._variable(a).name: name_of(b) for a, b in names.items()})
         distinct(form.variables, "the renamed variables")
+        _refuse_shared_names(form)
         return self._like(form)
 
     def _like(self, form: Form) -> Any:
@@ -246,6 +246,12 @@ class Potential:
 
     def __call__(self, values: Mapping[Name, Any]) -> Any:
         """Evaluate, as floats, at values that broadcast together. Other names are ignored."""
+        columns, shape = self._columns(values)
+        result = evaluate(self.form, columns).reshape(shape)
+        return result if result.ndim else float(result)
+
+    def _columns(self, values: Mapping[Name, Any]) -> tuple[dict[Name, np.ndarray], tuple]:
+        """Encoded flat columns, and the shape to which the values broadcast."""
         if not hasattr(values, "keys"):
             raise SymMoTBFError("a potential is evaluated at a mapping from names to values")
         given = {name_of(key): values[key] for key in values.keys()}  # noqa: SIM118
@@ -258,8 +264,14 @@ class Potential:
         except ValueError:
             raise SymMoTBFError("the values' shapes do not broadcast together") from None
         columns = {name: array.ravel() for name, array in zip(self.form.names, arrays, strict=True)}
-        result = evaluate(self.form, columns).reshape(arrays[0].shape if arrays else ())
-        return result if result.ndim else float(result)
+        return columns, arrays[0].shape if arrays else ()
+
+
+def _refuse_shared_names(*forms: Form) -> None:
+    names = {str(name) for form in forms for name in form.names}
+    for parameter in (parameter for form in forms for parameter in form.parameters):
+        if parameter.name in names:
+            raise SymMoTBFError(f"{parameter.name!r} would be both a variable and a parameter")
 
 
 def is_zero(value: numbers.Number) -> bool:
@@ -303,7 +315,16 @@ def parameter_values(
         name = str(name_of(key))
         if not (symbols := [symbol for symbol in parameters if symbol.name == name]):
             raise unknown_name(name, map(str, parameters), "parameter")
-        matched |= dict.fromkeys(symbols, numbers.expression(value, f"the value of {name!r}"))
+        number = numbers.expression(value, f"the value of {name!r}")
+        # Zero is let through, as the limit.
+        if any(
+            (s.is_nonnegative and number.is_negative) or (s.is_nonpositive and number.is_positive)
+            for s in symbols
+        ):
+            raise SymMoTBFError(
+                f"{name} = {value} goes against the sign that {name} is declared to have"
+            )
+        matched |= dict.fromkeys(symbols, number)
     return matched
 
 

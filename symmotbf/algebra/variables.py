@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import sympy
 
 from symmotbf.algebra import numbers
@@ -25,18 +26,19 @@ State: TypeAlias = Any  # a str, int, float or bool
 class Label(sympy.AtomicExpr):
     """A state that is not a number, as SymPy sees it: unequal to every other label and number."""
 
-    __slots__ = ("state",)
+    __slots__ = ("peers", "state")
     is_commutative = True
     is_number = False
     state: State
+    peers: frozenset[State]  # the variable's states, which `subs` turns from text into symbols
 
-    def __new__(cls, state: State) -> Label:
+    def __new__(cls, state: State, peers: frozenset[State] = frozenset()) -> Label:
         label = super().__new__(cls)
-        label.state = state
+        label.state, label.peers = state, peers
         return label
 
-    def __getnewargs__(self) -> tuple[State]:
-        return (self.state,)
+    def __getnewargs__(self) -> tuple:
+        return self.state, self.peers
 
     def _hashable_content(self) -> tuple[str]:
         return (repr(self.state),)
@@ -44,6 +46,8 @@ class Label(sympy.AtomicExpr):
     def _eval_Eq(self, other: sympy.Basic) -> sympy.Basic | None:
         if isinstance(other, Label) or other.is_number:
             return sympy.true if self == other else sympy.false
+        if isinstance(other, sympy.Symbol) and other.name in self.peers:
+            return sympy.true if other.name == self.state else sympy.false
         return None
 
     def _sympystr(self, printer: Any) -> str:
@@ -233,17 +237,27 @@ class Discrete(_Named):
     def is_numeric(self) -> bool:
         return not any(isinstance(state, str) for state in self.states)
 
+    def find(self, value: Any) -> int | None:
+        """The position of the state that a value stands for, if there is one."""
+        value = value.state if isinstance(value, Label) else value
+        if isinstance(value, pd.Interval):  # as `pandas.cut` makes them; states hold their text
+            value = str(value)
+        if isinstance(value, Hashable) and value in self.codes:
+            return self.codes[value]
+        if isinstance(value, sympy.Number | Fraction | float | np.floating) and abs(value) < 1e38:
+            single = np.float32(value)
+            is_single = isinstance(value, float | np.floating) and single.item() == value
+            return self.codes.get(float(str(single)) if is_single else float(value))
+        return None
+
     def code(self, state: State) -> int:
         """The position of a state along this variable's axes."""
-        state = state.state if isinstance(state, Label) else state
-        if isinstance(state, sympy.Number | Fraction) and float(state) in self.codes:
-            return self.codes.get(state, self.codes[float(state)])
-        if not isinstance(state, Hashable) or state not in self.codes:
+        if (code := self.find(state)) is None:
             known = ", ".join(map(repr, self.states[:20])) + ", ..." * (len(self.states) > 20)
             raise SymMoTBFError(
                 f"{_plain(state)!r} is not a state of {self.name!r}, whose states are {known}"
             )
-        return self.codes[state]
+        return code
 
     def equals(self, state: State) -> sympy.Eq:
         """The SymPy condition that the variable is in `state`."""
@@ -252,8 +266,9 @@ class Discrete(_Named):
     @cached_property
     def values(self) -> tuple[sympy.Expr, ...]:
         """The states as SymPy sees them."""
+        peers = frozenset(self.states) - {str(self.name)}
         return tuple(
-            Label(s) if isinstance(s, str | bool) else numbers.expression(s, "a state")
+            Label(s, peers) if isinstance(s, str | bool) else numbers.expression(s, "a state")
             for s in self.states
         )
 

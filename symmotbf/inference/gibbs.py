@@ -19,7 +19,7 @@ from symmotbf.inference.loopy import is_impossible
 from symmotbf.inference.question import Total
 from symmotbf.inference.sampled import sampled_distribution
 from symmotbf.inference.sampling import draw_forward, refuse_exact_functions
-from symmotbf.model.draws import checked_size
+from symmotbf.model.draws import checked_size, generator
 from symmotbf.model.model import Model
 
 # Each chain gives at least this many draws, or R-hat would say little.
@@ -76,7 +76,7 @@ class GibbsSampling(Engine):
             raise SymMoTBFError(f"max_thinning must be a whole number from 1, not {max_thinning!r}")
         self.size = checked_size(size, least=1)
         self.max_r_hat, self.max_thinning = max_r_hat, max_thinning
-        self._rng = np.random.default_rng(np.random.default_rng(rng).integers(1 << 63, size=2))
+        self._rng = np.random.default_rng(generator(rng).integers(1 << 63, size=2))
         self._n_chains = min(max(self.size // _LEAST_LENGTH, _LEAST_CHAINS), _MOST_CHAINS)
         self._length = 2 * math.ceil(max(self.size / self._n_chains, _LEAST_LENGTH) / 2)
 

@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+import sympy
 
 from symmotbf.algebra.potential import Potential
-from symmotbf.algebra.variables import Discrete, Name, Variable
+from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.densities.approximation import approximate
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD
 from symmotbf.model.cpd import CPD
+from symmotbf.model.gaussian import GaussianCPD, regression_of
+from symmotbf.model.mixtures import GaussianMixture
 from symmotbf.model.model import Model
 
 
@@ -21,12 +24,13 @@ def intervened(model: Model, interventions: Mapping[Name, Any]) -> list[CPD]:
         raise SymMoTBFError("do() takes a mapping from names to values or distributions")
     settings = {model.name(key): setting for key, setting in interventions.items()}
     return [
-        _root(cpd.child, settings[cpd.child.name]) if cpd.child.name in settings else cpd
+        _root(cpd, settings[cpd.child.name]) if cpd.child.name in settings else cpd
         for cpd in model.cpds
     ]
 
 
-def _root(variable: Variable, setting: Any) -> CPD:
+def _root(old: CPD, setting: Any) -> CPD:
+    variable = old.child
     if isinstance(setting, CPD):
         if setting.child != variable:
             raise SymMoTBFError(f"{setting.title} is not a CPD of {variable}")
@@ -39,6 +43,16 @@ def _root(variable: Variable, setting: Any) -> CPD:
     if isinstance(variable, Discrete):
         is_soft = isinstance(setting, Mapping | pd.Series) or pd.api.types.is_list_like(setting)
         return TabularCPD(variable, setting if is_soft else {setting: 1})
+    if isinstance(setting, sympy.Symbol):
+        raise SymMoTBFError(f"do() cannot hold {variable.name!r} at a symbol; give it a number")
+    if regression_of(old) is not None and _is_normal(setting):  # which keeps the network Gaussian
+        return GaussianCPD(variable, setting.mean(), setting.std() ** 2)
     if hasattr(setting, "cdf") or getattr(setting, "free_symbols", None):
         return ExpressionCPD(variable, approximate(setting, variable))
     return InputCPD(variable, setting)
+
+
+def _is_normal(distribution: Any) -> bool:
+    if isinstance(distribution, GaussianMixture):
+        return len(distribution.weights) == 1
+    return getattr(getattr(distribution, "dist", None), "name", None) == "norm"

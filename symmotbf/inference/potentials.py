@@ -5,28 +5,24 @@ from __future__ import annotations
 import math
 import operator
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from symmotbf.algebra import constants, numbers
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.potential import normalized
+from symmotbf.algebra.scaling import Scaled, observed, rescaled, weighted
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.evidence import Findings
-from symmotbf.inference.question import Question, Total, observed, rescaled, weighted
+from symmotbf.inference.question import Question, Total
 from symmotbf.inference.schedule import Problem, Request
 from symmotbf.model.distributions import distribution_of
 from symmotbf.model.draws import draw_rest
 
 # Terms may exceed the integral that they add up to by this much before floats are refused.
 _MAX_CANCELLATION = 1e8
-
-
-class _Scaled(NamedTuple):
-    form: Form
-    log_scale: float
 
 
 class Potentials:
@@ -53,38 +49,33 @@ class Potentials:
         problem.requests = [Request(tuple(map(ids.__getitem__, g))) for g in question.groups]
         self.schedule = question.scheduler(problem)
 
-    def _inputs(self, findings: Findings) -> list[_Scaled]:
+    def _inputs(self, findings: Findings) -> list[Scaled]:
         scaled = []
         for form in self.forms:
-            head = form.names[-1]
+            head, log_scale = form.names[-1], 0.0
             for name in [name for name in form.names if name in findings.points]:
-                form = observed(form, name, findings.points[name])
-            scaled.append(self._weighted(form, head, findings))
+                form, shift = observed(form, name, findings.points[name])
+                log_scale += shift
+            scaled.append(_with_weight(form, log_scale, findings.weights.get(head)))
         for cpd in self.others:
             free, logs = cpd.log_table(findings.columns(), 1)
             top = max(logs.max(), -np.finfo(float).max)
             table = Form(free, {}, np.exp(logs[0] - top)).held_as(findings.arithmetic)
-            form, log_scale = self._weighted(table, cpd.child.name, findings)
-            scaled.append(_Scaled(form, log_scale + top))
+            scaled.append(_with_weight(table, top, findings.weights.get(cpd.child.name)))
         return scaled
 
-    def _weighted(self, form: Form, head: Name, findings: Findings) -> _Scaled:
-        if head in findings.weights:
-            form = weighted(form, findings.weights[head])
-        return _Scaled(*rescaled(form, wide=True))
-
-    def _run(self, findings: Findings) -> list[_Scaled]:
+    def _run(self, findings: Findings) -> list[Scaled]:
         slots, schedule = self._inputs(findings), self.schedule
         for step in schedule.steps:
             scope = schedule.scopes[len(slots)]
             dropped = [schedule.problem.names[v] for v in step.clique if v not in scope]
             *first, last = (slots[slot] for slot in step.inputs)
             form, log_scale = reduce(_product, first) if first else (None, 0.0)
-            result, scale = rescaled(_summed(form, last.form, dropped), wide=True)
-            slots.append(_Scaled(result, log_scale + last.log_scale + scale))
+            result = _summed(form, last.form, dropped)
+            slots.append(rescaled(result, log_scale + last.log_scale, wide=True))
         return slots
 
-    def _total(self, slots: list[_Scaled], findings: Findings) -> Total:
+    def _total(self, slots: list[Scaled], findings: Findings) -> Total:
         parts = [slots[slot] for slot in self.schedule.totals]
         one = numbers.convert(1, findings.arithmetic.held_exactly)
         value = math.prod((part.form.coefficients[()] for part in parts), start=one)
@@ -94,7 +85,7 @@ class Potentials:
     def total(self, findings: Findings) -> Total:
         return self._total(self._run(findings), findings)
 
-    def _checked_run(self, findings: Findings) -> list[_Scaled]:
+    def _checked_run(self, findings: Findings) -> list[Scaled]:
         slots = self._run(findings)
         results = (_floats(slots[slot].form) for slot in self.schedule.results)
         totals = [
@@ -131,9 +122,12 @@ def _floats(form: Form) -> Form:
     return form if form.exact else form.with_coefficients(form.coefficients.astype(float))
 
 
-def _product(left: _Scaled, right: _Scaled) -> _Scaled:
-    form, log_scale = rescaled(left.form * right.form, wide=True)
-    return _Scaled(form, left.log_scale + right.log_scale + log_scale)
+def _with_weight(form: Form, log_scale: float, weights: Form | None) -> Scaled:
+    return rescaled(form if weights is None else weighted(form, weights), log_scale, wide=True)
+
+
+def _product(left: Scaled, right: Scaled) -> Scaled:
+    return rescaled(left.form * right.form, left.log_scale + right.log_scale, wide=True)
 
 
 def _summed(left: Form | None, right: Form, names: list[Name]) -> Form:

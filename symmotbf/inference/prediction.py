@@ -13,6 +13,7 @@ from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.batches import Batch
 from symmotbf.model.distributions import central_levels, state_index
+from symmotbf.model.draws import generator
 from symmotbf.model.frames import GAP, decoded, encode, gaps
 from symmotbf.model.model import Model
 
@@ -133,7 +134,7 @@ def impute(
             values = _encoded(model.variables[name], np.concatenate([part[name] for part in parts]))
             given[name] = np.where(gaps(given[name]), values, given[name])
     else:
-        _draw_gaps(model, given, targets, np.random.default_rng(rng))
+        _draw_gaps(model, given, targets, generator(rng))
     filled = frame.copy()
     for name in targets:
         columns[name] = columns[name].copy()
@@ -156,6 +157,11 @@ def _draw_gaps(
 def _like(original: pd.Series, values: Any) -> pd.Series:
     """The values in the column's own dtype, where that holds them unchanged."""
     filled = pd.Series(values, index=original.index)
+    if isinstance(original.dtype, pd.CategoricalDtype):
+        by_label = {str(c) if isinstance(c, pd.Interval) else c: c for c in original.cat.categories}
+        new = [value for value in filled.dropna().unique() if value not in by_label]
+        recast = original.cat.add_categories(new)
+        return filled.map(lambda value: by_label.get(value, value)).astype(recast.dtype)
     try:
         recast = filled.astype(original.dtype)
     except (TypeError, ValueError):

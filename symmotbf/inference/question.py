@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-import gmpy2
-import numpy as np
-
-from symmotbf.algebra import numbers
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.numbers import Arithmetic, Number
+from symmotbf.algebra.numbers import Number
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.schedule import Schedule, Scheduler
 from symmotbf.model.cpd import CPD
 from symmotbf.model.model import Model
-
-# Evidence this many e-folds down an exponential is entered exactly, since floats would underflow.
-_FAR_EXPONENT = 500
-# Two floats no smaller than this have a product that does not underflow.
-_LEAST_SAFE_FACTOR = 1e-140
 
 
 @dataclass
@@ -122,49 +112,3 @@ class Route(Protocol):
 
     def total(self, findings: Findings) -> Total:
         """The total of a question that has no targets."""
-
-
-def _entered(
-    form: Form, name: Name, marks: Sequence[Number], enter: Callable[[Form], Form]
-) -> Form:
-    """Enter evidence that lies at `marks` on a variable, however far out in a tail that is."""
-    if not form.exact and name in form.bases:
-        for _, block in form.bases[name].blocks():
-            inside = (x for x in marks if block.low <= x <= block.high and abs(x) != math.inf)
-            if block.rate and any(
-                abs(block.rate * (x - block.anchor)) > _FAR_EXPONENT for x in inside
-            ):
-                return enter(form.held_as(Arithmetic.PARAMETRIC_FLOAT)).as_wide()
-    return enter(form)
-
-
-def observed(form: Form, name: Name, value: Number) -> Form:
-    """A form at one variable's encoded value."""
-    if name not in form.bases:
-        return form.restricted(name, value)
-    return _entered(
-        form, name, [value], lambda f: f.restricted(name, numbers.convert(value, f.exact))
-    )
-
-
-def weighted(form: Form, weights: Form) -> Form:
-    """A density times a weight on its variable."""
-    (name,) = weights.names
-    marks = [float(cut) for cut in weights.bases[name].cuts] if weights.bases else []
-    return _entered(form, name, marks, lambda f: f * weights.held_as(f.arithmetic))
-
-
-def rescaled(form: Form, wide: bool = False) -> tuple[Form, float]:
-    """A float form whose largest coefficient is one, and the logarithm of what it was.
-
-    If `wide`, coefficients that span too much for floats are kept as `mpfr`.
-    """
-    if form.exact:
-        return form, 0.0
-    sizes = np.asarray(abs(form.coefficients))
-    if not (top := sizes.max(initial=0)):
-        return form, 0.0
-    if wide and sizes[sizes > 0].min() < top * _LEAST_SAFE_FACTOR:
-        coefficients = numbers.elementwise(gmpy2.mpfr, form.coefficients) / top
-        return form.with_coefficients(np.asarray(coefficients, object)), float(gmpy2.log(top))
-    return form.with_coefficients(np.asarray(form.coefficients / top, float)), float(gmpy2.log(top))

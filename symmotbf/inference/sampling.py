@@ -17,11 +17,12 @@ from symmotbf.inference.evidence import Findings
 from symmotbf.inference.question import Total
 from symmotbf.inference.sampled import sampled_distribution
 from symmotbf.inference.traceback import draw_ancestors
-from symmotbf.model.draws import checked_size
+from symmotbf.model.draws import checked_size, generator
 from symmotbf.model.model import Model
 
 # Few enough rows for a CPD's working arrays to stay in the processor's cache.
 _CHUNK_ROWS = 1 << 14
+_LEAST_LOG_WEIGHT = -1e10
 
 
 def draw_forward(
@@ -43,7 +44,7 @@ def draw_forward(
 
 def draw_posterior(model: Model, findings: Findings, size: int, rng: Any) -> dict[Name, np.ndarray]:
     """Independent encoded draws of every variable from the exact posterior."""
-    size, rng = checked_size(size), np.random.default_rng(rng)
+    size, rng = checked_size(size), generator(rng)
     given = draw_ancestors(model, findings, size, rng)
     return draw_forward(model, model.order, given, size, rng)
 
@@ -73,7 +74,7 @@ class ForwardSampling(Engine):
     def __init__(self, network: Model, size: int = 100_000, rng: Any = None) -> None:
         super().__init__(network)
         self.size = checked_size(size, least=1)
-        self._rng = np.random.default_rng(np.random.default_rng(rng).integers(1 << 63, size=2))
+        self._rng = np.random.default_rng(generator(rng).integers(1 << 63, size=2))
 
     def draw(self, names: Sequence[Name], findings: Findings) -> WeightedSample:
         """Weighted draws of the named variables, those with evidence, and their ancestors."""
@@ -90,6 +91,10 @@ class ForwardSampling(Engine):
         if not (top := logs.max()) > -math.inf:
             self._explain_no_weight(findings)
             return WeightedSample(columns, np.zeros(size), -math.inf)
+        if top < _LEAST_LOG_WEIGHT:
+            raise SymMoTBFError(
+                "the evidence is too far out for weights to tell draws apart; use an exact engine"
+            )
         weights = np.exp(logs - top)
         return WeightedSample(columns, weights / weights.sum(), top + math.log(weights.mean()))
 

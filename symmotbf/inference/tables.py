@@ -16,11 +16,12 @@ import numpy as np
 from symmotbf.algebra import maps, numbers
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.scaling import rescaled
 from symmotbf.algebra.variables import Name
 from symmotbf.inference.arrays import Compiled, arranged, getter
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.potentials import is_positive
-from symmotbf.inference.question import Question, Total, rescaled
+from symmotbf.inference.question import Question, Total
 from symmotbf.inference.readout import Readout
 from symmotbf.inference.rows import LEAST_TRUSTED, Answers, RowTables
 from symmotbf.inference.schedule import Scope
@@ -82,7 +83,10 @@ class Tables:
     def __init__(self, question: Question) -> None:
         self.tabulation = tabulation = Tabulation(question)
         self.schedule = question.scheduler(tabulation.problem)
-        self._compiled = Compiled(self.schedule, tabulation.inputs())
+        inputs = tabulation.inputs()
+        if tabulation.shift is not None:
+            inputs[tabulation.shift] = numbers.convert(1, tabulation.exact)
+        self._compiled = Compiled(self.schedule, inputs)
         self._reader = _Reader(tabulation)
         for slot, form in tabulation.observed.items():
             self._reader.add(slot, form)

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.algebra.basis import Basis
-from symmotbf.algebra.evaluation import Columns, logs_at
-from symmotbf.algebra.form import Form
+from symmotbf.algebra.evaluation import Columns, scaled_logs_at
+from symmotbf.algebra.form import MAX_AXES, Form
+from symmotbf.algebra.scaling import rescaled, weighted
 from symmotbf.algebra.variables import Name
-from symmotbf.errors import SymMoTBFError
+from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.inference.arrays import SMALL
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.grids import Cells, Functions, Nodes
-from symmotbf.inference.question import Question, rescaled, weighted
+from symmotbf.inference.question import Question
 from symmotbf.inference.readout import Readout
 from symmotbf.inference.schedule import Problem, Request
 from symmotbf.model.cpd import CPD
@@ -79,6 +80,10 @@ class Tabulation:
         for name, form in self.findings.weights.items():
             if not form.bases:
                 self.weights[self.problem.add_factor(self._scope([name]))] = name
+        # A factor of its own for the exponent that far evidence gives all of a table alike, since
+        # adding that to the table's logarithms would wipe out their differences.
+        is_needed = any(form.bases for form in self.observed.values())
+        self.shift = self.problem.add_factor(()) if is_needed else None
         if maximize:
             self.problem.heads = [None] * len(self.problem.heads)
         self._relevant: set[Name] | None = None
@@ -190,6 +195,10 @@ class Tabulation:
     def _add_request(self, group: tuple[Name, ...]) -> Output:
         variables = tuple(map(self.question.model.variables.__getitem__, group))
         scope = self._scope(list(group))
+        if len(group) > MAX_AXES:
+            raise TooLargeError(
+                f"a joint posterior has at most {MAX_AXES} variables, not {len(group)}"
+            )
         if self.grids.keys().isdisjoint(group):
             self.problem.requests.append(Request(scope))
             return Output(variables, {})
@@ -243,12 +252,15 @@ class Tabulation:
     ) -> dict[int, tuple[np.ndarray, bool]]:
         """The factors that evidence changes, rows last, and whether each is in logarithms."""
         columns = {**columns, **dict.fromkeys(self.fixed, np.zeros(size, np.intp))}
-        varying = {}
+        varying, shifts = {}, np.zeros(size)
         for slot, form in self.observed.items():
-            array = (
-                np.moveaxis(logs_at(form, columns), 0, -1) if form.bases else _rows(form, columns)
-            )
-            varying[slot] = array, bool(form.bases)
+            if form.bases:
+                logs, shift = scaled_logs_at(form, columns)
+                varying[slot], shifts = (np.moveaxis(logs, 0, -1), True), shifts + shift
+            else:
+                varying[slot] = _rows(form, columns), False
+        if self.shift is not None:
+            varying[self.shift] = shifts, True
         for slot, cpd in self.pointwise.items():
             varying[slot] = np.moveaxis(cpd.log_table(columns, size)[1], 0, -1), True
         for slot, name in self.weights.items():

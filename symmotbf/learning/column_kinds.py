@@ -183,6 +183,8 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
     reason = f"is declared {declared}" if declared else reason
     if declared == "discrete" or (few and not declared):
         codes, found = pd.factorize(column, sort=True)
+        if column.dtype.kind == "f":  # a float32 state is the decimal that it shows
+            found = pd.Index([float(str(state)) for state in found.to_numpy()])
         # pandas stores whole numbers as floats as soon as one is missing.
         as_type = int if whole and rows < len(x) else _label
         return _discrete(reason, codes, [as_type(state) for state in found.tolist()])

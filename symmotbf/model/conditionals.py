@@ -24,14 +24,6 @@ from symmotbf.model.distributions import point_form, state_index
 from symmotbf.model.validation import described, exactly_normalized, validated
 
 
-def _in_state_order(row: Any, child: Discrete) -> Any:
-    """A row of probabilities, which may be keyed by the child's states."""
-    if not isinstance(row, Mapping | pd.Series):
-        return row
-    by_code = {child.code(state): value for state, value in row.items()}
-    return [by_code.get(code, 0) for code in range(len(child.states))]
-
-
 class TabularCPD(FormCPD):
     """A discrete child of discrete parents.
 
@@ -62,10 +54,8 @@ class TabularCPD(FormCPD):
                     f"a table needs discrete variables, and {variable.name!r} is continuous; "
                     "use ThresholdCPD or ExpressionCPD"
                 )
-        if isinstance(probabilities, Mapping) and (len(variables) > 1 or () in probabilities):
-            rows = {key: _in_state_order(row, child) for key, row in probabilities.items()}
-            probabilities = by_parent_states(rows, variables[:-1], what)
-        table, arithmetic = numbers.read_array(_in_state_order(probabilities, child), what)
+        rows = by_parent_states(probabilities, variables[:-1], what, child.states)
+        table, arithmetic = numbers.read_array(rows, what)
         check_shape(table, variables[:-1], [len(child.states)], what)
         super().__init__(validated(Form(variables, {}, table, arithmetic)))
         self.n_rows = n_rows
@@ -167,7 +157,7 @@ class ThresholdCPD(FormCPD):
             )
         what = f"the probabilities of {child.name!r}, a row for each interval,"
         rows = np.identity(shape[0], int) if probabilities is None else probabilities
-        table, arithmetic = numbers.read_array(rows, what)
+        table, arithmetic = numbers.read_array(by_parent_states(rows, (), what, child.states), what)
         check_shape(table, (), shape, what)
         exact = arithmetic.held_exactly
         low, high = parent.ends(exact)

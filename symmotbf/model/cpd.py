@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import sympy
 
 from symmotbf.algebra import maps
@@ -49,6 +50,9 @@ class CPD(abc.ABC):
         if name in self.__dict__:
             raise AttributeError(f"a CPD is immutable: {name} cannot be changed")
         super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"a CPD is immutable: {name} cannot be deleted")
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -233,11 +237,18 @@ def _is_positive(form: Form) -> bool:
     return not form.bases and np.count_nonzero(form.coefficients) == form.coefficients.size
 
 
-def by_parent_states(values: Any, parents: Sequence[Variable], what: str) -> Any:
-    """Nested lists for an argument given as a dict keyed by the discrete parents' states."""
+def by_parent_states(
+    values: Any, parents: Sequence[Variable], what: str, columns: Sequence[Any] | None = None
+) -> Any:
+    """Nested lists for an argument that may be keyed, or indexed, by the discrete parents' states.
+
+    Each entry may in turn be keyed by `columns`, the labels of the last axis.
+    """
     discrete = [parent for parent in parents if isinstance(parent, Discrete)]
-    if not isinstance(values, Mapping):
-        return values
+    if discrete and isinstance(values, pd.Series | pd.DataFrame):
+        values = _keyed(values, discrete)
+    if not isinstance(values, Mapping) or not (discrete or () in values):
+        return _in_order(values, columns, what)
     by_codes = {}
     for key, value in values.items():
         states = key if isinstance(key, tuple) else (key,)
@@ -253,9 +264,43 @@ def by_parent_states(values: Any, parents: Sequence[Variable], what: str) -> Any
             return [nested((*codes, code)) for code in range(len(discrete[len(codes)].states))]
         if codes not in by_codes:
             raise SymMoTBFError(f"{what} has no entry for {described(discrete, codes)}")
-        return by_codes[codes]
+        return _in_order(by_codes[codes], columns, what)
 
     return nested(())
+
+
+def _is_labelled(index: pd.Index) -> bool:
+    return not isinstance(index, pd.RangeIndex) or index.start != 0 or index.step != 1
+
+
+def _keyed(values: pd.Series | pd.DataFrame, discrete: list[Discrete]) -> Any:
+    """A dict by index; or the rows as they stand, if the index is only pandas' own count."""
+    names = [parent.name for parent in discrete]
+    if len(names) > 1 and set(values.index.names) == set(names):
+        values = values.reorder_levels(names)
+    rows = list(values.iterrows() if isinstance(values, pd.DataFrame) else values.items())
+    is_keyed = _is_labelled(values.index) or set(values.index) == set(discrete[0].states)
+    return dict(rows) if is_keyed else [row for _, row in rows]
+
+
+def _in_order(entry: Any, columns: Sequence[Any] | None, what: str) -> Any:
+    """An entry with any labels put in the order of `columns`; labels are never just dropped."""
+    if isinstance(entry, list) and any(isinstance(row, pd.Series | Mapping) for row in entry):
+        return [_in_order(row, columns, what) for row in entry]
+    if isinstance(entry, pd.DataFrame):
+        if _is_labelled(entry.index):
+            raise SymMoTBFError(f"{what} cannot be read by the labels of its rows; give an array")
+        return [_in_order(row, columns, what) for _, row in entry.iterrows()]
+    if isinstance(entry, pd.Series):
+        is_keyed = _is_labelled(entry.index) or set(entry.index) == set(columns or ())
+        entry = entry.to_dict() if is_keyed else entry.tolist()
+    if not isinstance(entry, Mapping):
+        return entry
+    if columns is None:
+        raise SymMoTBFError(f"{what} cannot be read by the labels {list(entry)}; give an array")
+    if strangers := [label for label in entry if label not in columns]:
+        raise SymMoTBFError(f"{strangers[0]!r} in {what} is not a state among {list(columns)}")
+    return [entry.get(label, 0) for label in columns]
 
 
 def check_shape(

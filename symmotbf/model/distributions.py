@@ -15,11 +15,13 @@ from symmotbf.algebra import constants, extrema, numbers
 from symmotbf.algebra.evaluation import Columns, evaluate, logs_at, real_logs
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.pieces import written_coefficients
-from symmotbf.algebra.potential import Potential, encoded_array, normalized
+from symmotbf.algebra.potential import Potential, encoded, encoded_array, normalized
+from symmotbf.algebra.scaling import observed, rescaled
 from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variable
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
-from symmotbf.model.draws import Densities, checked_size, draw_rest
+from symmotbf.model.draws import Densities, checked_size, draw_rest, generator
 from symmotbf.model.frames import decoded, to_frame
+from symmotbf.model.validation import require_non_negative
 
 
 def distribution_class(variables: Sequence[Variable]) -> type[Distribution]:
@@ -54,6 +56,11 @@ class Distribution(Potential):
     rational or a symbol. Quantiles and modes are floats.
     """
 
+    def subs(self, values: Mapping[Any, Any]) -> Any:
+        filled = super().subs(values)
+        require_non_negative(filled.form, f"with {dict(values)}, the distribution")
+        return filled
+
     def _like(self, form: Form) -> Any:
         return distribution_of(form)
 
@@ -65,7 +72,7 @@ class Distribution(Potential):
         return scalar.arithmetic.shown(scalar.coefficients[()])
 
     def _draw(self, size: int, rng: Any) -> Columns:
-        return draw_rest(self._floats, {}, checked_size(size), np.random.default_rng(rng))
+        return draw_rest(self._floats, {}, checked_size(size), generator(rng))
 
     def plot(self, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any) -> Any:
         """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
@@ -102,7 +109,12 @@ class _Univariate(Distribution):
         return max(self._shown(self._expectation(2, float(self._expectation(1).total()))), 0.0)
 
     def std(self) -> Any:
-        return sympy.sqrt(self.variance()) if self.form.exact else math.sqrt(self.variance())
+        variance = self.variance()
+        if not self.form.exact:
+            return math.sqrt(variance)
+        # SymPy would try to factor long integers to simplify their root.
+        is_short = all(max(abs(r.p), r.q) < 10**18 for r in variance.atoms(sympy.Rational))
+        return sympy.Pow(variance, sympy.S.Half, evaluate=is_short)
 
 
 def expectation(form: Form, variable: Variable, order: int, origin: numbers.Number) -> Form:
@@ -314,8 +326,9 @@ class JointDistribution(Distribution):
         return density if density.ndim else float(density)
 
     def logpdf(self, values: Mapping[Name, Any]) -> Any:
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(self(values), 0))
+        columns, shape = self._columns(values)
+        logs = real_logs(logs_at(self._floats, columns)).reshape(shape)
+        return logs if logs.ndim else float(logs)
 
     def marginal(self, *names: Name) -> Any:
         """The distribution of the named variables."""
@@ -327,9 +340,15 @@ class JointDistribution(Distribution):
 
     def given(self, values: Mapping[Name, Any]) -> Any:
         """The distribution of the other variables, given values of some."""
-        form = self.restrict(values).form
+        form = self.form
+        for key, value in values.items():
+            variable = self._variable(key)
+            value = encoded(variable, value)
+            form = form.beside_floats() if numbers.is_float(value) else form
+            form = observed(form, variable.name, value).form
         if not form.variables:
             raise SymMoTBFError("every variable is given, so there is no distribution left")
+        form = rescaled(form).form
         total = constants.cancelled(form.total())
         if not total or (not form.exact and total < 0):
             raise ImpossibleEvidenceError(f"{dict(values)} has density zero")

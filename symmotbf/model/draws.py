@@ -31,6 +31,16 @@ def checked_size(size: Any, least: int = 0) -> int:
     return int(size)
 
 
+def generator(rng: Any) -> np.random.Generator:
+    """The generator that a user's `rng` stands for."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise SymMoTBFError(
+            f"rng must be a seed from 0 or a NumPy Generator, not {rng!r}"
+        ) from None
+
+
 class Choices:
     """Rows of weights over the same outcomes."""
 

@@ -83,7 +83,7 @@ def _encoded(variable: Variable, column: pd.Series, unseen: str) -> np.ndarray:
     positions, values = pd.factorize(column)
     try:
         codes = [
-            variable.code(value) if unseen == "error" else variable.codes.get(value, GAP)
+            variable.code(value) if unseen == "error" or variable.find(value) is not None else GAP
             for value in values
         ]
     except SymMoTBFError as error:

@@ -21,7 +21,7 @@ from symmotbf.algebra.variables import (
 )
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model import mixture_printing as printing
-from symmotbf.model.draws import Choices, checked_size
+from symmotbf.model.draws import Choices, checked_size, generator
 from symmotbf.model.gaussian import cases_as_latex, cases_as_text
 from symmotbf.model.normals import Normals, outweighed
 
@@ -126,7 +126,7 @@ class Mixture:
         return density if density.ndim else float(density)
 
     def _draw(self, size: int, rng: Any) -> dict[Name, np.ndarray]:
-        (states, weights, normals), rng = self._components, np.random.default_rng(rng)
+        (states, weights, normals), rng = self._components, generator(rng)
         chosen = Choices(weights[None]).draw(np.zeros(checked_size(size), np.intp), rng)
         columns = (*states[chosen].T, *normals.draw(chosen, rng).T)
         return {

@@ -236,3 +236,13 @@ def test_input_past_the_limits_is_refused():
     for expr in x**100_000, sum(v.symbol for v in many) ** 200, nested:
         with pytest.raises(sm.TooLargeError):
             sm.Potential(expr, [X, *many])
+
+
+def test_a_parameter_never_becomes_a_variable_or_breaks_its_sign():
+    rate = sympy.Symbol("rate", positive=True)
+    p = sm.Potential(rate * y, [Y])
+    for change in lambda: p.subs({"rate": y}), lambda: p.rename({"y": "rate"}):
+        with pytest.raises(sm.SymMoTBFError, match="both a variable and a parameter"):
+            change()
+    with pytest.raises(sm.SymMoTBFError, match="against the sign"):
+        p.subs({"rate": -1})

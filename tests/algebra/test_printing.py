@@ -68,3 +68,10 @@ def test_a_numeric_name_does_not_read_as_a_number(unit):
     p = sm.Potential(3 * unit * one.symbol**2, [one])
     assert str(p).startswith("3*`1`**2  if 0 <= `1` <= 2")
     assert r"\text{[1]}^{2}" in p.latex()
+
+
+@pytest.mark.parametrize("width", [1e-100, 1e100])
+def test_extreme_scales_print(width):
+    x = sm.Continuous("x", 0, width)
+    p = sm.Potential((1 + x.symbol / width) ** 5, [x])
+    assert float(p.rounded().subs(x.symbol, width / 2)) == pytest.approx(1.5**5, abs=32e-4)

@@ -2,6 +2,7 @@ import math
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy
 from pytest import approx
@@ -215,3 +216,31 @@ def test_a_plan_is_inspected_and_a_large_one_refused():
         sm.BayesianNetwork(lattice(5), max_entries=entries // 4).query("n4_4")
     with pytest.raises(sm.TooLargeError, match="ForwardSampling"):
         sm.BayesianNetwork(lattice(40)).query("n39_39")
+
+
+@pytest.mark.parametrize("far", [10.0, 999.0, 1e15, 1e20, 9.97e36])
+def test_a_tail_gives_the_same_answer_however_far_out(far):
+    t, kind = sm.Continuous("t", 0), binary("kind")
+    bn = sm.BayesianNetwork(
+        [
+            sm.ExpressionCPD(t, 2.0 * exp(-2 * t.symbol)),
+            sm.ThresholdCPD(kind, t, [1], [[0.5, 0.5], [0.1, 0.9]]),
+        ]
+    )
+    density = Piecewise(
+        (exp(-t.symbol), kind.equals(0)), (exp(1 - t.symbol), t.symbol >= 1), (0, True)
+    )
+    reverse = sm.BayesianNetwork(
+        [sm.TabularCPD(kind, [0.5, 0.5]), sm.ExpressionCPD(t, density, [kind])]
+    )
+    for network, expected in (bn, 0.9), (reverse, math.e / (1 + math.e)):
+        joint = network.query(["t", "kind"])
+        answers = [route(network).query("kind", {"t": far})[1] for route in EXACT_ROUTES.values()]
+        answers += [
+            joint.given({"t": far})[1],
+            network.predict_proba(pd.DataFrame({"t": [far]}), "kind")[1][0],
+        ]
+        assert answers == approx([expected] * len(answers), rel=1e-9)
+        assert joint.logpdf({"t": far, "kind": 1}) == approx(
+            network.log_evidence({"t": far, "kind": 1})
+        )

@@ -87,3 +87,10 @@ def test_an_input_must_be_observed():
     assert bn.log_evidence({"x": 0.1, "a": "no"}) == approx(math.log(0.05))
     with pytest.raises(sm.SymMoTBFError, match="'x' is an input"):
         bn.query("a")
+
+
+def test_a_normal_intervention_keeps_a_network_gaussian():
+    a, b = sm.Continuous("a"), sm.Continuous("b")
+    bn = sm.BayesianNetwork([sm.GaussianCPD(a, 0, 1), sm.GaussianCPD(b, 1, 0.25, [2], [a])])
+    effect = bn.do({"a": stats.norm(1, 2)}).query("b")
+    assert (effect.mean(), effect.variance()) == approx((3, 16.25))

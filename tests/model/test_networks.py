@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy
 from pytest import approx
@@ -103,3 +104,46 @@ def test_networks_and_answers_pickle_and_do_not_change():
         bn["a"].parents = ()
     with pytest.raises(TypeError):
         bn.variables["a"] = B
+
+
+def test_pandas_labels_are_read_or_refused():
+    by_label = pd.DataFrame({"yes": [0.9, 0.3, 0.5], "no": [0.1, 0.7, 0.5]}, index=[2, 1, 3])
+    table = sm.TabularCPD(A, by_label, [B])
+    assert table.probabilities.tolist() == [[0.7, 0.3], [0.1, 0.9], [0.5, 0.5]]
+    assert (
+        sm.TabularCPD(A, table.to_frame().reset_index(drop=True), [B]).potential == table.potential
+    )
+    z, w = sm.Continuous("z"), sm.Continuous("w")
+    assert sm.GaussianCPD(z, pd.Series({"yes": 5, "no": 0}), 1, parents=[A]).intercept.tolist() == [
+        0,
+        5,
+    ]
+    with pytest.raises(sm.SymMoTBFError, match="labels"):
+        sm.GaussianCPD(z, 0, 1, pd.Series({"x": 1, "w": 2}), [w, X])
+
+
+def test_intervals_and_single_precision_find_their_states():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"cut": pd.cut(rng.random(80), 3), "single": rng.choice([0.1, 0.2], 80).astype("float32")}
+    )
+    bn = sm.fit(frame)
+    assert bn.variables["single"].states == (0.1, 0.2)
+    assert np.isfinite(bn.logpdf(frame)).all()
+    assert bn.query("single", frame.iloc[0]).mode() == approx(frame["single"][0])
+    gappy = frame.assign(cut=frame["cut"].mask(frame.index == 0))
+    assert bn.impute(gappy)["cut"].dtype == frame["cut"].dtype
+
+
+def test_a_text_state_can_be_substituted():
+    expr = sm.TabularCPD(A, [0.25, 0.75]).potential.expr
+    assert [expr.subs(A.symbol, state) for state in A.states] == [0.25, 0.75]
+
+
+def test_an_exact_learned_network_has_a_standard_deviation():
+    rng = np.random.default_rng(0)
+    a = rng.gamma(2, size=150)
+    bn = sm.fit(pd.DataFrame({"a": a, "b": a + rng.normal(size=150)}))
+    exact = bn.exact().query("a", {"b": 2})
+    assert float(exact.std()) == approx(bn.query("a", {"b": 2}).std(), rel=1e-9)
+    assert "cases" in exact.latex()
