@@ -123,7 +123,7 @@ def test_the_chain_has_the_exact_arc_probabilities(rows, limited, jumps, monkeyp
 
 
 def test_the_chain_crosses_between_distant_peaks():
-    frame = discrete_rows(random_dag(4, 0.9, 2), 600, 2)
+    frame = discrete_rows(random_dag(4, 0.9, 0), 600, 0)
     dags, scores = scored_dags(frame, "bdeu")
     exact = np.tensordot(softmax(scores), list(map(nx.to_numpy_array, dags)), 1)
     found = sm.sample_structures(frame, 20_000, rng=0).arc_probabilities
