@@ -212,17 +212,20 @@ def _as_polynomial(cell: list[tuple[int, Block]], rows: np.ndarray) -> np.ndarra
     """The rows' Bernstein coefficients on a bounded cell, exponentials replaced by their series."""
     series = [(start, block, *block.as_polynomial()) for start, block in cell]
     target = max((polynomial for _, _, polynomial, _ in series), key=lambda block: block.degree)
-    return sum(
+    parts = [
         rows[:, start : start + block.degree + 1] @ (conversion(polynomial, target) @ matrix).T
         for start, block, polynomial, matrix in series
-    )
+    ]
+    return np.sum(parts, axis=0)
 
 
 def _halved(coefficients: np.ndarray, times: int) -> np.ndarray:
     """Each row's Bernstein coefficients on each of `2**times` equal parts of its cell."""
     size = coefficients.shape[1]
     whole = Block(0.0, 1.0, 0.0, size - 1, False)
-    halves = np.vstack([conversion(whole, whole._replace(**{end: 0.5})) for end in ("high", "low")])
+    halves = np.vstack(
+        [conversion(whole, whole._replace(high=0.5)), conversion(whole, whole._replace(low=0.5))]
+    )
     pieces = coefficients
     for _ in range(times):
         pieces = (pieces @ halves.T).reshape(-1, size)

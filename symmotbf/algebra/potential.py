@@ -246,11 +246,11 @@ class Potential:
 
     def __call__(self, values: Mapping[Name, Any]) -> Any:
         """Evaluate, as floats, at values that broadcast together. Other names are ignored."""
-        columns, shape = self._columns(values)
+        columns, shape = self._flattened(values)
         result = evaluate(self.form, columns).reshape(shape)
         return result if result.ndim else float(result)
 
-    def _columns(self, values: Mapping[Name, Any]) -> tuple[dict[Name, np.ndarray], tuple]:
+    def _flattened(self, values: Mapping[Name, Any]) -> tuple[dict[Name, np.ndarray], tuple]:
         """Encoded flat columns, and the shape to which the values broadcast."""
         if not hasattr(values, "keys"):
             raise SymMoTBFError("a potential is evaluated at a mapping from names to values")

@@ -49,7 +49,8 @@ def _require_possible(question: Question, schedule: Schedule, slots: list[np.nda
 
 def _trace(schedule: Schedule, slots: list[np.ndarray], size: int, choose: Callable) -> dict:
     """Choose what each step summed out, given what the steps after it chose."""
-    problem, chosen = schedule.problem, {}
+    problem = schedule.problem
+    chosen: dict[int, np.ndarray] = {}
     for output, step in reversed(list(enumerate(schedule.steps, len(problem.scopes)))):
         scope = schedule.scopes[output]
         if summed := [variable for variable in step.clique if variable not in scope]:

@@ -180,7 +180,7 @@ class InputCPD(CPD):
     def __init__(self, child: Variable, value: Any = None) -> None:
         super().__init__(child)
         self.value: Any = None if value is None else encoded(child, value)
-        if isinstance(child, Continuous) and value is not None:
+        if isinstance(child, Continuous) and self.value is not None:
             domain = Basis.steps(child.ends(False), (), False)
             if domain.region_at(float(self.value)) is None:
                 raise SymMoTBFError(f"{value} is outside the domain of {child}")

@@ -326,7 +326,7 @@ class JointDistribution(Distribution):
         return density if density.ndim else float(density)
 
     def logpdf(self, values: Mapping[Name, Any]) -> Any:
-        columns, shape = self._columns(values)
+        columns, shape = self._flattened(values)
         logs = real_logs(logs_at(self._floats, columns)).reshape(shape)
         return logs if logs.ndim else float(logs)
 

@@ -83,6 +83,7 @@ def test_a_sampled_posterior_is_a_fitted_distribution_with_its_draws():
     assert engine.log_evidence(evidence) == approx(math.log(0.55), abs=0.02)
     joint = engine.query(["s", "x"])
     assert float(joint.marginalize("s", "x")) == approx(1)
+    assert joint.pdf({"s": "high", "x": 0.8}) == approx(1.6 * 0.7, rel=0.15)
     assert joint.marginal("s").standard_error["low"] == approx(math.sqrt(0.2475 / 20_000), rel=0.02)
 
 
