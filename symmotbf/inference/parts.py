@@ -56,14 +56,18 @@ def parts(
     found: dict[tuple, list] = defaultdict(list)
     for hidden, own in zip(distinct, members, strict=True):
         near = {name for v in hidden for name in (v, *model.children[v]) if name in positions}
-        for component in _components(model, sorted(near, key=positions.__getitem__), hidden, kept):
+        for component in components(model, sorted(near, key=positions.__getitem__), hidden, kept):
             found[component].append(own)
     return [Part(hidden, cpds, np.concatenate(own)) for (hidden, cpds), own in found.items()]
 
 
-def _components(
+def components(
     model: Model, names: list[Name], hidden: frozenset[Name], kept: Collection[Name]
 ) -> list[tuple[frozenset[Name], tuple[Name, ...]]]:
+    """The connected sets of hidden variables that matter, each with its CPDs.
+
+    `names` are the CPDs that have a hidden variable, parents first.
+    """
     needed: set[Name] = set()
     leader: dict[Name, Name] = {}
     touching = []

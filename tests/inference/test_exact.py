@@ -244,3 +244,17 @@ def test_a_tail_gives_the_same_answer_however_far_out(far):
         assert joint.logpdf({"t": far, "kind": 1}) == approx(
             network.log_evidence({"t": far, "kind": 1})
         )
+
+
+@every_route
+def test_separate_parts_may_be_of_different_families(route):
+    switch, y = binary("switch"), sm.Continuous("y")
+    density = Piecewise((2 * x, switch.equals(1)), (1, True))
+    cpds = [sm.TabularCPD(switch, [0.5, 0.5]), sm.ExpressionCPD(X, density, [switch])]
+    engine = route(sm.BayesianNetwork([*cpds, sm.GaussianCPD(y, [0, 3], 1, parents=[switch])]))
+    marginals = engine.marginals({"switch": 1})
+    assert (marginals["x"].mean(), marginals["y"].mean()) == approx((2 / 3, 3))
+    evidence = {"switch": 1, "x": sm.Between(0, 0.5), "y": sm.Between(3)}
+    assert engine.log_evidence(evidence) == approx(math.log(1 / 16))
+    with pytest.raises(sm.SymMoTBFError, match="to_motbf"):
+        engine.query(["x", "y"])
