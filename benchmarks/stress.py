@@ -3,6 +3,7 @@
 Usage: python benchmarks/stress.py [count] [first seed]
 """
 
+import math
 import sys
 from pathlib import Path
 
@@ -19,7 +20,11 @@ TARGET = 1e-8
 def main(count=10_000, first=0):
     worst, failures = 0.0, 0
     for seed in range(first, first + count):
-        gap = largest_disagreement(RandomNetwork(seed, scales=SCALES))
+        try:
+            gap = largest_disagreement(RandomNetwork(seed, scales=SCALES))
+        except Exception as error:
+            print(f"seed {seed}: {error!r}")
+            gap = math.inf
         worst = max(worst, gap)
         if not gap <= TARGET:
             failures += 1

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import gmpy2
 import numpy as np
 
-from symmotbf.algebra import numbers
+from symmotbf.algebra import maps, numbers
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Name
@@ -68,6 +68,13 @@ def observed(form: Form, name: Name, value: Number) -> Scaled:
 def weighted(form: Form, weights: Form) -> Form:
     """A density times a weight on its variable, computed exactly where that is far out."""
     (name,) = weights.names
+    if (
+        weights.bases
+        and not maps.product(
+            form.bases[name], weights.held_as(form.arithmetic).bases[name]
+        ).basis.size
+    ):
+        return form.with_coefficients(0 * form.coefficients)  # rather than an axis of no length
     if weights.bases and _is_far(form, name, [float(cut) for cut in weights.bases[name].cuts]):
         exactly = Arithmetic.PARAMETRIC_FLOAT
         return (form.held_as(exactly) * weights.held_as(exactly)).as_wide()

@@ -116,6 +116,8 @@ class Nodes:
                 _rule(variable, low, high, terms) if all(terms) else (np.zeros(0),) * 2
             )
         self.weights = np.concatenate([*(w for _, w in self.rules), np.ones(len(self.atoms))])
+        if not self.weights.size:  # evidence has left no mass; a table still needs an entry
+            self.atoms, self.weights = np.zeros(1), np.zeros(1)
         self.size = len(self.weights)
 
     def panels(self) -> list[float]:

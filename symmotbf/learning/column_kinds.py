@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,7 @@ _FEW_NUMBERS = 10
 _FEW_WHOLE_NUMBERS = 20
 
 _NUMBER = re.compile(r"\s*[-+]?[$€£]?\d*[.,]?\d[\d.,]*([eE][-+]?\d+)?%?\s*")
+_WITH_UNIT = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*([^\d\s][^\d]{0,7})")
 _DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})\b")
 _ID_NAME = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z](Id|ID)$")
 
@@ -85,6 +87,8 @@ def check_frame(frame: Any) -> None:
     """Refuse anything but a DataFrame whose columns have distinct names."""
     if not isinstance(frame, pd.DataFrame):
         raise SymMoTBFError(f"the data must be a pandas DataFrame, not {type(frame).__name__}")
+    if frame.shape[1] == 1 and re.search("[;\t].*[;\t]", name := str(frame.columns[0])):
+        raise SymMoTBFError(f"the only column is {name!r}; read the file again with the right sep=")
     repeated = frame.columns[frame.columns.map(str).duplicated()]
     if len(repeated):
         raise SymMoTBFError(f"two columns are named {repeated[0]!r}; rename or drop one")
@@ -217,6 +221,9 @@ def _not_labels(labels: list[State], codes: NDArray, is_category: bool) -> str |
                 f"holds numbers as text, such as {(words or commas or numbers)[0]!r}; convert it "
                 "with pandas.to_numeric after replacing what is not a number"
             )
+        units = {match[1] if (match := _WITH_UNIT.fullmatch(str(s))) else None for s in head}
+        if count > _FEW_WHOLE_NUMBERS and len(units) == 1 and None not in units:
+            return f"holds numbers with a unit, such as {labels[0]!r}; strip that and convert it"
         if count > 2 and all(_DATE.match(str(label)) for label in head):
             return f"holds dates such as {labels[0]!r}; drop it or turn it into numbers"
     mostly_new = not is_category and count >= 10 and count > 0.8 * len(codes)
@@ -229,12 +236,13 @@ def _not_labels(labels: list[State], codes: NDArray, is_category: bool) -> str |
 
 
 def _spelt_alike(states: Iterable[State]) -> str | None:
-    """A remark on the states that differ only by case or spaces."""
+    """A remark on the states that differ only by case, spaces, a full stop or Unicode form."""
     spellings = defaultdict(list)
     for state in states:
         if isinstance(state, str):
-            spellings[" ".join(state.casefold().split())].append(repr(state))
+            plain = " ".join(unicodedata.normalize("NFKC", state).casefold().split()).rstrip(".")
+            spellings[plain].append(repr(state))
     groups = [", ".join(group) for group in spellings.values() if len(group) > 1]
     if not groups:
         return None
-    return f"has states that differ only by case or spaces, and are kept apart: {'; '.join(groups)}"
+    return f"has states that are spelt nearly alike, and are kept apart: {'; '.join(groups)}"

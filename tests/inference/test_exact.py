@@ -258,3 +258,18 @@ def test_separate_parts_may_be_of_different_families(route):
     assert engine.log_evidence(evidence) == approx(math.log(1 / 16))
     with pytest.raises(sm.SymMoTBFError, match="to_motbf"):
         engine.query(["x", "y"])
+
+
+@every_route
+@pytest.mark.parametrize("window", [sm.Between(0.6, 0.9), sm.Between(0.2, 0.2), sm.Between(5, 6)])
+@pytest.mark.parametrize("probability", [x, Piecewise((0.2, x < 0.3), (0.9, True))])
+def test_an_interval_that_holds_no_mass(route, window, probability):
+    own = sm.ExpressionCPD(X, Piecewise((2.0, x < 0.5), (0, True)))
+    engine = route(
+        sm.BayesianNetwork([own, sensor("s", X, probability), sensor("t", X, probability)])
+    )
+    evidence = {"x": window, "s": 1}
+    assert engine.log_evidence(evidence) == -math.inf
+    for targets in "x", "t", ["x", "t"]:
+        with pytest.raises(sm.ImpossibleEvidenceError):
+            engine.query(targets, evidence)
