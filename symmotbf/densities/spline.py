@@ -19,7 +19,10 @@ from symmotbf.densities.support import Floats, Support, Terms, row_counts, short
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 MAX_TERMS = 200
-_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 18, 26, 34, 50, 66, 98)
+SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 18, 26, 34, 50, 66, 98)
+# Knots that follow the data leave wide cells in light tails. Only many more terms would mend
+# those, and they would ripple in the middle; so more even spacings compete too.
+_EVENNESS = (0.0, 0.5, 1.0)
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,35 @@ def best_mixture(
     return max(fits, key=lambda fit: fit[0])[1:]
 
 
+def check_terms(n_terms: Any, max_terms: Any = None) -> None:
+    """Refuse a user's fixed or largest number of splines if it cannot be one."""
+    for name, given in (("n_terms", n_terms), ("max_terms", max_terms)):
+        if given is not None and not (isinstance(given, Integral) and int(given) >= 1):
+            raise SymMoTBFError(f"{name} must be a whole number of at least 1, not {given!r}")
+    if n_terms is not None and n_terms > MAX_TERMS:
+        raise TooLargeError(f"a spline has at most {MAX_TERMS} terms, not {n_terms}")
+
+
+def splines_on(
+    ruler: Ruler, size: int, evenness: float, has_shores: bool = False, is_rounded: bool = True
+) -> Splines:
+    """`size` splines on the body, with knots from the ruler's spacing (0) to an even one (1)."""
+    ends, cells = (ruler.support.low, ruler.support.high), max(size - 2, 1)
+    fine = ruler.edges(16 * cells)
+    shares = (1 - evenness) * np.linspace(0, 1, len(fine))
+    shares += evenness * (fine - fine[0]) / (fine[-1] - fine[0])
+    edges = np.interp(np.linspace(0, 1, cells + 1), shares, fine)
+    if edges[1] <= ends[0] or edges[-2] >= ends[1]:  # The ruler overhangs the body a little.
+        edges = np.interp(edges, edges[[0, -1]], edges[[0, -1]].clip(*ends))
+    cuts = edges[1:-1]
+    if is_rounded:
+        slack = 0.02 * np.minimum(np.diff(edges)[:-1], np.diff(edges)[1:])
+        cuts = np.array(list(map(short_decimal, cuts - slack, cuts + slack)))
+    if has_shores and size >= 3:
+        return Splines(ruler.knots(cuts), 2)
+    return Splines(np.union1d(cuts.clip(*ends), ends), min(size - 1, 2))
+
+
 def fit_spline(
     values: ArrayLike,
     support: Support,
@@ -118,39 +150,24 @@ def fit_spline(
 ) -> tuple[Basis, Floats, int]:
     """Fit ``f = Σ wⱼ Bⱼ``, a mixture of `n_terms` quadratic B-splines, by maximum likelihood.
 
-    By default their number maximises ``Σ log f(x) − 0.3 · n_terms · log N``, up to `max_terms`.
+    The knots' spacing, and by default their number up to `max_terms`, maximise
+    ``Σ log f(x) − 0.3 · n_terms · log N``.
 
     Returns
     -------
     The basis, the density's coefficients, and its number of parameters.
     """
-    for name, given in (("n_terms", n_terms), ("max_terms", max_terms)):
-        if given is not None and not (isinstance(given, Integral) and given >= 1):
-            raise SymMoTBFError(f"{name} must be a whole number of at least 1, not {given!r}")
-    if n_terms is not None and n_terms > MAX_TERMS:
-        raise TooLargeError(f"a spline has at most {MAX_TERMS} terms, not {n_terms}")
+    check_terms(n_terms, max_terms)
     x = np.asarray(values, dtype=float)
     ruler = Ruler.of(x, support, row_counts(weights, len(x)))
-    ends = support.low, support.high
-
-    def of_size(size: int, is_rounded: bool) -> Splines:
-        edges = ruler.edges(max(size - 2, 1))
-        cuts = edges[1:-1]
-        if is_rounded:
-            slack = 0.02 * np.minimum(np.diff(edges)[:-1], np.diff(edges)[1:])
-            cuts = np.array(list(map(short_decimal, cuts - slack, cuts + slack)))
-        if size < 3 or n_terms or max_terms:  # Shores would add terms.
-            return Splines(np.union1d(cuts.clip(*ends), ends), min(size - 1, 2))
-        return Splines(ruler.knots(cuts), 2)
-
-    size = n_terms
-    if size is None:
-        most = min(max_terms or MAX_TERMS, 4 + ruler.size / 8, len(ruler.values) + 2)
-        sizes = [size for size in _SIZES if size <= most]
-        candidates = [of_size(size, is_rounded=False) for size in sizes]
-        bins, penalty = ruler.knots(ruler.edges(384)), max(1, 0.3 * math.log(ruler.size))
-        size = sizes[best_mixture(ruler, candidates, bins, penalty, steps=40)[0]]
-    splines = of_size(size, is_rounded=True)
+    has_shores = not (n_terms or max_terms)  # They would add terms.
+    most = min(max_terms or MAX_TERMS, 4 + ruler.size / 8, len(ruler.values) + 2)
+    sizes = [n_terms] if n_terms else [size for size in SIZES if size <= most]
+    layouts = [(size, even) for size in sizes for even in _EVENNESS if not even or 3 < size < 40]
+    candidates = [splines_on(ruler, *layout, has_shores, is_rounded=False) for layout in layouts]
+    bins, penalty = ruler.knots(ruler.edges(384)), max(1, 0.3 * math.log(ruler.size))
+    best = best_mixture(ruler, candidates, bins, penalty, steps=40)[0]
+    splines = splines_on(ruler, *layouts[best], has_shores)
     bins = subdivided(splines.knots, max(4, 384 // len(splines.terms)))
     mixture = mixture_weights(splines.bin_masses(bins), ruler.histogram(bins), 0.1, steps=100)
     body = splines.coefficients(mixture)
