@@ -1,5 +1,7 @@
 """One density in several continuous variables, from a frame."""
 
+import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,23 +12,28 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.potential import normalized
 from symmotbf.algebra.variables import Continuous, Name, unknown_name
-from symmotbf.densities.families import Family, family_named
-from symmotbf.densities.joint_fit import along_axes, fit_tensor
+from symmotbf.densities.families import family_named
+from symmotbf.densities.joint_fit import fit_tensor
+from symmotbf.densities.joint_spline import fit_spline_tensor
 from symmotbf.densities.results import FittedJoint
-from symmotbf.densities.support import Support
+from symmotbf.densities.samples import BASES
+from symmotbf.densities.support import Support, Terms
+from symmotbf.densities.tensors import along_axes
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.frames import encode
 
 MAX_VARIABLES = 8
 
+# One variable's cuts and terms on its body, and each fitted function's coefficients and mass.
+_Body = tuple[Sequence[float], Sequence[Terms], np.ndarray, np.ndarray]
+
 
 def fit_joint(
     frame: pd.DataFrame, n_terms: Any = None, basis: str = "mop", domain: Any = None
 ) -> FittedJoint:
-    r"""Fit a joint density :math:`\sum c_{ij\dots} \varphi_i(x) \varphi_j(y) \cdots` by cvxopt.
+    r"""Fit a joint density :math:`\sum c_{ij\dots} \varphi_i(x) \varphi_j(y) \cdots`.
 
-    Its CDF is the nearest, by least squares on a grid, to the multivariate empirical CDF, among
-    those whose density has mass one and is positive everywhere.
+    It maximises the likelihood among those that have mass one and are positive everywhere.
 
     Parameters
     ----------
@@ -34,10 +41,17 @@ def fit_joint(
         From two to eight numeric columns. Rows with a gap are dropped.
     n_terms
         The number of terms in each variable: one for all, a list in the order of the columns, or
-        a mapping by column. Any not given is chosen by BIC. Their product is at most 1,024.
-    basis : "mop" or "mte"
+        a mapping by column. Any not given is chosen from the data.
+    basis : "mop", "mte" or "spline"
+        One polynomial or one sum of exponentials, by cvxopt, of at most 1,024 coefficients; or
+        quadratic pieces. Only those hold strong dependence in three or more variables.
     domain : None, "data", (low, high) or a mapping of these by column
         By default each variable has thin tails, as in `fit_density`.
+
+    Warns
+    -----
+    UserWarning
+        If no size is given and the fit still misses a correlation of the sample.
 
     Examples
     --------
@@ -45,28 +59,35 @@ def fit_joint(
     >>> fit_joint(frame, domain=(0, 1)).n_terms
     {'a': 3, 'b': 3}
     """
-    family = family_named(basis)
+    if basis not in BASES:
+        raise SymMoTBFError(f"basis must be one of {BASES}, not {basis!r}")
     names, rows = _complete_rows(frame)
     if isinstance(n_terms, Sequence | np.ndarray):
         if len(n_terms) != len(names):
             raise SymMoTBFError(f"n_terms needs one number for each of {names}, not {n_terms!r}")
         n_terms = dict(zip(names, n_terms, strict=True))
-    candidates = [family.candidates(size, None) for size in _by_column(n_terms, names)]
+    sizes = _by_column(n_terms, names)
     # A joint has no atoms, and a support sees none among values that are all distinct.
     supports = [
         Support.of(name, np.unique(column), bounds)
         for name, column, bounds in zip(names, rows.T, _by_column(domain, names), strict=True)
     ]
-    low, high = np.array([(support.low, support.high) for support in supports]).T
-    tensor = fit_tensor((rows - low) / (high - low), family, candidates)
+    tensor, bodies = (
+        _splines(rows, supports, sizes)
+        if basis == "spline"
+        else _curves(rows, supports, sizes, basis)
+    )
     bases, matrices = zip(
-        *(_written(family, n, s, len(rows)) for n, s in zip(tensor.shape, supports, strict=True)),
+        *(_with_tails(body, s, len(rows)) for body, s in zip(bodies, supports, strict=True)),
         strict=True,
     )
     variables = [support.variable for support in supports]
     check_size(variables, [basis.size for basis in bases], exact=False)
     form = Form(variables, dict(zip(names, bases, strict=True)), along_axes(matrices, tensor))
-    return FittedJoint.of(normalized(form), sizes=tensor.shape)
+    joint = FittedJoint.of(normalized(form), sizes=tensor.shape)
+    if n_terms is None:
+        _warn_of_lost_dependence(joint, rows, basis)
+    return joint
 
 
 def _complete_rows(frame: Any) -> tuple[list[Name], np.ndarray]:
@@ -96,16 +117,55 @@ def _by_column(option: Any, names: list[Name]) -> list[Any]:
     return [option.get(name) for name in names]
 
 
-def _written(family: Family, size: int, support: Support, n_rows: int) -> tuple[Basis, np.ndarray]:
-    """One variable's basis, and the matrix to it from the family's orthonormal functions.
+def _curves(
+    rows: np.ndarray, supports: list[Support], sizes: list[Any], basis: str
+) -> tuple[np.ndarray, list[_Body]]:
+    family = family_named(basis)
+    low, high = np.array([(support.low, support.high) for support in supports]).T
+    candidates = [family.candidates(size, None) for size in sizes]
+    tensor = fit_tensor((rows - low) / (high - low), family, candidates)
+    return tensor, [
+        ((a, b), (family.terms(n, b - a),), family.to_terms(n).T / (b - a), np.eye(n)[0])
+        for n, a, b in zip(tensor.shape, low.tolist(), high.tolist(), strict=True)
+    ]
 
-    The tails go with the constant function, so within one the other variables keep their marginal.
+
+def _splines(
+    rows: np.ndarray, supports: list[Support], sizes: list[Any]
+) -> tuple[np.ndarray, list[_Body]]:
+    axes, tensor = fit_spline_tensor(rows, supports, sizes)
+    return tensor, [
+        (s.knots.tolist(), s.terms, s.coefficients(np.eye(s.size)), np.ones(s.size)) for s in axes
+    ]
+
+
+def _with_tails(body: _Body, support: Support, n_rows: int) -> tuple[Basis, np.ndarray]:
+    """One variable's basis, and the matrix to it from the fitted functions.
+
+    The tails go with each function's mass, so within one the other variables keep their marginal.
     """
-    width = support.high - support.low
-    shares = np.zeros((size, 3))
-    shares[0] = bool(support.lower), 0, bool(support.upper)
+    cuts, terms, functions, masses = body
+    parts = np.array([bool(support.lower), n_rows, bool(support.upper)])
+    shares = np.outer(masses, parts)
     shares[:, 1] = n_rows
-    shares /= shares[0].sum()
-    cuts, terms = (support.low, support.high), (family.terms(size, width),)
-    basis, rows = support.mix(cuts, terms, family.to_terms(size).T / width, shares)
+    basis, rows = support.mix(cuts, terms, functions, shares / parts.sum())
     return basis, rows.T
+
+
+def _warn_of_lost_dependence(joint: FittedJoint, rows: np.ndarray, basis: str) -> None:
+    spans = np.ptp(rows, axis=0)
+    if not spans.all():
+        return
+    covariance = np.asarray(joint.covariance())
+    deviations = np.sqrt(np.diag(covariance))
+    fitted, seen = covariance / np.outer(deviations, deviations), np.corrcoef((rows / spans).T)
+    misses = np.triu(np.abs(fitted - seen), 1)
+    if misses.max() > 0.1 + 2 / math.sqrt(len(rows)):
+        i, j = np.unravel_index(misses.argmax(), misses.shape)
+        remedy = "" if basis == "spline" else "basis='spline' or "
+        warnings.warn(
+            f"basis={basis!r} cannot follow these data: {joint.form.names[i]!r} and "
+            f"{joint.form.names[j]!r} have correlation {seen[i, j]:.2f}, but {fitted[i, j]:.2f} "
+            f"in the fit; use {remedy}a network from fit()",
+            stacklevel=3,
+        )

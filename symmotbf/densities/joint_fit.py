@@ -1,160 +1,113 @@
-"""A tensor product of MOP or MTE terms, by least squares on the multivariate empirical CDF."""
+"""A tensor product of MOP or MTE terms by maximum likelihood, and the search for its sizes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from symmotbf.densities.families import Family
 from symmotbf.densities.interpolation import gauss_rule
-from symmotbf.densities.programs import FLOOR, Program, best_size, whiten
+from symmotbf.densities.likelihood_program import LikelihoodProgram
+from symmotbf.densities.programs import best_size
+from symmotbf.densities.tensors import Kronecker, along_axes, grid_counts, grid_shape
 from symmotbf.errors import TooLargeError
 
 Sizes = tuple[int, ...]
 
 MAX_COEFFICIENTS = 1024
-_MAX_SEARCHED = 400  # The search solves many programs, so it stays among the quick ones.
-_MAX_CANCELLATION = 1e7  # Of terms against the uniform density, which leaves nine digits.
-_GRID = 64  # Points on each axis.
-_CONSTRAINTS = 2500
-_SCORED_ROWS = 20_000
-_CHUNK_ENTRIES = 1 << 20
+_MAX_CANCELLATION = 1e7  # Of terms against the density's root mean square: nine digits are left.
+_BINS = 1 << 14
+_CONSTRAINTS = 40_000
+# A program's time goes as its squared coefficients, plus a part that is fixed.
+_SEARCH_BUDGET = 1_000_000
+_FIXED_COST = 60_000
 
 
 def fit_tensor(t: np.ndarray, family: Family, candidates: Sequence[range]) -> np.ndarray:
     """Coefficients of products of the family's orthonormal functions, for rows in the unit cube.
 
-    Each axis takes a size from its `candidates`, by BIC.
+    Each axis takes a size from its `candidates`, by penalised likelihood.
     """
-    shape = (_GRID + 1,) * t.shape[1]
-    occupied, counts = np.unique(
-        np.ravel_multi_index(tuple(np.searchsorted(_grid()[0], t.T)), shape), return_counts=True
-    )
-    cells, shares = np.array(np.unravel_index(occupied, shape)), counts / len(t)
-    scored = t[:: math.ceil(len(t) / _SCORED_ROWS)]
-    values = [family.evaluate(column)[0] for column in scored.T]
+    least = tuple(options[0] for options in candidates)
+    if math.prod(least) > MAX_COEFFICIENTS:
+        raise TooLargeError(
+            f"a joint density of {least} terms has {math.prod(least):,} coefficients, and the "
+            f"limit is {MAX_COEFFICIENTS:,}; basis='spline' has room for more"
+        )
+    edges = [_edges(bins) for bins in grid_shape(least, _BINS)]
+    widths = [np.diff(cuts) for cuts in edges]
+    means = [
+        np.diff(family.evaluate(cuts)[1], axis=0) / width[:, None]
+        for cuts, width in zip(edges, widths, strict=True)
+    ]
+    # One more row, spread evenly, decides what the sample leaves open.
+    shares = (grid_counts(t, edges) + reduce(np.kron, widths)) / (len(t) + 1)
+    penalty = max(1, 0.15 * math.log(len(t)))  # AIC's, but it grows so that idle terms go.
 
     @cache
-    def program(sizes: Sizes) -> Program:
-        return _program(cells, shares, family, sizes)
+    def program(sizes: Sizes, pieces: int) -> LikelihoodProgram:
+        design = Kronecker([mean[:, :size] for mean, size in zip(means, sizes, strict=True)])
+        controls = Kronecker([family.controls(size, pieces) for size in sizes])
+        return LikelihoodProgram(shares, design, controls)
 
-    def unwhitened(z: np.ndarray, sizes: Sizes) -> np.ndarray:
-        maps = [_axis(family, size).unwhiten for size in sizes]
-        coefficients = along_axes(maps, np.append(z, 0).reshape(sizes))
-        coefficients.flat[0] = 1
-        return coefficients
-
-    def keeps_digits(coefficients: np.ndarray) -> bool:
-        maps = [np.abs(family.to_terms(size)) for size in coefficients.shape]
-        return along_axes(maps, np.abs(coefficients)).max() <= _MAX_CANCELLATION
+    def cancellation(coefficients: np.ndarray, sizes: Sizes) -> float:
+        maps = [np.abs(family.to_terms(size)) for size in sizes]
+        return along_axes(maps, np.abs(coefficients)).max() / np.linalg.norm(coefficients)
 
     @cache
-    def bic(sizes: Sizes) -> float:
-        count = math.prod(sizes)
-        if count > min(_MAX_SEARCHED, len(t)):
+    def score(sizes: Sizes) -> float:
+        if math.prod(sizes) > MAX_COEFFICIENTS or np.greater(sizes, list(map(len, widths))).any():
             return -math.inf
-        coefficients = unwhitened(program(sizes).preview if count > 1 else np.zeros(0), sizes)
-        if not keeps_digits(coefficients):
+        tightest = program(sizes, _pieces(sizes)[0])
+        coefficients, freedom = tightest.preview
+        # The margin is for the way from the preview to the solution.
+        if cancellation(coefficients, sizes) > 0.8 * _MAX_CANCELLATION:
             return -math.inf
-        factors = [array[:, :size] for array, size in zip(values, sizes, strict=True)]
-        density = _row_products(factors) @ coefficients.ravel()
-        return len(t) * np.log(density.clip(FLOOR)).mean() - (count + 1) / 2 * math.log(len(t))
+        return len(t) * tightest.log_likelihood(coefficients) - penalty * freedom
 
-    sizes = _best_sizes(candidates, bic)
-    if math.prod(sizes) > MAX_COEFFICIENTS:
-        raise TooLargeError(
-            f"a joint density of {sizes} terms has {math.prod(sizes):,} coefficients, and the "
-            f"limit is {MAX_COEFFICIENTS:,}; a network from fit() scales further"
-        )
-    coefficients = unwhitened(program(sizes).solve() if max(sizes) > 1 else np.zeros(0), sizes)
-    if not keeps_digits(coefficients):
-        raise TooLargeError(
-            f"the terms of this {family.name} of size {sizes} would cancel to fewer than nine "
-            "digits; use fewer"
-        )
-    return coefficients
-
-
-def _best_sizes(candidates: Sequence[range], bic: Callable[[Sizes], float]) -> Sizes:
-    """Grow all the axes together, then adjust one at a time.
-
-    None falls more than a step, lest it be flattened to pay for the terms of the others.
-    """
-    steps = range(max(map(len, candidates)))
-    together = (tuple(c[min(i, len(c) - 1)] for c in candidates) for i in steps)
-    start = best_size(together, bic, patience=2)
-
-    def neighbours(sizes: Sizes) -> Iterator[Sizes]:
-        yield sizes
-        for axis, options in enumerate(candidates):
-            least = max(start[axis], sizes[axis]) - options.step
-            for size in options:
-                if least <= size <= sizes[axis] + 2 * options.step:
-                    yield *sizes[:axis], size, *sizes[axis + 1 :]
-
-    sizes = start
-    while (better := max(neighbours(sizes), key=bic)) != sizes:
-        sizes = better
-    return sizes
-
-
-def along_axes(matrices: Sequence[np.ndarray], tensor: np.ndarray) -> np.ndarray:
-    """Apply one matrix to each axis of a tensor."""
-    for matrix in matrices:
-        tensor = np.tensordot(tensor, matrix, axes=(0, 1))
-    return tensor
-
-
-class _Axis(NamedTuple):
-    """One factor of the least-squares problem, which is a Kronecker product over the axes."""
-
-    steps: np.ndarray  # The whitened target of a unit step just below each grid point.
-    uniform: np.ndarray  # That of the uniform CDF.
-    unwhiten: np.ndarray
-
-
-def _grid() -> tuple[np.ndarray, np.ndarray]:
-    """The points of one axis and their weights. Rounded data never fall on a Gauss node.
-
-    The upper end counts heavily, because the marginal CDFs lie there. Without it, nearly all of
-    a grid in many variables would sit where the CDF is nearly zero.
-    """
-    nodes, weights = gauss_rule(np.array([0.0, 1.0]), _GRID)
-    return np.append(nodes, 1), np.append(weights, 1)
-
-
-@cache
-def _axis(family: Family, size: int) -> _Axis:
-    grid, weights = _grid()
-    root = np.sqrt(weights * _GRID)
-    # With the constant last, the last whitened coefficient alone carries mass.
-    projection, unwhiten = whiten(root[:, None] * family.evaluate(grid)[1][:, :size][:, ::-1])
-    projection = projection * root
-    steps = np.cumsum(projection.T[::-1], axis=0)[::-1]
-    return _Axis(steps, projection @ grid, unwhiten[::-1])
-
-
-def _program(cells: np.ndarray, shares: np.ndarray, family: Family, sizes: Sizes) -> Program:
-    """The program for the departure from the uniform density, given the grid cells' shares.
-
-    The ECDF is a mean of products of steps, so the full grid is never built.
-    """
-    axes = [_axis(family, size) for size in sizes]
-    target = -reduce(np.kron, [axis.uniform for axis in axes])
-    step = _CHUNK_ENTRIES // len(target)
-    for chunk in (slice(start, start + step) for start in range(0, len(shares), step)):
-        *first, last = (axis.steps[column[chunk]] for axis, column in zip(axes, cells, strict=True))
-        target += (_row_products(first).T @ (shares[chunk, None] * last)).ravel()
-    pieces = next(
-        (k for k in (8, 6, 4, 3, 2) if math.prod(k * (n - 1) + 1 for n in sizes) <= _CONSTRAINTS),
-        1,
+    sizes = _best_sizes(candidates, score)
+    # A looser certificate allows less cancellation, which can rescue a size that was asked for.
+    for pieces in _pieces(sizes):
+        coefficients = program(sizes, pieces).solve()
+        if cancellation(coefficients, sizes) <= _MAX_CANCELLATION:
+            return coefficients.reshape(sizes)
+    raise TooLargeError(
+        f"the terms of this {family.name} of size {sizes} would cancel to fewer than nine "
+        "digits; use fewer, or basis='spline'"
     )
-    controls = [family.controls(n, pieces) @ a.unwhiten for n, a in zip(sizes, axes, strict=True)]
-    return Program(target[:-1], reduce(np.kron, controls)[:, :-1])
 
 
-def _row_products(factors: Sequence[np.ndarray]) -> np.ndarray:
-    """The Kronecker product of the factors' rows, row by row."""
-    return reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), factors)
+def _edges(bins: int) -> np.ndarray:
+    """Bins crowd toward the ends, as a polynomial's detail does; no rounded value is an edge."""
+    inner = gauss_rule(np.array([0.0, 1.0]), (bins - 1) // 2 * 2)[0].ravel()
+    return np.concatenate([[0], inner, [1]])
+
+
+def _pieces(sizes: Sizes) -> list[int]:
+    """The affordable numbers of pieces for the certificate of the floor, the tightest first."""
+    counts = {k: math.prod(k * (n - 1) + 1 for n in sizes) for k in (12, 8, 6, 4, 2)}
+    return [k for k, count in counts.items() if count <= _CONSTRAINTS] or [1]
+
+
+def _best_sizes(candidates: Sequence[range], score: Callable[[Sizes], float]) -> Sizes:
+    """Grow all the axes together, then adjust one at a time while the budget lasts."""
+    # A bell gains from an even degree only, so both families grow two terms at a time.
+    ladders = [options[:: 2 // options.step] for options in candidates]
+    steps = range(max(map(len, ladders)))
+    together = (tuple(ladder[min(i, len(ladder) - 1)] for ladder in ladders) for i in steps)
+    sizes = best_size(together, score, patience=3)
+    tried, budget = {sizes}, _SEARCH_BUDGET
+    while True:
+        start = sizes
+        for change in (-2, 2, -1, 1):
+            for axis, options in enumerate(candidates):
+                other = (*sizes[:axis], sizes[axis] + change, *sizes[axis + 1 :])
+                cost = math.prod(other) ** 2 + _FIXED_COST
+                if other[axis] not in options or other in tried or cost > budget:
+                    continue
+                tried.add(other)
+                budget -= cost
+                sizes = max(sizes, other, key=score)
+        if sizes == start:
+            return sizes

@@ -17,7 +17,7 @@ FLOOR = 1e-3  # The least density, relative to the uniform one.
 _RIDGE = 1e-9  # A pull toward the uniform density, which decides what the sample leaves open.
 _OPTIONS = {"show_progress": False, "abstol": 1e-10, "reltol": 1e-8, "feastol": 1e-8}
 _ACCEPTED_EXCESS = 1e-7  # As a share of the squared error of the uniform density.
-_REMEDY = "try fewer terms, or basis='spline'"
+REMEDY = "try fewer terms, or basis='spline'"
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Program:
             if np.sum((z / scale - target) ** 2) <= allowed:
                 return z
             outcome = f"status {answer['status']!r}"
-        raise SymMoTBFError(f"cvxopt failed to fit the CDF ({outcome}); {_REMEDY}")
+        raise SymMoTBFError(f"cvxopt failed to fit the CDF ({outcome}); {REMEDY}")
 
     def _is_feasible(self, z: np.ndarray) -> bool:
         return 1 + (self.controls @ z).min() >= FLOOR
@@ -102,7 +102,7 @@ def _nearest(target: np.ndarray, normals: np.ndarray, bounds: np.ndarray) -> np.
     try:
         residual = system @ nnls(system, unit, maxiter=100 * len(system) + 1000)[0] - unit
     except RuntimeError as error:
-        raise SymMoTBFError(f"the fit to the CDF did not converge; {_REMEDY}") from error
+        raise SymMoTBFError(f"the fit to the CDF did not converge; {REMEDY}") from error
     return target - residual[:-1] / residual[-1]
 
 

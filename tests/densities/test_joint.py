@@ -4,8 +4,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 
+from symmotbf.densities.families import family_named
 from symmotbf.densities.joint import fit_joint
+from symmotbf.densities.likelihood_program import LikelihoodProgram
+from symmotbf.densities.programs import FLOOR
+from symmotbf.densities.tensors import Kronecker
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 RNG = np.random.default_rng(0)
@@ -51,7 +56,7 @@ def test_a_joint_is_positive_everywhere_and_has_mass_one(basis, frame, n_terms):
     assert mass == pytest.approx(1, abs=1e-9)
 
 
-@pytest.mark.parametrize("basis", ["mop", "mte"])
+@pytest.mark.parametrize("basis", ["mop", "mte", "spline"])
 def test_marginals_conditionals_samples_and_tails(basis):
     joint = pickle.loads(pickle.dumps(fit_joint(PAIR, 9, basis)))
     levels = np.linspace(0.1, 0.9, 9)
@@ -61,10 +66,81 @@ def test_marginals_conditionals_samples_and_tails(basis):
     assert np.isfinite(joint.logpdf({"a": [-20, 0, 20], 1: [20, -20, 0]})).all()
 
 
-@pytest.mark.parametrize("basis", ["mop", "mte"])
-def test_the_chosen_size_beats_the_square_ones_by_bic(basis):
-    scores = [fit_joint(PAIR, n_terms, basis).bic(PAIR) for n_terms in (None, 1, 3, 5, 7)]
-    assert scores[0] > max(scores[1:])
+def normal(width, size, seed=0):
+    """Standard normal columns with every correlation 0.8."""
+    draws = np.random.default_rng(seed).multivariate_normal(
+        np.zeros(width), 0.2 * np.eye(width) + 0.8, size
+    )
+    return pd.DataFrame(draws, columns=list("abcd")[:width])
+
+
+def lost_nats(joint, width):
+    """The held-out log-likelihood of the true density less the fit's, for each row."""
+    test = normal(width, 2000, seed=1)
+    truth = stats.multivariate_normal(cov=0.2 * np.eye(width) + 0.8)
+    return np.mean(truth.logpdf(test) - joint.logpdf(test))
+
+
+@pytest.mark.parametrize(
+    ("basis", "width", "nats"),
+    [("mop", 2, 0.07), ("spline", 2, 0.07), ("spline", 3, 0.12), ("spline", 4, 0.2)],
+)
+def test_strong_dependence_is_kept(basis, width, nats):
+    joint = fit_joint(normal(width, 1000), basis=basis)
+    assert np.asarray(joint.covariance()) == pytest.approx(0.2 * np.eye(width) + 0.8, abs=0.15)
+    pair = joint.marginal(["a", "b"])
+    assert pair.given({"a": 1}).mean() == pytest.approx(0.8, abs=0.1)
+    assert lost_nats(joint, width) < nats
+
+
+@pytest.mark.parametrize(("basis", "width", "nats"), [("mte", 2, 0.2), ("mop", 4, 1.8)])
+def test_dependence_that_a_family_cannot_hold_is_reported(basis, width, nats):
+    with pytest.warns(UserWarning, match=r"correlation 0\.[78].*basis='spline'"):
+        joint = fit_joint(normal(width, 1000), basis=basis)
+    assert lost_nats(joint, width) < nats
+
+
+def test_the_largest_polynomial_can_be_asked_for():
+    joint = fit_joint(normal(2, 1000), 20)
+    assert joint.n_terms == {"a": 20, "b": 20}
+    assert lost_nats(joint, 2) < 0.1
+
+
+def test_cvxopt_finds_the_maximum_that_a_general_optimiser_does():
+    family, t = family_named("mop"), (np.arange(12) + 0.5) / 12
+    design = [family.evaluate(t)[0][:, :size] for size in (3, 4)]
+    controls = [family.controls(size, 2) for size in (3, 4)]
+    shares = np.exp(-30 * np.subtract.outer(t, t) ** 2).ravel()
+    shares /= shares.sum()
+    ours = LikelihoodProgram(shares, Kronecker(design), Kronecker(controls)).solve()
+    dense, bounds = np.kron(*design), np.kron(*controls)
+    theirs = optimize.minimize(
+        lambda x: -shares @ np.log((1 + dense[:, 1:] @ x).clip(1e-9)),
+        np.zeros(11),
+        method="SLSQP",
+        constraints=optimize.LinearConstraint(bounds[:, 1:], FLOOR - 1),
+        tol=1e-12,
+    )
+    assert (bounds @ ours).min() == pytest.approx(FLOOR, abs=1e-4)
+    assert shares @ np.log(dense @ ours) == pytest.approx(-theirs.fun, abs=1e-5)
+
+
+def test_a_spline_has_the_terms_asked_for_and_mass_one_in_any_units():
+    joint = fit_joint(PAIR, (9, 2), "spline", "data")
+    assert joint.n_terms == {"a": 9, 1: 2}
+    axes = [np.linspace(PAIR[c].min(), PAIR[c].max(), 500) for c in PAIR]
+    density = joint(dict(zip(PAIR, np.meshgrid(*axes, indexing="ij"), strict=True)))
+    assert density.min() > 0
+    assert np.trapezoid(np.trapezoid(density, axes[1]), axes[0]) == pytest.approx(1, abs=1e-4)
+    moved = PAIR * [1e-9, 1e12]
+    assert fit_joint(moved, (9, 2), "spline", "data").pdf(moved) * 1e3 == pytest.approx(
+        joint.pdf(PAIR), rel=1e-6
+    )
+
+
+def test_a_spline_puts_no_spikes_on_rounded_values():
+    joint = fit_joint((2 * normal(2, 3000)).round() / 2, basis="spline")
+    assert lost_nats(joint, 2) < 0.12
 
 
 def test_units_and_gaps_change_nothing():
@@ -83,7 +159,9 @@ def test_units_and_gaps_change_nothing():
         (PAIR.assign(a="text"), {}, SymMoTBFError, "'a' must hold numbers"),
         (PAIR.assign(a=1.0), {}, SymMoTBFError, "every value of 'a'"),
         (PAIR[["a", "a"]], {}, SymMoTBFError, "two columns"),
-        (PAIR, {"basis": "spline"}, SymMoTBFError, "'mop' or 'mte'"),
+        (PAIR, {"basis": "fourier"}, SymMoTBFError, "fourier"),
+        (PAIR, {"basis": "spline", "n_terms": 0}, SymMoTBFError, "at least 1"),
+        (CLOUD, {"basis": "spline", "n_terms": 100}, TooLargeError, "joint spline"),
         (PAIR, {"n_terms": [3]}, SymMoTBFError, "one number for each"),
         (PAIR, {"domain": {"b": "data"}}, SymMoTBFError, "no variable 'b'"),
         (CLOUD, {"n_terms": 12}, TooLargeError, "1,728"),

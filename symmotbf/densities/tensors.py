@@ -1,0 +1,49 @@
+"""Kronecker products that are never built, and rows counted on a grid."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def along_axes(matrices: Sequence[np.ndarray], tensor: np.ndarray) -> np.ndarray:
+    """Apply one matrix to each axis of a tensor, which may be flattened."""
+    for matrix in matrices:
+        tensor = tensor.reshape(matrix.shape[1], -1).T @ matrix.T
+    return tensor.reshape([len(matrix) for matrix in matrices])
+
+
+class Kronecker:
+    """The matrix A = factors[0] ⊗ factors[1] ⊗ …, acting on flat vectors."""
+
+    def __init__(self, factors: Sequence[np.ndarray]) -> None:
+        self.factors = factors
+        self.shape = math.prod(map(len, factors)), math.prod(f.shape[1] for f in factors)
+
+    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
+        return along_axes(self.factors, vector).ravel()
+
+    def transposed(self, vector: np.ndarray) -> np.ndarray:
+        """Aᵀ·vector."""
+        return along_axes([factor.T for factor in self.factors], vector).ravel()
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        """Aᵀ·diag(weights)·A."""
+        pairs = [(f.T[:, None] * f.T).reshape(-1, len(f)) for f in self.factors]
+        sizes = np.repeat([factor.shape[1] for factor in self.factors], 2)
+        order = [*range(0, len(sizes), 2), *range(1, len(sizes), 2)]
+        gram = along_axes(pairs, weights).reshape(sizes).transpose(order)
+        return gram.reshape(self.shape[1], -1)
+
+
+def grid_counts(rows: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
+    """How many rows lie in each box of a grid, flattened."""
+    shape = [len(cuts) - 1 for cuts in edges]
+    bins = [np.searchsorted(cuts[1:-1], x) for cuts, x in zip(edges, rows.T, strict=True)]
+    return np.bincount(np.ravel_multi_index(bins, shape), minlength=math.prod(shape))
+
+
+def grid_shape(sizes: Sequence[int], boxes: int) -> list[int]:
+    """Bins on each axis: about `boxes` in all, but enough to tell `sizes` functions apart."""
+    even = min(round(boxes ** (1 / len(sizes))), 64)
+    return [max(even, size * 3 // 2) for size in sizes]
