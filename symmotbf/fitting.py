@@ -13,6 +13,7 @@ from symmotbf.learning.conditionals import Learner, with_prior
 from symmotbf.learning.graphs import as_dag, parents_in
 from symmotbf.learning.options import Work
 from symmotbf.learning.parameters.templates import read_families, with_families
+from symmotbf.learning.prior_boxes import joined_table
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.interventions import InterventionalLearner, read_interventions
 from symmotbf.learning.structure.search import search
@@ -78,6 +79,7 @@ def fit(
         densities have thin tails, and stop at zero for a column that is never negative.
     prior, prior_rows
         A frame, or a mapping from column to a sample or a distribution; and the confidence in it.
+        A frame's rows also take part in the search for a structure.
     max_clique_entries
         The largest table that exact inference may need, 250,000 by default. It limits the search,
         and how finely continuous parents are cut.
@@ -86,10 +88,15 @@ def fit(
         default appears after five seconds.
     """
     learner = Learner(basis, max_intervals, n_terms, max_terms, pseudocount)
-    table = Table.of(frame, discrete, continuous, domain)
+    table = Table.of(frame, discrete, continuous, domain, prior)
     if (chosen := read_families(families, table)) and prior is not None:
         raise SymMoTBFError("prior= is for MoTBFs, and cannot go with families=")
-    constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
+    searched, trusted = table, prior if prior_rows != 0 else None
+    if structure is None and isinstance(trusted, pd.DataFrame):
+        searched = joined_table([column.variable for column in table.columns], frame, trusted)
+    constraints = Constraints.of(
+        searched, max_parents, required, forbidden, tiers, max_clique_entries
+    )
     if (is_set := read_interventions(interventions, table, frame.index)) is not None:
         if chosen or prior is not None:
             raise SymMoTBFError("interventions= cannot go with families= or prior=")
@@ -105,6 +112,8 @@ def fit(
                 raise SymMoTBFError("options for the search cannot go with a given structure")
             parents = parents_in(as_dag(structure, table.names), table.names)
         boxed = [frozenset() if n in chosen else parents[at] for at, n in enumerate(table.names)]
-        cpds = learner.fit_all(table, boxed, constraints.max_entries, work)
+        cpds = learner.beside(trusted, len(frame)).fit_all(
+            table, boxed, constraints.max_entries, work
+        )
     cpds = with_families(cpds, chosen, parents, frame, pseudocount)
-    return BayesianNetwork(with_prior(cpds, frame, prior, prior_rows, basis, domain))
+    return BayesianNetwork(with_prior(cpds, frame, prior, prior_rows, learner, domain))

@@ -96,6 +96,7 @@ def blend(
 
     Of the prior's mass outside the data's range, the `share` nearest to it is kept. Each side's
     weight is in proportion to how far its log-likelihood exceeds that of the uniform density.
+    Where there is no sample, the prior stands alone.
     """
     own: Any = data.variables[-1]
     pooled = ContinuousDistribution.of(
@@ -129,6 +130,7 @@ def blend(
     )
     gain, rival = (_gains(form, samples, counts, ends[1] - ends[0]) for form in (prior, data))
     weights = np.divide(gain, gain + rival, out=np.full(len(gain), 0.5), where=gain + rival > 0)
+    weights[[not len(sample) for sample in samples]] = 1
     weights[masses <= 0] = 0
     first, second = common_basis([prior, data])
     rows = weights[:, None] * first.coefficients + (1 - weights[:, None]) * second.coefficients

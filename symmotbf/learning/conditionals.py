@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -21,8 +21,8 @@ from symmotbf.learning.family import Family, levels_up_to
 from symmotbf.learning.frequencies import as_table, as_tree, fit_discrete
 from symmotbf.learning.graphs import Parents
 from symmotbf.learning.options import Work, check_count
+from symmotbf.learning.prior_boxes import with_prior_splits
 from symmotbf.learning.priors import apply_prior
-from symmotbf.learning.scales import NORMAL
 from symmotbf.learning.spline_leaves import fit_splines
 from symmotbf.learning.structure.motbf_score import MoTBFScore
 from symmotbf.learning.table import FINEST, ContinuousColumn, Table, complete_rows
@@ -54,6 +54,12 @@ class Learner:
         if count is not None and not (isinstance(count, Real) and 0 <= count < math.inf):
             raise SymMoTBFError(f"pseudocount must be a number of at least 0, not {count!r}")
 
+    def beside(self, prior: Any, n_rows: int) -> Learner:
+        """The learner for the data, which leaves half of the intervals to a longer prior frame."""
+        if self.max_intervals and isinstance(prior, pd.DataFrame) and len(prior) > n_rows:
+            return replace(self, max_intervals=(self.max_intervals + 1) // 2)
+        return self
+
     def finest(self, table: Table) -> list[int]:
         """Each column's finest level as a parent. Atoms bring cuts of their own."""
         most = self.max_intervals or math.inf
@@ -74,10 +80,7 @@ class Learner:
 
     def _fit_curves(self, family: Family, child: ContinuousColumn) -> TreeCPD:
         """One MOP or MTE, by least squares on the CDF, in each leaf of a tree."""
-        finest = child.axis(FINEST)
-        assert finest.features is not None
-        scores = finest.features[finest.cells[child.codes[family.rows]], NORMAL]
-        tree = family.tree_for_values(scores, _LEAST_ROWS_FOR_A_CURVE)
+        tree = family.tree_for_values(child.normal_scores(family.rows), _LEAST_ROWS_FOR_A_CURVE)
         boxes, values = overlay([tree]), child.values[family.rows]
         samples = [values[tree.leaf_of == node] for node in boxes.nodes[:, 0]]
         basis, leaves, n_parameters = fit_leaves(
@@ -143,12 +146,18 @@ def _coarsen(
 
 
 def with_prior(
-    cpds: list[CPD], frame: pd.DataFrame, prior: Any, prior_rows: Any, basis: str, domain: Any
+    cpds: list[CPD], frame: pd.DataFrame, prior: Any, prior_rows: Any, learner: Learner, domain: Any
 ) -> list[CPD]:
     """`apply_prior`, for tables as well as trees."""
     if prior is None and prior_rows is None:
         return cpds
-    pooled = apply_prior(list(map(as_tree, cpds)), frame, prior, prior_rows, basis, domain)
+    trees = [
+        with_prior_splits(cpd, frame, prior, learner.max_intervals)
+        if isinstance(cpd, TreeCPD) and isinstance(prior, pd.DataFrame) and prior_rows != 0
+        else as_tree(cpd)
+        for cpd in cpds
+    ]
+    pooled = apply_prior(trees, frame, prior, prior_rows, learner.basis, domain)
     return [
         new if isinstance(old, TreeCPD) else as_table(new, old)
         for old, new in zip(cpds, pooled, strict=True)
@@ -211,7 +220,9 @@ def fit_conditional(
         domain = {name: domain[name] for name in in_family(domain)}
     elif np.ndim(domain):
         domain = {names[0]: domain}
-    table = Table.of(frame[names], in_family(discrete), in_family(continuous), domain)
+    known = prior if isinstance(prior, pd.DataFrame | Mapping | None) else {names[0]: prior}
+    table = Table.of(frame[names], in_family(discrete), in_family(continuous), domain, known)
     positions = list(map(table.position, names))
-    cpd = learner.fit(table, positions[0], positions[1:], learner.finest(table))
-    return with_prior([cpd], frame, prior, prior_rows, basis, domain)[0]
+    finest = learner.beside(prior if prior_rows != 0 else None, len(frame)).finest(table)
+    cpd = learner.fit(table, positions[0], positions[1:], finest)
+    return with_prior([cpd], frame, prior, prior_rows, learner, domain)[0]

@@ -13,12 +13,11 @@ from symmotbf.densities import priors
 from symmotbf.densities.samples import fit_each
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.graphs import as_dag
+from symmotbf.learning.prior_boxes import LEAST_PRIOR_ROWS
 from symmotbf.model.distributions import DiscreteDistribution
 from symmotbf.model.draws import checked_size
 from symmotbf.model.frames import encode, gaps
 from symmotbf.model.tree import Split, TreeCPD
-
-_LEAST_PRIOR_ROWS = 20  # For a density of its own.
 
 
 def apply_prior(
@@ -141,7 +140,7 @@ def _pooled_densities(
     seen = _family_columns(cpd, frame)[child.name]
     seen = seen[~gaps(seen)]
     by_leaf = (
-        _prior_by_leaf(cpd, prior, _LEAST_PRIOR_ROWS) if isinstance(prior, pd.DataFrame) else None
+        _prior_by_leaf(cpd, prior, LEAST_PRIOR_ROWS) if isinstance(prior, pd.DataFrame) else None
     )
     if by_leaf is None or by_leaf[1].all():
         form = priors.prior_form(prior[child.name], child.name, seen, basis, domain)
@@ -180,6 +179,8 @@ def _pooled_tables(cpd: TreeCPD, frame: pd.DataFrame, prior: Any, prior_rows: fl
         parts = members * spread
         parts /= parts.sum(axis=0) * len(codes)
         extra = parts @ np.eye(len(child.states))[codes]
+        # Half a prior row of the data's estimate keeps an unseen box from ruling states out.
+        extra += (sizes == 0) * cpd.leaves / (2 * len(codes))
     counts = sizes * cpd.leaves + prior_rows * extra
     totals = counts.sum(axis=1, keepdims=True)
     return np.divide(counts, totals, out=cpd.leaves.copy(), where=totals > 0)

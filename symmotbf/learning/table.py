@@ -17,7 +17,8 @@ from symmotbf.densities.ruler import Ruler, scattered
 from symmotbf.densities.support import Floats, Support, short_decimal
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.column_kinds import Reading, read_columns
-from symmotbf.learning.scales import Scales, log_scale
+from symmotbf.learning.prior_columns import read_with_prior
+from symmotbf.learning.scales import NORMAL, Scales, log_scale
 
 Ints: TypeAlias = NDArray[np.integer]
 
@@ -114,6 +115,12 @@ class ContinuousColumn(Column):
             self._axes[level] = Axis(cells, True, self._cuts[chosen], means)
         return self._axes[level]
 
+    def normal_scores(self, rows: Ints) -> Floats:
+        """These rows' ranks, on the scale of a standard normal."""
+        finest = self.axis(FINEST)
+        assert finest.features is not None
+        return finest.features[finest.cells[self.codes[rows]], NORMAL]
+
     def knots(self, level: int) -> Floats:
         """The ends of about `level` cells over the body, on the cuts that children use."""
         return self.ruler.knots(self._cuts[self._at_level(level)])
@@ -163,20 +170,29 @@ class Table:
         discrete: Iterable[Name] = (),
         continuous: Iterable[Name] = (),
         domain: Any = None,
+        prior: Any = None,
     ) -> Table:
-        """Encode a frame. `domain` is None, "data", or a mapping from column to its domain."""
+        """Encode a frame. `domain` is None, "data", or a mapping from column to its domain.
+
+        A `prior` helps to type the columns, and adds the states that only it has.
+        """
         if isinstance(frame, pd.DataFrame) and len(frame) < 2:
             raise SymMoTBFError(f"learning needs at least two rows, and there are {len(frame)}")
         if not (domain is None or isinstance(domain, Mapping) or str(domain) == "data"):
             raise SymMoTBFError(f'domain must be "data" or a mapping by column, not {domain!r}')
         domains = dict(domain) if isinstance(domain, Mapping) else {}
         default = None if isinstance(domain, Mapping) else domain
+        readings = (
+            read_columns(frame, discrete, continuous)
+            if prior is None
+            else read_with_prior(frame, discrete, continuous, prior)
+        )
         table = cls(
             tuple(
                 DiscreteColumn(name, reading)
                 if reading.kind == "discrete"
                 else ContinuousColumn(name, reading, domains.get(name, default))
-                for name, reading in read_columns(frame, discrete, continuous)
+                for name, reading in readings
             )
         )
         if not table.columns:
