@@ -55,9 +55,10 @@ def fit_joint(
 
     Examples
     --------
-    >>> frame = pd.DataFrame(np.random.default_rng(0).beta(2, 2, (500, 2)), columns=["a", "b"])
-    >>> fit_joint(frame, domain=(0, 1)).n_terms
-    {'a': 3, 'b': 3}
+    >>> draws = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 2000)
+    >>> joint = fit_joint(pd.DataFrame(draws, columns=["a", "b"]))
+    >>> round(joint.given({"a": 1}).mean(), 1)
+    0.5
     """
     if basis not in BASES:
         raise SymMoTBFError(f"basis must be one of {BASES}, not {basis!r}")
