@@ -71,6 +71,13 @@ class Distribution(Potential):
     def _shown(self, scalar: Form) -> Any:
         return scalar.arithmetic.shown(scalar.coefficients[()])
 
+    def _log_density(self, values: Mapping[Name, Any]) -> Any:
+        columns, shape = self._flattened(values)
+        logs = real_logs(logs_at(self._floats, columns))
+        for name in self.form.bases:
+            logs[np.isnan(columns[name])] = np.nan
+        return logs.reshape(shape) if shape else float(logs[0])
+
     def _draw(self, size: int, rng: Any) -> Columns:
         return draw_rest(self._floats, {}, checked_size(size), generator(rng))
 
@@ -171,10 +178,7 @@ class ContinuousDistribution(_Univariate):
     def logpdf(self, x: Any) -> Any:
         if isinstance(x, sympy.Expr) and not x.is_Number:
             return sympy.log(self.pdf(x))
-        x = encoded_array(self.variable, x)
-        logs = real_logs(logs_at(self._floats, {self.variable.name: x.ravel()})).reshape(x.shape)
-        logs = np.where(np.isnan(x), np.nan, logs)
-        return logs if logs.ndim else float(logs)
+        return self._log_density({self.variable.name: x})
 
     def cdf(self, x: Any) -> Any:
         """The probability of a value of at most `x`."""
@@ -326,9 +330,7 @@ class JointDistribution(Distribution):
         return density if density.ndim else float(density)
 
     def logpdf(self, values: Mapping[Name, Any]) -> Any:
-        columns, shape = self._flattened(values)
-        logs = real_logs(logs_at(self._floats, columns)).reshape(shape)
-        return logs if logs.ndim else float(logs)
+        return self._log_density(values)
 
     def marginal(self, *names: Name) -> Any:
         """The distribution of the named variables."""
