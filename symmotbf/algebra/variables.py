@@ -6,10 +6,10 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -200,12 +200,19 @@ def _python_number(value: Any, what: str) -> int | Fraction | float:
     return fraction.numerator if fraction.denominator == 1 else fraction
 
 
+@lru_cache(maxsize=256)
+def _positions(states: tuple[State, ...]) -> dict[State, int]:
+    """Shared, since a large network has thousands of variables with the same states."""
+    return {state: code for code, state in enumerate(states)}
+
+
 @dataclass(frozen=True, repr=False)
 class Discrete(_Named):
     """A variable with finitely many states, which are labels and never positions."""
 
     name: Name
     states: tuple[State, ...]
+    codes: Mapping[State, int] = field(init=False, compare=False)  # each state's position
 
     def __post_init__(self) -> None:
         name = _checked_name(self.name)
@@ -222,16 +229,14 @@ class Discrete(_Named):
         if len(set(states)) < len(states):
             repeated = Counter(states).most_common(1)[0][0]
             raise SymMoTBFError(f"{name!r} has the state {repeated!r} more than once")
-        vars(self).update(name=name, states=states)
+        object.__setattr__(self, "name", name)
+        object.__setattr__(self, "states", states)
+        object.__setattr__(self, "codes", _positions(states))
 
     has_floats = False
 
     def __repr__(self) -> str:
         return f"Discrete({self.name!r}, {list(self.states)})"
-
-    @cached_property
-    def codes(self) -> dict[State, int]:
-        return {state: code for code, state in enumerate(self.states)}
 
     @cached_property
     def is_numeric(self) -> bool:

@@ -12,6 +12,9 @@ from symmotbf.algebra.evaluation import Columns, values_at
 from symmotbf.algebra.form import Form
 from symmotbf.inference.grids import Cells, Nodes
 
+# Up to this many cells, one matrix product for all of them beats picking out each function's.
+_FEW_CELLS = 16
+
 
 class Readout:
     """Turns messages into coefficients in `basis`.
@@ -35,6 +38,7 @@ class Readout:
         self.basis, self.n_boxes = grid.own, n_boxes
         self._shared: np.ndarray | None = None
         self._states: np.ndarray | None = None
+        self._places: np.ndarray | None = None
         if leaves is not None and not density.exact and 2 * leaves.coefficients.max() < n_boxes:
             used, first = np.unique(leaves.coefficients.astype(np.intp), return_index=True)
             self._shared = rows = np.zeros((used[-1] + 1, rows.shape[-1]))
@@ -61,17 +65,28 @@ class Readout:
         if self._shared is None:
             rows = source.reshape(-1, self.n_boxes, self.basis.size)
         else:
-            rows, (_, n_leaves, _), width = self._shared, self._shared.shape, messages.shape[2]
-            leaves = source.reshape(-1, self.n_boxes).astype(np.intp)
-            places = (leaves + n_leaves * np.arange(size)[:, None])[:, :, None]
-            places = places * width + np.arange(width) if width > 1 else places
-            totals = np.bincount(places.ravel(), messages.ravel(), size * n_leaves * width)
-            messages = totals.reshape(size, n_leaves, width)
+            rows, messages = self._shared, self._by_leaf(messages, source)
         if states is None:
             return messages[:, :, 0] @ rows[0] if len(rows) == 1 else (messages.mT @ rows)[:, 0]
+        if messages.shape[2] <= min(_FEW_CELLS, self.n_boxes):
+            return (messages.mT @ rows)[:, states, np.arange(len(states))]
         if len(rows) == size:
             return np.einsum("npb,npb->nb", messages.take(states, axis=2), rows)
         coefficients = np.empty((size, len(states)))
         for state in range(messages.shape[2]):
             coefficients[:, states == state] = messages[:, :, state] @ rows[0][:, states == state]
         return coefficients
+
+    def _by_leaf(self, messages: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+        """The messages summed over the boxes that share a leaf."""
+        assert self._shared is not None
+        (size, _, width), n_leaves = messages.shape, self._shared.shape[1]
+        places = self._places
+        if places is None or size > 1:
+            places = leaves.reshape(-1, self.n_boxes).astype(np.intp)
+            places = (places + n_leaves * np.arange(size)[:, None]).reshape(-1, 1)
+            places = (places * width + np.arange(width) if width > 1 else places).ravel()
+            if size == 1 and self.source.coefficients.size == self.n_boxes:
+                self._places = places  # no parent is observed, so they never change
+        totals = np.bincount(places, messages.ravel(), size * n_leaves * width)
+        return totals.reshape(size, n_leaves, width)
