@@ -11,6 +11,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.blocks import Block, evaluator
@@ -21,6 +22,7 @@ Terms: TypeAlias = tuple[tuple[Number, int], ...]  # the (rate, degree) of each 
 
 # Counting the cuts below each value beats a binary search up to about this many.
 _FEW_CUTS = 40
+_FEW_FUNCTIONS = 100  # up to which a dense matrix of values beats a sparse one
 
 
 class _Layout(NamedTuple):
@@ -248,6 +250,15 @@ class Basis:
         flat = (index + self.size * np.arange(len(x))[:, None]).ravel()
         dense = np.bincount(flat, values.ravel(), minlength=max(1, len(x) * self.size))
         return dense[: len(x) * self.size].reshape(len(x), self.size)
+
+    def on_grid(self, rows: np.ndarray, x: np.ndarray, region: np.ndarray) -> np.ndarray:
+        """Coefficients along the last axis, evaluated at each of `x`."""
+        if self.size <= _FEW_FUNCTIONS:
+            return rows @ self.matrix(x, region).T
+        index, values = self.values(x, region)
+        starts = index.shape[1] * np.arange(len(x) + 1)
+        matrix = csr_array((values.ravel(), index.ravel(), starts), (len(x), self.size))
+        return (matrix @ rows.reshape(-1, self.size).T).T.reshape(*rows.shape[:-1], len(x))
 
     def probes(self, density: int = 3, reach: float = 40) -> tuple[np.ndarray, np.ndarray]:
         """Points that show the shape of any function in each cell, ends included, and their cells.

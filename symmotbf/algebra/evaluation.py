@@ -74,20 +74,27 @@ def _terms(form: Form, columns: Columns) -> Iterator[tuple[np.ndarray, np.ndarra
     given = [name for name in form.names if name in columns]
     array = form.aligned(given + [name for name in form.names if name not in columns])
     rest = math.prod(array.shape[len(given) :])
-    table = array.reshape(-1, rest) if array.size else np.zeros((1, rest))
     width = math.prod(max(1, *np.diff(form.bases[n].starts)) for n in given if n in form.bases)
     step = max(1, _CHUNK_ENTRIES // max(1, width * rest))
-    for start in range(0, max(1, len(columns[given[0]])) if given else 1, step):
+    size, leading = len(columns[given[0]]) if given else 1, array.shape[: len(given)]
+    # Rearranging a large array for a few rows would cost more than picking their entries from it.
+    is_picked = 0 < 8 * size * width < math.prod(leading) and array.size > 0
+    table = array if is_picked else array.reshape(-1, rest) if array.size else np.zeros((1, rest))
+    for start in range(0, max(1, size), step):
         index, weights, exponents = np.zeros((1, 1), np.intp), np.ones((1, 1)), np.zeros((1, 1))
-        for name, size in zip(given, array.shape, strict=False):
+        for name, length in zip(given, leading, strict=True):
             column = columns[name][start : start + step]
             entries = column[:, None]
             if name in form.bases:
                 entries, polynomials, powers = form.bases[name].factors(column)
                 weights = _row_outer(np.multiply, weights, polynomials)
                 exponents = _row_outer(np.add, exponents, powers)
-            index = _row_outer(np.add, size * index, entries)
-        yield table.take(index, axis=0, mode="clip"), weights, exponents
+            index = _row_outer(np.add, length * index, entries)
+        if is_picked:
+            picked = table[np.unravel_index(index, leading)].reshape(*index.shape, rest)
+        else:
+            picked = table.take(index, axis=0, mode="clip")
+        yield picked, weights, exponents
 
 
 def _row_outer(operation: np.ufunc, left: np.ndarray, right: np.ndarray) -> np.ndarray:

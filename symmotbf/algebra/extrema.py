@@ -32,7 +32,7 @@ def _on_grid(form: Form, grids: dict[Name, tuple[np.ndarray, np.ndarray]]) -> np
     for name, grid in grids.items():
         axis = form.axis(name)
         values = np.moveaxis(
-            np.moveaxis(values, axis, -1) @ form.bases[name].matrix(*grid).T, -1, axis
+            form.bases[name].on_grid(np.moveaxis(values, axis, -1), *grid), -1, axis
         )
     return values
 
@@ -121,7 +121,7 @@ def suprema(basis: Basis, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     A supremum at a cell's open end is placed at the nearest float inside the cell.
     """
     x, regions = _axis_grid(basis, 8)
-    on_grid = rows @ basis.matrix(x, regions).T
+    on_grid = basis.on_grid(rows, x, regions)
     # Every local maximum on the grid is a candidate, since two peaks may be nearly level.
     same_left = np.append(False, regions[1:] == regions[:-1])
     same_right = np.append(same_left[1:], False)

@@ -69,6 +69,14 @@ class NetworkEstimator(BaseEstimator):
             )
         validate_data(self, X, reset=reset, skip_check_array=True)
         names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(frame.shape[1])])
+        # scikit-learn checks text labels only, so it would take reordered numbered columns blindly.
+        labels = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        if reset:
+            self._labels = labels
+        elif (
+            labels and self._labels and labels != self._labels and set(labels) == set(self._labels)
+        ):
+            raise SymMoTBFError(f"the columns are {labels}, but were {self._labels} in training")
         frame = frame.set_axis(list(names), axis=1)
         for name, column in frame.items():
             if holds_numbers(column) and np.isinf(_floats(column)).any():

@@ -10,6 +10,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from symmotbf.algebra.variables import Discrete
 from symmotbf.estimators.base import NetworkEstimator, holds_numbers, nearest
+from symmotbf.model.frames import as_categories
 
 
 class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
@@ -116,7 +117,10 @@ def _filled(column: pd.Series, guesses: np.ndarray) -> pd.Series:
     if not is_gap.any():
         return column
     new = pd.Series(guesses[is_gap]).infer_objects()
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
     if isinstance(column.dtype, pd.CategoricalDtype):
+        new = as_categories(new, column.dtype)
         column = column.cat.add_categories(new[~new.isin(column.cat.categories)].unique())
     elif column.dtype.kind in "iuf" and holds_numbers(new):
         new = (new if column.dtype.kind == "f" else new.round()).astype(column.dtype)

@@ -41,6 +41,7 @@ _MAX_CHUNK_ROWS = 1 << 13
 # about as long to make as the second.
 _CHEAP_COST = 2_000
 _PLANNING_COST = 400_000
+_ROWS_WORTH_SHARING = 20  # for each pattern of continuous gaps
 
 
 class Stack(NamedTuple):
@@ -123,6 +124,9 @@ class Batch:
         names, rows = self.model.ancestors([*present, *self.targets]), np.arange(self.size)
         masks = self._masks(names, rows)
         shared = {name for name in masks if name in self.model.codes and not masks[name].all()}
+        others = {name: mask for name, mask in masks.items() if name not in shared}
+        if shared and patterns(others, self.size)[1].max() * _ROWS_WORTH_SHARING > self.size:
+            shared = set()  # the rows differ anyway, and smaller parts recur more often
         masks |= dict.fromkeys(shared, np.ones(self.size, bool))
         self._add_complete(names, rows, masks)
         for part in parts(self.model, names, masks, rows, {*shared, *self.targets}):

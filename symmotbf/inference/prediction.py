@@ -14,7 +14,7 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.batches import Batch
 from symmotbf.model.distributions import central_levels, state_index
 from symmotbf.model.draws import generator
-from symmotbf.model.frames import GAP, decoded, encode, gaps
+from symmotbf.model.frames import GAP, as_categories, decoded, encode, gaps
 from symmotbf.model.model import Model
 
 # The rows of one job. It does not depend on the number of workers, so neither do the results.
@@ -158,10 +158,9 @@ def _like(original: pd.Series, values: Any) -> pd.Series:
     """The values in the column's own dtype, where that holds them unchanged."""
     filled = pd.Series(values, index=original.index)
     if isinstance(original.dtype, pd.CategoricalDtype):
-        by_label = {str(c) if isinstance(c, pd.Interval) else c: c for c in original.cat.categories}
-        new = [value for value in filled.dropna().unique() if value not in by_label]
-        recast = original.cat.add_categories(new)
-        return filled.map(lambda value: by_label.get(value, value)).astype(recast.dtype)
+        filled = as_categories(filled, original.dtype)
+        new = [value for value in filled.dropna().unique() if value not in original.cat.categories]
+        return filled.astype(original.cat.add_categories(new).dtype)
     try:
         recast = filled.astype(original.dtype)
     except (TypeError, ValueError):

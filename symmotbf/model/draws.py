@@ -153,7 +153,7 @@ class Densities:
         basis = integral.bases[name]
         # A fine grid shortens each search, and repays its cost only if rows are searched often.
         x, cells = basis.probes(2 if len(self.rows) <= _FEW_ROWS else 0, reach=750)
-        values = np.maximum.accumulate(integral.coefficients @ basis.matrix(x, cells).T, axis=1)
+        values = np.maximum.accumulate(basis.on_grid(integral.coefficients, x, cells), axis=1)
         totals = self.rows @ self.basis.measure(self.variable.atoms_as(False))
         values = np.column_stack([0 * totals, values, np.maximum(totals, values[:, -1])])
         return integral, np.pad(x, 1, "edge"), np.pad(cells, 1, "edge"), values

@@ -91,3 +91,9 @@ def _encoded(variable: Variable, column: pd.Series, unseen: str) -> np.ndarray:
             f'in the column {variable.name!r}, {error}; unseen="ignore" treats it as unobserved'
         ) from None
     return np.array([*codes, GAP], dtype=np.intp).take(positions)
+
+
+def as_categories(labels: pd.Series, dtype: pd.CategoricalDtype) -> pd.Series:
+    """States as a column's categories hold them: the text of an interval becomes that interval."""
+    intervals = {str(c): c for c in dtype.categories if isinstance(c, pd.Interval)}
+    return labels.astype(object).map(lambda s: intervals.get(s, s)) if intervals else labels

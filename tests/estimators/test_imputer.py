@@ -62,3 +62,17 @@ def test_set_output_names_the_columns_of_an_array():
 def test_a_count_is_filled_near_its_mean_and_a_code_by_its_mode(discrete, expected):
     X = np.array([0] * 50 + [2] * 10 + [5] * 40 + [np.nan])[:, None]
     assert sm.MoTBFImputer(discrete=discrete).fit_transform(X)[-1, 0] == expected
+
+
+def test_intervals_and_sparse_columns():
+    values = [1, 2, 3, 4, 5, 5, np.nan]
+    frame = pd.DataFrame({"cut": pd.cut(values, 2), "sparse": pd.arrays.SparseArray(values)})
+    filled = sm.MoTBFImputer().fit_transform(frame)
+    assert filled.notna().all(axis=None)
+    assert filled["cut"].dtype == frame["cut"].dtype
+
+
+def test_reordered_numbered_columns_are_refused():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=[1, 2])
+    with pytest.raises(sm.SymMoTBFError, match=r"\[2, 1\], but were \[1, 2\]"):
+        sm.MoTBFImputer().fit(frame).transform(frame[[2, 1]])

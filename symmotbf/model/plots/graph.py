@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 from matplotlib import font_manager, patches, path, text, textpath
 
-from symmotbf.algebra.variables import Continuous, Discrete
+from symmotbf.algebra.variables import Continuous, Discrete, as_tuple
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.model import Model
 from symmotbf.model.plots import canvas
@@ -68,7 +68,7 @@ def plot_graph(structure: Any, ax: Any = None) -> Any:
     """Draw a DiGraph, a list of arcs, or a network, whose nodes then show their kinds."""
     variables = structure.variables if isinstance(structure, Model) else {}
     dag, two_way = _oriented(structure.graph if variables else structure)
-    labels = {node: _wrapped(str(node)) for node in dag}
+    labels = {node: _wrapped(" ".join(map(str, as_tuple(node)))) for node in dag}
     layers, sizes = Layers(dag), {node: _size(label) for node, label in labels.items()}
     down, sideways = (_place(layers, sizes, is_sideways) for is_sideways in (False, True))
     placement = down if down.pages() <= max(1, sideways.pages()) else sideways
@@ -103,9 +103,9 @@ def _oriented(structure: Any) -> tuple[nx.DiGraph, set[frozenset]]:
     refusal = SymMoTBFError(
         f"expected a network, a DiGraph or a list of (parent, child) pairs, not {structure!r}"
     )
-    if isinstance(structure, str) or (
-        isinstance(structure, nx.Graph) and not structure.is_directed()
-    ):
+    if isinstance(structure, nx.Graph) and not structure.is_directed():
+        raise SymMoTBFError("only a DiGraph can be drawn in layers; print a PAG to see its marks")
+    if isinstance(structure, str):
         raise refusal
     try:
         dag = nx.DiGraph(structure)
