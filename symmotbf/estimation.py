@@ -61,6 +61,7 @@ def fit_parameters(
     *,
     pseudocount: float | None = None,
     equivalent_sample_size: float | None = None,
+    unseen: str = "error",
 ) -> BayesianNetwork:
     """A network like `bn`, each CPD fitted to the rows in which its family is complete.
 
@@ -70,8 +71,9 @@ def fit_parameters(
     Parameters
     ----------
     tied
-        Groups of names whose CPDs share all their numbers, position by position. A group of
-        ``(name, "variance")`` pairs shares one variance, over all those Gaussians' states.
+        Groups of names whose CPDs share all their numbers, position by position, so equal states
+        must be in one order. A group of ``(name, "variance")`` pairs shares one variance, over all
+        those Gaussians' states.
     fixed
         Names, ``(name, part)`` pairs, or a mapping from name to parts. The parts are "intercept"
         (or "mean"), "weights" and "variance"; for a noisy-OR, "activation" and "leak".
@@ -79,9 +81,11 @@ def fit_parameters(
         A Dirichlet prior, added to each count of a table or spread evenly over it (BDeu). The
         result is the posterior mean. `pseudocount=0` also turns off the smoothing of MoTBF leaves
         and the weight decay of perceptrons.
+    unseen
+        A state that the network does not know is an "error", or a gap with "ignore".
     """
     space, prior = Space(bn, tied, fixed), Prior(pseudocount, equivalent_sample_size)
-    cpds = complete.fitted(space, complete.read_frame(bn, frame), prior)
+    cpds = complete.fitted(space, complete.read_frame(bn, frame, unseen), prior)
     return BayesianNetwork(cpds, bn.max_entries)
 
 
@@ -115,6 +119,7 @@ def fit_em(
     tolerance: float = 1e-6,
     pseudocount: float | None = None,
     equivalent_sample_size: float | None = None,
+    unseen: str = "error",
     progress: bool | None = None,
     n_jobs: int | None = None,
 ) -> EMResult:
@@ -126,7 +131,7 @@ def fit_em(
 
     Parameters
     ----------
-    tied, fixed, pseudocount, equivalent_sample_size
+    tied, fixed, pseudocount, equivalent_sample_size, unseen
         See `fit_parameters`. A tied group starts from its first member.
     restarts, rng
         How many random starts to try after the given one, and their seed. The best run is kept,
@@ -138,7 +143,7 @@ def fit_em(
         which do not change the result.
     """
     space, prior = Space(bn, tied, fixed), Prior(pseudocount, equivalent_sample_size)
-    climber = Climber(space, frame, prior, Work(n_jobs, progress=False))
+    climber = Climber(space, frame, prior, Work(n_jobs, progress=False), unseen)
     runs = runs_of_em(climber, max_iter, tolerance, restarts, rng, progress)
     best = max(runs, key=lambda run: run.merit)
     network = BayesianNetwork(space.cpds(best.point), bn.max_entries)

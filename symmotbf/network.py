@@ -149,13 +149,14 @@ class BayesianNetwork(Model):
         *,
         pseudocount: float | None = None,
         equivalent_sample_size: float | None = None,
+        unseen: str = "error",
     ) -> BayesianNetwork:
         """The network with the frame's counts added to its tables'; other CPDs stay as they are.
 
         A table that carries no counts starts from the given prior. See `fit_parameters`.
         """
         prior = pseudocount, equivalent_sample_size
-        return self._with(complete.updated(self, frame, tied, fixed, *prior))
+        return self._with(complete.updated(self, frame, tied, fixed, unseen, *prior))
 
     def to_motbf(self, tolerance: float = 1e-3) -> BayesianNetwork:
         """The network with Gaussian and softmax CPDs translated, within a total variation each."""

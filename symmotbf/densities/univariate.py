@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Name
@@ -43,6 +44,7 @@ def fit_density(
         By default the density has thin tails, and stops at zero if no value is negative.
     weights
         One for each value. Whole numbers are frequencies; of others only the ratios matter.
+        If both are Series, they are matched by index.
     prior
         A sample, one of our distributions or a frozen SciPy one. The result is then
         `prior_weight * prior_density + (1 - prior_weight) * data_density`.
@@ -62,7 +64,7 @@ def fit_density(
     values = as_column(x, name)
     kept = ~np.isnan(values)
     if weights is not None:
-        weights = as_column(weights, "weights")
+        weights = as_column(_aligned(weights, x), "weights")
         if len(weights) != len(values):
             raise SymMoTBFError(f"there are {len(values)} values but {len(weights)} weights")
         kept &= weights != 0
@@ -91,6 +93,21 @@ def fit_density(
         prior_density=ContinuousDistribution.of(_only(blend.prior)),
         data_density=FittedDistribution.of(_only(blend.data), n_parameters=size),
     )
+
+
+def _aligned(weights: Any, x: Any) -> Any:
+    """The weights in the order of the values, if both have an index."""
+    is_labelled = all(isinstance(given, pd.Series | pd.DataFrame) for given in (weights, x))
+    if not is_labelled or weights.index.equals(x.index):
+        return weights
+    advice = "give them one index, or pass weights.to_numpy() to go by position"
+    if not weights.index.is_unique:
+        raise SymMoTBFError(f"the weights' index repeats and differs from the values'; {advice}")
+    places = weights.index.get_indexer(x.index)
+    if (places < 0).any():
+        label = x.index[places < 0].tolist()[0]
+        raise SymMoTBFError(f"the weights' index lacks the values' label {label!r}; {advice}")
+    return weights.iloc[places]
 
 
 def _name_of(x: Any) -> Name:

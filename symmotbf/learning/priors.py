@@ -14,6 +14,7 @@ from symmotbf.densities.samples import fit_each
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.graphs import as_dag
 from symmotbf.learning.prior_boxes import LEAST_PRIOR_ROWS
+from symmotbf.learning.prior_shapes import shaped_like
 from symmotbf.model.distributions import DiscreteDistribution
 from symmotbf.model.draws import checked_size
 from symmotbf.model.frames import encode, gaps
@@ -200,6 +201,9 @@ def generate_prior_data(
     parents that have a stated mean. The slopes and the variance of the noise are those of the
     regression in `frame`, rescaled together so that z has variance one.
 
+    A column keeps its atoms, with their shares in `frame`. One that is never negative there stays
+    so: its other values are gamma instead of Gaussian. Both are rising functions of z.
+
     Parameters
     ----------
     structure
@@ -231,7 +235,9 @@ def generate_prior_data(
         )
         loadings[name] = loading / np.linalg.norm(loading)
     normals = rng.standard_normal((size, len(names)))
-    return pd.DataFrame({n: means[n] + spreads[n] * (normals @ loadings[n]) for n in names})
+    return pd.DataFrame(
+        {n: shaped_like(data[n], normals @ loadings[n], means[n], spreads[n]) for n in names}
+    )
 
 
 def _stated(numbers: Any, what: str, known: list[Name]) -> dict[Name, float]:

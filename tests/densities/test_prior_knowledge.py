@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import symmotbf as sm
 from symmotbf.algebra.variables import Discrete
 from symmotbf.densities.cdf_fit import fit_leaves
 from symmotbf.densities.support import Support
@@ -156,3 +157,24 @@ def test_generated_prior_data_has_the_stated_moments_and_the_datas_correlation()
 def test_bad_statements_are_refused(means, deviations, message):
     with pytest.raises(SymMoTBFError, match=message):
         generate_prior_data([], population(9, 0), 5, means, deviations)
+
+
+def test_a_generated_prior_keeps_the_floor_and_the_atom_of_rain():
+    frame = pd.DataFrame({"rain": np.maximum(np.random.default_rng(0).normal(size=500), 0)})
+    prior = generate_prior_data([], frame, 1000, frame.mean(), rng=0)
+    rain = sm.fit(frame, prior=prior).query("rain")
+    assert rain.cdf(-1e-9) == 0
+    assert rain.cdf(0) == pytest.approx((frame.rain == 0).mean(), abs=0.03)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, np.inf), (-0.5, 1), (0, 1.5)])
+def test_a_generated_prior_with_atoms_has_the_stated_moments(low, high):
+    x, noise = np.random.default_rng(1).normal(size=(2, 500))
+    frame = pd.DataFrame({"x": x, "y": np.clip(x + noise / 2, low, high)})
+    prior = generate_prior_data([("x", "y")], frame, 50_000, {"x": 0, "y": 0.6}, {"y": 1}, rng=0)
+    assert (prior.y.mean(), prior.y.std()) == pytest.approx((0.6, 1), abs=0.03)
+    for atom in (low, high):
+        assert (prior.y == atom).mean() == pytest.approx((frame.y == atom).mean(), abs=0.01)
+    assert prior.x.corr(prior.y) > 0.5
+    with pytest.raises(SymMoTBFError, match="rules out"):
+        generate_prior_data([], frame, 5, {"y": 5}, {"y": 0.1})

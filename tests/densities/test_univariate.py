@@ -216,3 +216,15 @@ def test_leaves_share_a_basis_and_equal_their_separate_fits(basis):
         )
         assert first.pdf(BIMODAL) == pytest.approx(second.pdf(BIMODAL), abs=1e-9)
         assert first.pdf(BIMODAL).min() > 0
+
+
+def test_weights_follow_the_index():
+    x = pd.Series(np.random.default_rng(0).normal(size=300))
+    weights = 1 + 4 * (x > 0)
+    for values in (x.sort_values(), x[x > -1]):
+        expected = np.average(values, weights=1 + 4 * (values > 0))
+        assert fit_density(values, weights=weights).mean() == pytest.approx(expected, abs=0.02)
+    with pytest.raises(SymMoTBFError, match="lacks the values' label 0"):
+        fit_density(x, weights=weights.set_axis(x.index + 1))
+    with pytest.raises(SymMoTBFError, match="repeats"):
+        fit_density(x, weights=weights.set_axis(x.index // 2))

@@ -203,3 +203,38 @@ def test_random_starts_follow_the_seed_and_what_is_tied_or_fixed():
 def test_bad_input_is_named(call, message):
     with pytest.raises(sm.SymMoTBFError, match=message):
         call()
+
+
+@pytest.mark.parametrize("tied", [["a", "b"], ["e", "a", "b"], ["c", "d"]])
+def test_a_tie_does_not_pool_different_labels(tied):
+    a, b, e = sm.Discrete("a", [0, 1]), sm.Discrete("b", [1, 0]), sm.Discrete("e", ["p", "q"])
+    cpds = [sm.TabularCPD(v, [0.5, 0.5]) for v in (a, b, e)]
+    cpds += [
+        sm.GaussianCPD(sm.Continuous(n), [0, 1], 1, parents=[p]) for n, p in [("c", a), ("d", b)]
+    ]
+    bn = sm.BayesianNetwork(cpds)
+    with pytest.raises(sm.SymMoTBFError, match=r"'a' has the states \[0, 1\] and 'b' has \[1, 0\]"):
+        sm.fit_parameters(bn, bn.sample(20, rng=0), tied=[tied])
+
+
+@pytest.mark.parametrize(
+    "learn",
+    [
+        lambda frame, **options: sm.fit_parameters(SPRINKLER, frame, **options),
+        lambda frame, **options: sm.fit_em(SPRINKLER, frame, **options).network,
+        lambda frame, **options: SPRINKLER.update(frame, pseudocount=1, **options),
+    ],
+)
+def test_an_unknown_state_can_be_a_gap(learn):
+    rain, is_odd = ROWS.Rain.astype(object), ROWS.index < 30
+    odd, gappy = ROWS.assign(Rain=rain.mask(is_odd, "hail")), ROWS.assign(Rain=rain.mask(is_odd))
+    with pytest.raises(sm.SymMoTBFError, match='unseen="ignore"'):
+        learn(odd)
+    assert tables(learn(odd, unseen="ignore")) == pytest.approx(tables(learn(gappy)))
+
+
+def test_calls_without_the_unseen_option_do_not_recommend_it():
+    odd = ROWS.assign(Rain="hail")
+    assert (tables(SPRINKLER.randomize(0, odd)) == tables(SPRINKLER.randomize(0))).all()
+    with pytest.raises(sm.SymMoTBFError, match=r"unknown state 'hail'$"):
+        sm.log_marginal_likelihood(SPRINKLER, odd, pseudocount=1)

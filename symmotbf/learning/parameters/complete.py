@@ -25,9 +25,9 @@ from symmotbf.model.model import Model
 from symmotbf.model.tree import TreeCPD
 
 
-def read_frame(model: Model, frame: pd.DataFrame) -> dict[Name, np.ndarray]:
+def read_frame(model: Model, frame: pd.DataFrame, unseen: str = "error") -> dict[Name, np.ndarray]:
     """The frame's encoded columns, checked to be finite."""
-    columns = encode(model.variables, frame)
+    columns = encode(model.variables, frame, unseen)
     for name, column in columns.items():
         if np.isinf(column).any():
             raise SymMoTBFError(f"the column {name!r} has an infinite value")
@@ -75,7 +75,7 @@ def fitted(space: Space, columns: Columns, prior: Prior) -> list[CPD]:
 def randomized(model: Model, rng: Any, frame: Any, tied: Any, fixed: Any) -> list[CPD]:
     """The CPDs with random values; see `BayesianNetwork.randomize`."""
     space = Space(model, tied, fixed)
-    columns = {} if frame is None else read_frame(model, frame)
+    columns = {} if frame is None else read_frame(model, frame, "ignore")  # only for scales
     cpds = space.cpds(space.randomized(generator(rng), columns, keep_zeros=False))
     for at, (name, cpd) in enumerate(zip(model, cpds, strict=True)):
         estimator = space.estimators.get(name)
@@ -101,13 +101,15 @@ def _added(space: Space, statistics: Mapping[Name, list], first: Name) -> Any:
     return sum(counts for name in space.free[first] for counts in statistics[name])
 
 
-def updated(model: Model, frame: Any, tied: Any, fixed: Any, *prior: float | None) -> list[CPD]:
+def updated(
+    model: Model, frame: Any, tied: Any, fixed: Any, unseen: str, *prior: float | None
+) -> list[CPD]:
     """The CPDs with the frame's counts added to the tables; see `BayesianNetwork.update`."""
     space = Space(model, tied, fixed)
     space.free = {n: names for n, names in space.free.items() if isinstance(model[n], TabularCPD)}
     if not space.free:
         raise SymMoTBFError("update changes tables, and none is free here; use fit_parameters")
-    statistics, point = _statistics(space, read_frame(model, frame)), space.start()
+    statistics, point = _statistics(space, read_frame(model, frame, unseen)), space.start()
     for first in space.free:
         counts = _counts(model[first], Prior(*prior), False) + _added(space, statistics, first)
         point[first] = from_counts(counts, point[first]["probabilities"])
@@ -117,10 +119,12 @@ def updated(model: Model, frame: Any, tied: Any, fixed: Any, *prior: float | Non
 def log_marginal_likelihood(space: Space, frame: pd.DataFrame, prior: Prior) -> float:
     """The log probability of complete data, with the free tables integrated out."""
     model, total = space.model, 0.0
-    columns = read_frame(model, frame)
+    columns = read_frame(model, frame, "ignore")
     for name in model:
         if name not in columns or gaps(columns[name]).any():
-            raise SymMoTBFError(f"the marginal likelihood needs complete data; {name!r} has gaps")
+            unknown = frame[name][gaps(columns[name])].dropna().tolist() if name in columns else []
+            flaw = f"the unknown state {unknown[0]!r}" if unknown else "gaps"
+            raise SymMoTBFError(f"the marginal likelihood needs complete data; {name!r} has {flaw}")
     for first in space.free:
         if not isinstance(model[first], TabularCPD):
             raise SymMoTBFError(

@@ -38,9 +38,11 @@ class Run(NamedTuple):
 class Climber:
     """A frame's distinct rows, planned once for every iteration of every start."""
 
-    def __init__(self, space: Space, frame: pd.DataFrame, prior: Prior, work: Work) -> None:
+    def __init__(
+        self, space: Space, frame: pd.DataFrame, prior: Prior, work: Work, unseen: str
+    ) -> None:
         self.space, self.prior, self.work = space, prior, work
-        self.columns = read_frame(space.model, frame)
+        self.columns = read_frame(space.model, frame, unseen)
         if all(gaps(column).all() for column in self.columns.values()):
             raise SymMoTBFError("the frame has no observed value to learn from")
         table = pd.DataFrame(dict(enumerate(self.columns.values())))

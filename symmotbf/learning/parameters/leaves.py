@@ -24,12 +24,15 @@ from symmotbf.algebra.form import Form
 from symmotbf.densities.spline import Splines
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.expectations import Cases
+from symmotbf.learning.parameters.anchors import best_rows, next_tilt, tilted
 from symmotbf.learning.parameters.boxed import Boxed
 from symmotbf.learning.parameters.estimator import Goal, Values
 from symmotbf.model.cpd import CPD
 
 _ANCHOR_ROWS_PER_COEFFICIENT = 0.05
+_CANDIDATES = 16  # numbers of anchor rows to choose among
 _LEAST_ANCHOR_ROWS = 1e-3  # Newton's steps need some barrier
+_BARRIERS = (0.3, 0.03, 3e-3, 3e-4, 0)  # as shares of a leaf's rows
 _MAX_NEWTON_FUNCTIONS = 30  # for leaves that are mixtures of their basis functions anyway
 _LIFT = 0.01  # the mass that lifts a density off zero, so that it can move there
 _NEGLIGIBLE = 1e-14
@@ -48,8 +51,8 @@ class _Sample(NamedTuple):
 class Densities(Boxed):
     """Each leaf maximises its cases' likelihood, with some rows' worth of the template's leaf.
 
-    Those rows keep a density positive where it was. A learned tree has many more coefficients than
-    parameters, and for it they are as many as keep that ratio.
+    Those rows keep a density positive where it was. A learned tree has more coefficients than
+    parameters and needs more rows: see `anchors` for mixtures; others get one for each extra.
     """
 
     parts = ("coefficients",)
@@ -92,39 +95,63 @@ class Densities(Boxed):
                 f"the column {self.template.child.name!r} has a value at which the template's "
                 "density is zero; give its CPD a wider support"
             )
-        rows = 0.0 if goal.prior.pseudocount == 0 else self._anchor_rows(sample.weights.sum())
+        rest: dict[str, Any] = {}
         if self._components is None:
+            rows = max(self._least_rows, self._surplus / len(old)) * (goal.prior.pseudocount != 0)
             new = old.copy()
             for leaf in np.unique(sample.leaves):
                 own = np.flatnonzero(sample.leaves == leaf)
                 cases = likelihoods.functions[own].toarray(), sample.weights[own]
                 new[leaf] = self._by_newton(
-                    leaf, old[leaf], *cases, rows, 50 if goal.is_last else 3
+                    leaf, old[leaf], *cases, rows, 50 if goal.is_last else 6
                 )
             found = {"coefficients": new}
         else:
-            shares = before = values.get("shares", self._anchors)
-            for _ in range(300 if goal.is_last else 4):
-                gradient = likelihoods.gradient(shares @ self._components) @ self._components.T
-                counts = shares * gradient + (rows or _NEGLIGIBLE) * self._anchors
-                shares = counts / counts.sum(axis=1, keepdims=True)
+            values = {"shares": self._anchors, "tilt": np.ones(len(self._components)), **values}
+            shares, rest = self._by_responsibilities(values, likelihoods, goal)
             found = {"coefficients": shares @ self._components, "shares": shares}
-            values = {**values, "shares": before}
-        # The anchor must not cost likelihood, or EM would not be monotone.
-        is_better = likelihoods.logs(found["coefficients"]) >= likelihoods.logs(old)
-        return {
-            part: np.where(is_better[:, None], new, values[part]) for part, new in found.items()
-        }
+        # The anchors must not cost likelihood, or EM would not be monotone.
+        gains = likelihoods.logs(found["coefficients"]) - likelihoods.logs(old)
+        moves = (gains >= 0) | (bool(rest) and gains.sum() > 0)
+        return rest | {part: np.where(moves[:, None], found[part], values[part]) for part in found}
 
-    def _anchor_rows(self, n_rows: float) -> float:
-        surplus = self.n_free / max(self.template.n_parameters, 1) - 1
-        least = _ANCHOR_ROWS_PER_COEFFICIENT * self.n_free
-        return max(least, surplus * n_rows) / len(self.leaves)
+    @property
+    def _surplus(self) -> int:
+        """How many more coefficients the template has than parameters."""
+        return self.n_free - self.template.n_parameters
+
+    @property
+    def _least_rows(self) -> float:
+        return _ANCHOR_ROWS_PER_COEFFICIENT * self.n_free / len(self.leaves)
+
+    def _by_responsibilities(
+        self, values: Values, likelihoods: _Likelihoods, goal: Goal
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Better shares of the components, and the tilt and rows of the anchors they lean on."""
+        shares, tilt, anchors = values["shares"], values["tilt"], self._anchors
+        is_smoothed, sample = goal.prior.pseudocount != 0, likelihoods.sample
+        rows = values.get("rows", self._least_rows * is_smoothed or _NEGLIGIBLE)
+        is_learned = is_smoothed and self._surplus > 0
+        # Only once: later E-steps fill the gaps from leaves that have seen the cases left out.
+        if is_choosing := is_learned and "rows" not in values:
+            densities = (likelihoods.functions @ sparse.csr_array(self._components.T)).tocoo()
+            candidates = np.geomspace(rows, rows + sample.weights.sum(), _CANDIDATES)
+        for step in range(300 if goal.is_last else 4):
+            gradient = likelihoods.gradient(shares @ self._components) @ self._components.T
+            counts = shares * gradient
+            if is_learned:
+                tilt = next_tilt(self._anchors, tilt, counts)
+                anchors = tilted(self._anchors, tilt)
+            if is_choosing and step in (0, 3, 30):  # as the tilt settles
+                rows = best_rows(anchors, densities, sample.leaves, sample.weights, candidates)
+            counts += rows * anchors
+            shares = counts / counts.sum(axis=1, keepdims=True)
+        return shares, {"tilt": tilt, "rows": rows}
 
     @cached_property
     def _probes(self) -> np.ndarray:
         """The functions at points all over the domain, each row scaled to its share of length."""
-        x, cells = self.basis.probes(density=8, reach=12)
+        x, cells = self.basis.probes(density=16, reach=12)
         gaps = np.where(np.diff(cells), 0, np.diff(x))
         lengths = (np.append(gaps, 0) + np.append(0, gaps)) / 2
         at_points = np.identity(self.basis.size)[self.basis.size - len(self.basis.points) :]
@@ -140,18 +167,21 @@ class Densities(Boxed):
             free[start : start + block.degree + 1] = anchor[start : start + block.degree + 1].any()
         flat = free / (self._measure @ free)
         masses = np.maximum(self._probes @ (anchor + _LIFT * flat), 0)
-        functions = np.vstack([functions, self._probes])
-        weights = np.append(weights, max(rows, _LEAST_ANCHOR_ROWS) * masses / masses.sum())
-        functions, weights = functions[weights > 0], weights[weights > 0]
-        if not (functions @ old > _NEGLIGIBLE * (functions @ abs(old))).all():
-            old = (old + _LIFT * flat) / (1 + _LIFT)
-        usable, new = functions @ old > 0, old.copy()
-        new[free] = _most_likely(
-            functions[usable][:, free], weights[usable], self._measure[free], old[free], steps
-        )
+        probes = self._probes @ flat > 0
+        is_case = functions @ flat > 0
+        functions = np.vstack([functions[is_case], self._probes[probes]])[:, free]
+        weights, masses = weights[is_case], masses[probes]
+        barrier = max(rows, _LEAST_ANCHOR_ROWS) * masses / masses.sum()
+        # Steps from a leaf that touches zero would jam, so start inside and lower a high barrier.
+        new = np.where(free, (old + flat) / 2, 0)
+        for height in _BARRIERS:
+            counts = np.append(weights, barrier + height * weights.sum() / len(barrier))
+            new[free] = _most_likely(
+                functions, counts, self._measure[free], new[free], 4 if height else steps
+            )
         child = self.template.child
-        for share in (1, 0.99, 0.9, 0.5, 0.1):  # it may yet dip between the probes
-            blend = share * new + (1 - share) * old
+        for lift in (0, *np.geomspace(1e-5, 0.1, 5)):  # it may yet dip between the probes
+            blend = (1 - lift) * new + lift * flat
             if not extrema.most_negative(Form([child], {child.name: self.basis}, blend), 1e-13):
                 return blend
         return old

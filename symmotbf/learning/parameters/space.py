@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -121,6 +122,8 @@ class Space:
                     "differ in kind, shape, cuts or basis"
                 )
             del self.groups[name]
+        for one, other in combinations(names, 2):
+            _check_orders(self.model[one], self.model[other])
         self.groups[names[0]] = names
 
     def _fix(self, name: Name, parts: Sequence[str]) -> None:
@@ -184,6 +187,17 @@ class Space:
             return estimator.cpd(values)
 
         return list(map(cpd, self.model))
+
+
+def _check_orders(first: CPD, other: CPD) -> None:
+    """Refuse a tie by position that would pool different labels of the same states."""
+    own, theirs = ([v for v in c.variables if isinstance(v, Discrete)] for c in (first, other))
+    for a, b in zip(own, theirs, strict=False):
+        if a.states != b.states and set(a.states) == set(b.states):
+            raise SymMoTBFError(
+                f"{first.title} and {other.title} cannot be tied: {a.name!r} has the states "
+                f"{list(a.states)} and {b.name!r} has {list(b.states)}; list them in one order"
+            )
 
 
 def _entries(given: Any) -> list[Any]:
