@@ -26,12 +26,16 @@ def levels_up_to(finest: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Family:
-    """What a conditional is learned from. `finest[j]` limits the cells of the j-th parent."""
+    """What a conditional is learned from. `finest[j]` limits the cells of the j-th parent.
+
+    A tree looks for interactions of two parents in each leaf with a share `reach` of the rows.
+    """
 
     child: Column
     parents: Sequence[Column]
     finest: Sequence[int]
     rows: Ints
+    reach: float = 1 / 64
 
     @property
     def variables(self) -> list[Variable]:
@@ -70,7 +74,7 @@ class Family:
         return [axis.cells.take(code) for axis, code in zip(self.axes, self.codes, strict=True)]
 
     def tree_for_values(self, values: Floats, least_rows: int = 5) -> Tree:
-        return grow_on_values(self.axes, self.cells, values, least_rows)
+        return grow_on_values(self.axes, self.cells, values, least_rows, self.reach)
 
     def tree_for_classes(self, classes: Ints, size: int, is_ordered: bool = False) -> Tree:
         if is_ordered and size > _MAX_ORDERED_CLASSES:
@@ -79,7 +83,7 @@ class Family:
             ranks = (np.cumsum(counts) - counts / 2) / (len(classes) + 1)
             classes = (ranks * _MAX_ORDERED_CLASSES).astype(np.intp)[classes]
             size = _MAX_ORDERED_CLASSES
-        return grow_on_classes(self.axes, self.cells, classes, size)
+        return grow_on_classes(self.axes, self.cells, classes, size, self.reach)
 
     def cpd(self, root: Node, leaves: Floats, basis: Basis | None, n_parameters: float) -> TreeCPD:
         *parents, child = self.variables

@@ -54,7 +54,7 @@ class MoTBFScore(Score):
     def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:
         column = self.table.columns[child]
         others = [self.table.columns[parent] for parent in parents]
-        family = Family(column, others, [self.level] * len(others), rows)
+        family = Family(column, others, [self.level] * len(others), rows, reach=1)
         if not isinstance(column, ContinuousColumn):
             axis = column.axis()
             fit = _of_classes(family, column.codes[rows], axis.size, axis.is_ordered)
