@@ -78,12 +78,19 @@ def test_pc_on_each_kind_of_data():
         assert set(sm.learn_cpdag(data, alpha=0.01).edges) == set(dag.edges)
 
 
-def test_g_squared_is_scipys_summed_over_strata():
+def test_g_squared_is_scipys_summed_over_strata_against_its_exact_mean():
     frame = discrete_rows(random_dag(4, 0.3, 0), 90, 0)
     tables = [pd.crosstab(rows.v0, rows.v1) for _, rows in frame.groupby(["v2", "v3"])]
     parts = [stats.chi2_contingency(table, False, "log-likelihood") for table in tables]
-    expected = stats.chi2.sf(sum(p.statistic for p in parts), sum(p.dof for p in parts))
-    assert p_value(frame) == pytest.approx(expected)
+    null_mean = 0.0
+    for table in map(np.array, tables):
+        n, k = table.sum(), np.arange(1, table.sum() + 1)
+        for r, c in itertools.product(table.sum(axis=1), table.sum(axis=0)):
+            null_mean += 2 * stats.hypergeom.pmf(k, n, r, c) @ (k * np.log(k * n / (r * c)))
+    assert null_mean > 1.1 * sum(p.dof for p in parts)
+    # The test approximates that mean.
+    low, high = stats.chi2.sf(sum(p.statistic for p in parts), null_mean * np.array([0.95, 1.05]))
+    assert low < p_value(frame) < high
 
 
 @pytest.mark.parametrize("share", [0, 0.1])

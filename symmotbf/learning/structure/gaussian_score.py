@@ -23,7 +23,7 @@ class GaussianBIC(Score):
     """
 
     @cached_property
-    def candidates(self) -> NDArray[np.bool_]:
+    def possible(self) -> NDArray[np.bool_]:
         return ~self.table.continuous_to_discrete
 
     def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import math
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -18,6 +19,22 @@ from symmotbf.learning.table import Ints, Table
 _HOPELESS = 1e100  # stands for infinity where scores are subtracted
 # A parent with gaps leaves fewer rows for the child's other parameters: half a nat each, for ten.
 _LOST_ROWS = 5
+_PLENTY_OF_ROWS = 500
+
+
+def common_rows(table: Table, sample: Ints | None = None) -> Ints:
+    """The complete rows of a sample, on which whole DAGs compare fairly; all, if those are few."""
+    sample = np.arange(table.n_rows) if sample is None else sample
+    complete = sample[np.all([column.observed[sample] for column in table.columns], axis=0)]
+    if len(complete) >= min(max(LEAST_ROWS, len(sample) / 20), _PLENTY_OF_ROWS, len(sample)):
+        return complete
+    warnings.warn(
+        f"only {len(complete)} of {len(sample)} rows are complete, so each family is scored on its "
+        "own rows and equivalent DAGs may score differently; drop the columns with most gaps, "
+        "or use structural_em",
+        stacklevel=3,
+    )
+    return sample
 
 
 class Score(abc.ABC):
@@ -50,9 +67,14 @@ class Score(abc.ABC):
         return self.sample
 
     @cached_property
-    def candidates(self) -> NDArray[np.bool_]:
-        """The arcs worth trying in a search: (parent, child)."""
+    def possible(self) -> NDArray[np.bool_]:
+        """The arcs that the score's model can have: (parent, child)."""
         return ~np.eye(len(self.table.columns), dtype=bool)
+
+    @cached_property
+    def candidates(self) -> NDArray[np.bool_]:
+        """The arcs worth trying in a search."""
+        return self.possible
 
     @property
     def is_costly(self) -> bool:
@@ -63,11 +85,14 @@ class Score(abc.ABC):
         """The `gain` of each (parent, child) row of `arcs`."""
         return work.map(lambda arc: self.gain(arc[1], parents[arc[1]], arc[0]), arcs.tolist())
 
-    def gain(self, child: int, parents: frozenset[int], parent: int) -> float:
+    def gain(
+        self, child: int, parents: frozenset[int], parent: int, is_greedy: bool = True
+    ) -> float:
         """What the child gains if `parent` joins its parents, or leaves them if it is one.
 
         Likelihoods of different rows cannot be compared. So both families are scored on the rows
-        that the larger can use, and the difference is scaled up to the whole table.
+        that the larger can use, and the difference is scaled up to the whole table. A greedy
+        search also pays for the rows that a parent's gaps take from its later steps.
         """
         n_free = self._n_free[child]
         if not n_free:  # A column that was always set says nothing of its parents.
@@ -78,18 +103,20 @@ class Score(abc.ABC):
         if gappy and n_rows < LEAST_ROWS:
             return _HOPELESS if parent in parents else -_HOPELESS
         gain = max(after, -_HOPELESS) - max(before, -_HOPELESS)
-        if parent in gappy:
+        if is_greedy and parent in gappy:
             without = len(self._rows_for(child, gappy - {parent}))
             gain += _LOST_ROWS * (1 - n_rows / without) * (1 if parent in parents else -1)
         return gain * n_free / n_rows
 
-    def local(self, child: int, parents: frozenset[int]) -> float:
+    def local(self, child: int, parents: frozenset[int], is_greedy: bool = False) -> float:
         """The cached score of one family. With gaps, it is the sum of its parents' gains."""
         gappy = self._gappy & (parents | {child})
         if not (gappy and parents):
             return self._scored(child, parents, gappy)[0]
-        others = parents - {max(parents)}
-        total = self.local(child, others) + self.gain(child, others, max(parents))
+        # Parents with fewer gaps go first, so that the order of the columns does not matter.
+        last = max(parents, key=self._gap_order.__getitem__)
+        others = parents - {last}
+        total = self.local(child, others, is_greedy) + self.gain(child, others, last, is_greedy)
         return total if total > -_HOPELESS / 2 else -math.inf
 
     def total(self, parents: Parents) -> float:
@@ -102,6 +129,11 @@ class Score(abc.ABC):
     @cached_property
     def _gappy(self) -> frozenset[int]:
         return frozenset(np.flatnonzero(~self._observed.all(axis=1)).tolist())
+
+    @cached_property
+    def _gap_order(self) -> list[tuple[int, str]]:
+        n_gaps = (~self._observed).sum(axis=1).tolist()
+        return list(zip(n_gaps, map(repr, self.table.names), strict=True))
 
     @cached_property
     def _n_free(self) -> list[int]:

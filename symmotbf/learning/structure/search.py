@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -27,7 +28,7 @@ from symmotbf.learning.structure.interventions import read_interventions
 from symmotbf.learning.structure.k2 import k2
 from symmotbf.learning.structure.motbf_score import MoTBFScore
 from symmotbf.learning.structure.pc import pc
-from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.structure.scores import Score, common_rows
 from symmotbf.learning.structure.spanning import chow_liu, naive_bayes, tan
 from symmotbf.learning.table import Ints, Table
 
@@ -62,12 +63,26 @@ def make_score(
     kind = chosen(SCORES, "motbf" if name is None else name, "score")
     arguments, size = (constraints.table, constraints.level, is_set, sample), equivalent_sample_size
     if size is None:
-        return kind(*arguments)
+        score = kind(*arguments)
+        for child, own in enumerate(constraints.required):
+            _check_arcs(score, [(parent, child) for parent in own], "required")
+        return score
     if kind is not BDeu:
         raise SymMoTBFError('equivalent_sample_size goes only with score="bdeu"')
     if not (isinstance(size, Real) and 0 < float(size) < math.inf):
         raise SymMoTBFError(f"equivalent_sample_size must be a positive number, not {size!r}")
     return BDeu(*arguments, equivalent_sample_size=float(size))
+
+
+def _check_arcs(score: Score, arcs: Iterable[tuple[int, int]], why: str) -> None:
+    """Refuse arcs that the score's model cannot have."""
+    names = score.table.names
+    for parent, child in arcs:
+        if not score.possible[parent, child]:
+            raise SymMoTBFError(
+                f"the arc {names[parent]!r} -> {names[child]!r} is {why}, but this score allows "
+                'no continuous parent of a discrete column; use score="motbf"'
+            )
 
 
 def run_method(
@@ -81,9 +96,12 @@ def run_method(
     except TypeError as error:
         raise SymMoTBFError(f"method {method!r}: {error}") from None
     if "target" in options:
-        options["target"] = table.position(options["target"])
+        root = options["target"] = table.position(options["target"])
+        below = set(np.flatnonzero(constraints.allowed[root]).tolist()) - constraints.required[root]
+        _check_arcs(score, [(root, child) for child in sorted(below)], "implied by the target")
     if "start" in options:
         options["start"] = constraints.starting_at(options["start"])
+    constraints = replace(constraints, allowed=constraints.allowed & score.possible)
     parents = run(score, constraints, work, **options)
     constraints.check(parents, f"the arcs of {method!r}")
     return parents
@@ -104,6 +122,8 @@ def search(
     """Run a method with a score, both by name, on the constraints' table."""
     if score is None and method == "k2" and is_discrete(constraints.table):
         score = "k2"
+    if method == "exhaustive":
+        sample = common_rows(constraints.table, sample)
     scorer = make_score(constraints, score, equivalent_sample_size, is_set, sample)
     return run_method(method, scorer, constraints, work, **options)
 
@@ -189,6 +209,7 @@ def score_structure(
     For N rows and k parameters, "motbf" is ``log L − 0.3 · k · log N`` for the trees and trends
     of the default learner, and "gaussian_bic" is ``log L − ½ · k · log N`` for a conditional
     linear Gaussian network. That is −∞ if a discrete column has a continuous parent.
+    With gaps, only the complete rows count, unless they are too few, which gives a warning.
 
     Parameters
     ----------
@@ -203,4 +224,7 @@ def score_structure(
     table = Table.of(frame, discrete, continuous)
     parents = parents_in(as_dag(structure, table.names), table.names)
     is_set = read_interventions(interventions, table, frame.index)
-    return make_score(Constraints.of(table), score, equivalent_sample_size, is_set).total(parents)
+    rows = common_rows(table)
+    return make_score(Constraints.of(table), score, equivalent_sample_size, is_set, rows).total(
+        parents
+    )

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
@@ -17,7 +17,7 @@ import pandas as pd
 from symmotbf.algebra.variables import Name, name_of
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.options import Work, check_count
-from symmotbf.learning.structure.independence import GSquared, Test, by_names, choose_test
+from symmotbf.learning.structure.independence import DataTest, GSquared, Test, by_names, choose_test
 from symmotbf.learning.table import Table
 
 ALPHA = 0.05
@@ -50,6 +50,7 @@ class Skeleton:
         self._p_values: dict[tuple, float] = {}
         self._removals: dict[tuple[int, int], tuple[Sequence[frozenset[int]], int]] = {}
         self._separators: dict[tuple[int, int], list[frozenset[int]]] = {}
+        self._are_twins = cache(test.are_twins) if isinstance(test, DataTest) else lambda *_: False
         self.thin(lambda x, y: frozenset(self.graph[x]))
 
     def thin(self, pool_of: _Pools) -> None:
@@ -99,6 +100,12 @@ class Skeleton:
         """Of all the sets of the size that removed an edge, those with the highest p-value."""
         if (x, y) not in self._separators:
             found = {s: round(self._p_value(x, y, s), 7) for s in _subsets(*self._removals[x, y])}
+            # Sets that are far from separating need no look for copies.
+            found = {
+                s: p
+                for s, p in found.items()
+                if p < self._alpha / 2 or not self._is_masked(x, y, s)
+            }
             highest = max(found.values())
             self._separators[x, y] = [given for given, p in found.items() if p == highest]
         return self._separators[x, y]
@@ -116,11 +123,22 @@ class Skeleton:
                 break
             tested, known = [y for y in others if y not in given], None
             if isinstance(batch, GSquared) and len(tested) > 2 + len(columns) // 16:
-                known = batch.against_all(place[x], [place[at] for at in given])
-            for y in tested:
-                if (self._p_value(x, y, given) if known is None else known[place[y]]) > self._alpha:
+                places = [[place[at] for at in some] for some in (tested, given)]
+                known = batch.independent_of(place[x], places[0], places[1], self._alpha)
+            known = known or [self._p_value(x, y, given) > self._alpha for y in tested]
+            for y in itertools.compress(tested, known):
+                if not self._is_masked(x, y, given):
                     separated |= {(x, y), (y, x)}
                     others.remove(y)
+
+    def _is_masked(self, x: int, y: int, given: frozenset[int]) -> bool:
+        """Whether a near copy of one end is given, whose own edge that end would cut in turn."""
+        return any(
+            self._p_value(twin, other, given - {twin} | {end}) > self._alpha
+            for end, other in ((x, y), (y, x))
+            for twin in given
+            if self._are_twins(min(end, twin), max(end, twin))
+        )
 
     def _p_value(self, x: int, y: int, given: frozenset[int]) -> float:
         key = min(x, y), max(x, y), tuple(sorted(given))

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import heapq
 import math
+from functools import partial
 
 from symmotbf.learning.graphs import Parents
 from symmotbf.learning.structure.constraints import Constraints
@@ -21,7 +22,7 @@ _LEAST_GAIN = 1e-4
 
 class Turner:
     def __init__(self, score: Score, constraints: Constraints) -> None:
-        self.score, self.constraints = score, constraints
+        self._local, self.constraints = partial(score.local, is_greedy=True), constraints
         self._may_have = [frozenset(own.nonzero()[0].tolist()) for own in constraints.allowed.T]
         self._slack = _SLACK * math.log(len(score.rows))
         self._pruned: dict[tuple[int, frozenset[int]], frozenset[int]] = {}
@@ -48,7 +49,7 @@ class Turner:
                 if after is None or after in seen:
                     continue
                 seen.add(after)
-                local = self.score.local
+                local = self._local
                 lost = loss + sum(local(at, parents[at]) - local(at, after[at]) for at in arc)
                 if lost < -_LEAST_GAIN:
                     if not self.constraints.oversized(after):
@@ -73,7 +74,7 @@ class Turner:
         own = offered & self._may_have[child]
         if (child, own) not in self._pruned:
             fewer = [own - {parent} for parent in sorted(own - self.constraints.required[child])]
-            best = max([own, *fewer], key=lambda some: round(self.score.local(child, some), 6))
+            best = max([own, *fewer], key=lambda some: round(self._local(child, some), 6))
             self._pruned[child, own] = own if best is own else self._prune(child, best)
         return self._pruned[child, own]
 

@@ -22,6 +22,7 @@ from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.interventions import read_interventions
 from symmotbf.learning.structure.mcmc import Chain
 from symmotbf.learning.structure.moves import arc_matrix
+from symmotbf.learning.structure.scores import common_rows
 from symmotbf.learning.structure.search import make_score, run_method, search
 from symmotbf.learning.table import Table
 
@@ -117,7 +118,7 @@ def sample_structures(
     constraints = Constraints.of(table, max_parents, required, forbidden, tiers, np.inf)
     is_set = read_interventions(interventions, table, frame.index)
     score = "bdeu" if score is None and is_discrete(table) else score
-    scorer = make_score(constraints, score, equivalent_sample_size, is_set)
+    scorer = make_score(constraints, score, equivalent_sample_size, is_set, common_rows(table))
     counts: Counter[Parents] = Counter()
     n_accepted = 0
     with Work(None, progress, unit="steps") as work:
