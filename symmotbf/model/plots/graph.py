@@ -81,7 +81,7 @@ def plot_graph(structure: Any, ax: Any = None) -> Any:
     ]
     if len(keys) > 1:
         middle, bottom = (left + right) / 2, bottom - 30
-        left, right = min(left, middle - 70), max(right, middle + 70)
+        left, right = min(left, middle - 78), max(right, middle + 78)
     if ax is None:
         ax = canvas.axes_or_new(None, ((right - left) / 72 + 0.1, (top - bottom) / 72 + 0.1))
     ax = canvas.axes_or_new(ax)

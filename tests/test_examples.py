@@ -1,0 +1,25 @@
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+from pytest import approx
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+
+
+def test_the_main_job(tmp_path, capsys):
+    plt.switch_backend("Agg")
+    runpy.run_path(str(EXAMPLES / "penguins.py"))["main"](tmp_path)
+    plt.close("all")
+    printed = capsys.readouterr().out
+    for part in "BayesianNetwork of 7", r"\begin{cases}", r"body\_mass\_g", "The routes agree.":
+        assert part in printed
+    assert "was not run" not in printed
+    assert (tmp_path / "penguins.png").stat().st_size > 10_000
+
+
+def test_the_symbolic_answers():
+    probability, slope, curve = runpy.run_path(str(EXAMPLES / "symbolic.py"))["main"]()
+    assert probability.is_Rational
+    assert curve.subs({"length": 45})["Gentoo"] == approx(float(probability))
+    assert float(slope) == approx(0.009 * 0.99 / (0.009 + 0.05 * 0.99) ** 2)
