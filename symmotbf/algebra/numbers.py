@@ -89,6 +89,11 @@ def zeros(shape: int | tuple[int, ...], exact: bool) -> np.ndarray:
     return np.full(shape, mpq(0), dtype=object) if exact else np.zeros(shape)
 
 
+def along(array: np.ndarray, axis: int, matrix: np.ndarray) -> np.ndarray:
+    """Multiply one axis by a matrix with a row for each of its entries."""
+    return np.moveaxis(np.moveaxis(array, axis, -1) @ matrix, -1, axis)
+
+
 def elementwise(function: Any, values: np.ndarray) -> np.ndarray:
     """An object array of `function` of each entry, whatever the number of axes."""
     return np.asarray(np.frompyfunc(function, 1, 1)(values), dtype=object)

@@ -275,7 +275,7 @@ def _in_bases(polynomial: Polynomial, bases: dict[int, Basis], used: list[np.nda
         array[tuple(terms[key[2 * a : 2 * a + 2]] for a, terms in enumerate(factors))] = value
     for axis, basis in bases.items():
         matrix = _monomial_matrix(basis, list(factors[axis]), used[axis])
-        array = np.moveaxis(np.moveaxis(array, axis, -1) @ matrix.T, -1, axis)
+        array = numbers.along(array, axis, matrix.T)
     return array
 
 

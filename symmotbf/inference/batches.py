@@ -25,7 +25,16 @@ from symmotbf.algebra.variables import Name
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.gaussian.route import gaussian_route
-from symmotbf.inference.parts import Masks, Part, doubtful, family, parts, patterns, reached
+from symmotbf.inference.parts import (
+    Masks,
+    Part,
+    doubtful,
+    family,
+    parts,
+    patterns,
+    reached,
+    without_gaps,
+)
 from symmotbf.inference.question import Question
 from symmotbf.inference.routes import route_for
 from symmotbf.inference.rows import RowTables
@@ -149,10 +158,9 @@ class Batch:
             if self.targets and self.model[name].is_positive:
                 continue
             variables = family(self.model, name)
-            lacks = [masks[variable] for variable in variables if variable in masks]
-            complete = rows[~np.any(lacks, axis=0)] if lacks else rows
+            complete = without_gaps(variables, rows, masks)
             if complete.size:
-                where = complete if lacks or rows.size < self.size else slice(None)
+                where = complete if complete.size < self.size else slice(None)
                 columns = {variable: self.columns[variable][where] for variable in variables}
                 self._logs[where] += self.model[name].log_density(columns)
 

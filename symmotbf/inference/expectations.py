@@ -16,7 +16,7 @@ from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.inference.batches import Batch, chunks
 from symmotbf.inference.gaussian.route import gaussian_route
 from symmotbf.inference.grids import Cells, Nodes
-from symmotbf.inference.parts import Masks, family
+from symmotbf.inference.parts import Masks, family, without_gaps
 from symmotbf.inference.question import Question
 from symmotbf.inference.rows import RowTables
 from symmotbf.inference.schedule import Request, Schedule, propagate
@@ -81,8 +81,7 @@ class Expectations(Batch):
 
     def _add_complete(self, names: Sequence[Name], rows: np.ndarray, masks: Masks) -> None:
         for name in names:
-            lacks = [masks[v] for v in family(self.model, name) if v in masks]
-            if (complete := rows[~np.any(lacks, axis=0)] if lacks else rows).size:
+            if (complete := without_gaps(family(self.model, name), rows, masks)).size:
                 self._complete.setdefault(name, []).append(complete)
 
     def _note(self, question: Question, rows: np.ndarray) -> None:

@@ -27,11 +27,6 @@ _EXPONENTIAL_NODES = 14
 _FIRST_PANEL = 8.0
 
 
-def along(array: np.ndarray, axis: int, matrix: np.ndarray) -> np.ndarray:
-    """Multiply one axis by a matrix with a row for each of its entries."""
-    return np.moveaxis(np.moveaxis(array, axis, -1) @ matrix, -1, axis)
-
-
 class Cells:
     """A state for each region on which all the other factors are constant."""
 
@@ -67,7 +62,7 @@ class Cells:
 
     def own_table(self, array: np.ndarray, axis: int) -> np.ndarray:
         """The variable's own density as the mass of each state."""
-        return along(array, axis, self._masses)
+        return numbers.along(array, axis, self._masses)
 
     def other_table(self, array: np.ndarray, axis: int, basis: Basis) -> np.ndarray:
         """Another factor's value in each state."""

@@ -31,6 +31,12 @@ def family(model: Model, name: Name) -> tuple[Name, ...]:
     return (*model.parents[name], name)
 
 
+def without_gaps(variables: Iterable[Name], rows: np.ndarray, masks: Masks) -> np.ndarray:
+    """Those of the rows in which all the variables are observed."""
+    lacks = [masks[variable] for variable in variables if variable in masks]
+    return rows[~np.any(lacks, axis=0)] if lacks else rows
+
+
 def patterns(masks: Masks, size: int) -> tuple[Iterable[frozenset[Name]], np.ndarray]:
     """The distinct sets of variables that rows lack, and which one each row has."""
     always = frozenset(name for name, mask in masks.items() if mask.all())
