@@ -20,7 +20,7 @@ from symmotbf.inference.quickscore import Quickscore
 from symmotbf.inference.sampling import ForwardSampling
 from symmotbf.learning.column_kinds import column_types
 from symmotbf.learning.conditionals import fit_conditional
-from symmotbf.learning.priors import generate_prior_data
+from symmotbf.learning.prior_samples import generate_prior_data
 from symmotbf.learning.structure.exhaustive import all_dags
 from symmotbf.learning.structure.fci import learn_pag
 from symmotbf.learning.structure.pag import PAG
@@ -28,10 +28,12 @@ from symmotbf.learning.structure.pc import learn_cpdag
 from symmotbf.learning.structure.search import learn_structure, score_structure
 from symmotbf.learning.structure.uncertainty import bootstrap_structure, sample_structures
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
+from symmotbf.model.deterministic import DeterministicCPD
 from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
-from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
 from symmotbf.model.mixtures import GaussianMixture, JointGaussianMixture
-from symmotbf.model.reports import plot_graph, typeset
+from symmotbf.model.noisy_or import NoisyOrCPD
+from symmotbf.model.pictures import plot_graph
+from symmotbf.model.reports.document import typeset
 from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.tree import TreeCPD
 from symmotbf.network import BayesianNetwork, from_pgmpy, load

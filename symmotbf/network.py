@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from symmotbf.algebra.potential import parameter_values
+from symmotbf.algebra.substitution import parameter_values
 from symmotbf.algebra.variables import Name
 from symmotbf.densities.translation import translated
 from symmotbf.inference import explanation, prediction
@@ -21,10 +21,12 @@ from symmotbf.inference.plan import Plan
 from symmotbf.inference.sampling import draw_posterior
 from symmotbf.io import files, pgmpy_models
 from symmotbf.learning.parameters import complete
-from symmotbf.model import reports
+from symmotbf.model import pictures
 from symmotbf.model.cpd import CPD
 from symmotbf.model.frames import to_frame
 from symmotbf.model.model import Model
+from symmotbf.model.reports import document, notebook
+from symmotbf.model.reports.summary import summary
 
 
 class BayesianNetwork(Model):
@@ -181,25 +183,25 @@ class BayesianNetwork(Model):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the DAG in layers, and return the Matplotlib axes."""
-        return reports.plot_graph(self, ax)
+        return pictures.plot_graph(self, ax)
 
     def plot_marginals(self, evidence: Any = None, names: Any = None, **style: Any) -> Any:
         """Draw all variables, or those named, before and after evidence; return the figure."""
-        return reports.plot_marginals(self, evidence, names, **style)
+        return pictures.plot_marginals(self, evidence, names, **style)
 
     def latex(self, digits: int = 4, complete: bool = False) -> str:
         """The factorisation and each CPD, as a fragment of a document that loads amsmath.
 
         Of a learned tree with over 200 cases only the first boxes are written, unless `complete`.
         """
-        return reports.latex(self, digits, complete)
+        return document.latex(self, digits, complete)
 
     def summary(self) -> pd.DataFrame:
         """A row for each variable: its domain, its parents, and the kind and size of its CPD."""
-        return reports.summary(self.cpds)
+        return summary(self.cpds)
 
     def _repr_html_(self) -> str:
-        return reports.network_html(self)
+        return notebook.network_html(self)
 
     def __repr__(self) -> str:
         arcs = sum(len(cpd.parents) for cpd in self.cpds)

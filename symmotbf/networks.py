@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from symmotbf.algebra.variables import Continuous, Discrete
+from symmotbf.checks import check_count, generator
 from symmotbf.densities.distribution_cpd import DistributionCPD
-from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.decisions import InfluenceDiagram
 from symmotbf.model.conditionals import TabularCPD, ThresholdCPD
 from symmotbf.model.cpd import CPD
+from symmotbf.model.deterministic import DeterministicCPD
 from symmotbf.model.gaussian import GaussianCPD
-from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
+from symmotbf.model.noisy_or import NoisyOrCPD
 from symmotbf.model.softmax import SoftmaxCPD
 from symmotbf.network import BayesianNetwork
 
@@ -129,20 +130,19 @@ def qmr(diseases: int = 60, findings: int = 200, causes: int = 6, rng: Any = 0) 
     `causes` parents, or every disease if there are fewer.
     """
     for what, count in (("diseases", diseases), ("findings", findings), ("causes", causes)):
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise SymMoTBFError(f"{what} must be a whole number from 1, not {count!r}")
-    generator, states = np.random.default_rng(rng), ("absent", "present")
+        check_count(what, count, least=1)
+    rng, states = generator(rng), ("absent", "present")
     roots = [Discrete(f"d{k + 1}", states) for k in range(diseases)]
-    priors = generator.uniform(0.005, 0.05, diseases)
+    priors = rng.uniform(0.005, 0.05, diseases)
     cpds: list[CPD] = [TabularCPD(root, [1 - p, p]) for root, p in zip(roots, priors, strict=True)]
     for k in range(findings):
-        chosen = np.sort(generator.choice(diseases, min(causes, diseases), replace=False))
+        chosen = np.sort(rng.choice(diseases, min(causes, diseases), replace=False))
         cpds.append(
             NoisyOrCPD(
                 Discrete(f"f{k + 1}", states),
                 [roots[position] for position in chosen],
-                activation=generator.uniform(0.2, 0.9, len(chosen)),
-                leak=generator.uniform(0.001, 0.02),
+                activation=rng.uniform(0.2, 0.9, len(chosen)),
+                leak=rng.uniform(0.001, 0.02),
             )
         )
     return BayesianNetwork(cpds)
@@ -173,8 +173,7 @@ def pigs(months: int = 4) -> InfluenceDiagram:
     In month `k`, `Hk` is its health, `Tk` the test and `Dk` the decision. This is Lauritzen and
     Nilsson's limited-memory diagram, with the parameters of the Bayes Net Toolbox's example.
     """
-    if not isinstance(months, int | np.integer) or months < 2:
-        raise SymMoTBFError(f"months must be a whole number from 2, not {months!r}")
+    check_count("months", months, least=2)
     health = [Discrete(f"H{k + 1}", ("healthy", "ill")) for k in range(months)]
     progress = [[[0.8, 0.2], [0.9, 0.1]], [[0.1, 0.9], [0.5, 0.5]]]
     cpds, decisions = [TabularCPD(health[0], [0.9, 0.1])], {}

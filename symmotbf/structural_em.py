@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.checks import generator
 from symmotbf.estimation import fit_em
 from symmotbf.learning.conditionals import Learner
 from symmotbf.learning.graphs import Parents
@@ -83,7 +83,7 @@ def structural_em(
     """
     check_count("max_iter", max_iter, least=0, optional=False)
     check_count("n_imputations", n_imputations, least=1, optional=False)
-    table, rng = Table.of(frame, discrete, continuous), np.random.default_rng(rng)
+    table, rng = Table.of(frame, discrete, continuous), generator(rng)
     frame = frame[list(table.names)]
     limits = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
     score = "bic" if score is None and is_discrete(table) else score

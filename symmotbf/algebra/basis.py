@@ -130,6 +130,12 @@ class Basis:
         inside = self.cuts[0] <= x <= self.cuts[-1] and abs(x) != math.inf
         return self.cell_at(x) if inside else None
 
+    def hull(self, coefficients: np.ndarray) -> tuple[float, float] | None:
+        """The least interval outside which a function is zero; None if it is so everywhere."""
+        cuts = [*pairwise(self.cuts), *((x, x) for x in self.points)]
+        ends = [float(x) for region in set(self.regions[coefficients != 0]) for x in cuts[region]]
+        return (min(ends), max(ends)) if ends else None
+
     def values_at(self, x: Number) -> tuple[slice, np.ndarray]:
         """The functions that can be non-zero at `x`, and their values."""
         region = self.region_at(x)

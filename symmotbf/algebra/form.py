@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symmotbf.algebra import blocks, constants, maps, numbers
+from symmotbf.algebra import constants, maps, numbers
 from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.conversion import converted_basis
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.errors import SymMoTBFError, TooLargeError, counted
@@ -76,6 +77,19 @@ class Form:
         return cls([variable], {}, values, Arithmetic.EXACT)
 
     @classmethod
+    def stack(
+        cls,
+        variable: Variable,
+        basis: Basis | None,
+        rows: np.ndarray,
+        arithmetic: Arithmetic = Arithmetic.FLOAT,
+    ) -> Form:
+        """Several functions of one variable as one form, whose first variable says which."""
+        which = Discrete(f"leaf of {variable.name}", tuple(range(len(rows))))
+        bases = {} if basis is None else {variable.name: basis}
+        return cls([which, variable], bases, rows, arithmetic)
+
+    @classmethod
     def indicator(
         cls, variable: Continuous, low: Number, high: Number, closed: bool = True
     ) -> Form:
@@ -117,6 +131,11 @@ class Form:
             values = [*self.coefficients.ravel(), *rates]
             self._parameters = frozenset().union(*(getattr(v, "free_symbols", ()) for v in values))
         return self._parameters
+
+    @property
+    def acts_by_boxes(self) -> bool:
+        """Whether all variables but the last do no more than choose a box."""
+        return all(b.is_stepwise for name, b in self.bases.items() if name != self.names[-1])
 
     def axis(self, name: Name) -> int:
         return self.names.index(name)
@@ -329,7 +348,7 @@ class Form:
         array = numbers.elementwise(convert, self.coefficients) if exact else self.coefficients
         bases = {}
         for name, basis in self.bases.items():
-            bases[name], linear = _conversion(self.variable(name), basis, exact, convert)
+            bases[name], linear = converted_basis(self.variable(name), basis, exact, convert)
             array = linear(array, self.axis(name))
         array = (
             numbers.elementwise(constants.to_wide, array) if wide else numbers.array(array, exact)
@@ -338,37 +357,6 @@ class Form:
         for name, basis in bases.items():  # rates that have become equal share a block
             form = form.embedded(name, maps.union(basis))
         return form
-
-
-def _conversion(
-    variable: Continuous, basis: Basis, exact: bool, convert: Callable[[Number], Number]
-) -> tuple[Basis, maps.LinearMap]:
-    """A basis with its numbers converted, and the exact map to it."""
-    marks = dict(
-        zip(
-            (*variable.ends(basis.exact), *variable.atoms_as(basis.exact)),
-            (*variable.ends(exact), *variable.atoms_as(exact)),
-            strict=True,
-        )
-    )
-    cuts, points = (
-        [marks.get(x) or numbers.convert(x, exact) for x in xs] for xs in (basis.cuts, basis.points)
-    )
-    # Two rationals may round to one float, which leaves nothing of the cell between them.
-    kept = [cell for cell in range(len(basis.terms)) if cuts[cell] < cuts[cell + 1]]
-    terms = tuple(tuple((convert(r), n) for r, n in basis.terms[cell]) for cell in kept)
-    target = Basis((*(cuts[cell] for cell in kept), cuts[-1]), terms, tuple(points), exact)
-    sources = (entry for cell in kept for entry in basis.cells[cell])
-    columns: list[int] = []
-    weights: list[Number] = []
-    for (start, old), (_, new) in zip(sources, target.blocks(), strict=True):
-        columns += range(start, start + old.degree + 1)
-        weights += list(blocks.rescaling(old, new)) if new.rate else [1] * (old.degree + 1)
-    columns += range(basis.size - len(points), basis.size)
-    factors = numbers.array(weights + [1] * len(points), True)
-    return target, maps.LinearMap(
-        target.size, np.arange(target.size), np.array(columns, int), factors
-    )
 
 
 def _shape(variables: Iterable[Variable], bases: Mapping[Name, Basis]) -> list[int]:

@@ -18,7 +18,8 @@ from symmotbf.algebra.blocks import Block
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
-from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.checks import check_count
+from symmotbf.errors import TooLargeError
 
 MAX_WRITTEN_TERMS = 100_000
 # Above this degree, powers of (x - a) cancel too much: write (x - a)**i * (b - x)**j.
@@ -53,8 +54,7 @@ class _Function:
 
 def closed_form(form: Form, digits: int | None = None, peak: float | None = None) -> list[Piece]:
     """The non-zero pieces: at full precision, or right to `digits` digits of the peak."""
-    if digits is not None and (not isinstance(digits, int | np.integer) or digits < 1):
-        raise SymMoTBFError(f"digits must be a positive whole number, not {digits!r}")
+    check_count("digits", digits, least=1, optional=True)
     if (n_terms := np.count_nonzero(form.coefficients)) > MAX_WRITTEN_TERMS:
         raise TooLargeError(
             f"the closed form has {n_terms:,} terms; the limit for writing one out is "

@@ -10,14 +10,14 @@ import numpy as np
 import sympy
 
 from symmotbf.algebra import constants, numbers, printing
+from symmotbf.algebra.encoding import encoded, flat_columns
 from symmotbf.algebra.evaluation import evaluate
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.parsing import parse
 from symmotbf.algebra.pieces import closed_form
+from symmotbf.algebra.substitution import parameter_values, with_parameters
 from symmotbf.algebra.variables import (
     Continuous,
-    Discrete,
     Name,
     Variable,
     as_tuple,
@@ -246,25 +246,9 @@ class Potential:
 
     def __call__(self, values: Mapping[Name, Any]) -> Any:
         """Evaluate, as floats, at values that broadcast together. Other names are ignored."""
-        columns, shape = self._flattened(values)
+        columns, shape = flat_columns(self.variables, values)
         result = evaluate(self.form, columns).reshape(shape)
         return result if result.ndim else float(result)
-
-    def _flattened(self, values: Mapping[Name, Any]) -> tuple[dict[Name, np.ndarray], tuple]:
-        """Encoded flat columns, and the shape to which the values broadcast."""
-        if not hasattr(values, "keys"):
-            raise SymMoTBFError("a potential is evaluated at a mapping from names to values")
-        given = {name_of(key): values[key] for key in values.keys()}  # noqa: SIM118
-        if missing := [name for name in self.form.names if name not in given]:
-            raise SymMoTBFError(f"no value is given for {', '.join(map(repr, missing))}")
-        try:
-            arrays = np.broadcast_arrays(*(encoded_array(v, given[v.name]) for v in self.variables))
-        except SymMoTBFError:
-            raise
-        except ValueError:
-            raise SymMoTBFError("the values' shapes do not broadcast together") from None
-        columns = {name: array.ravel() for name, array in zip(self.form.names, arrays, strict=True)}
-        return columns, arrays[0].shape if arrays else ()
 
 
 def _refuse_shared_names(*forms: Form) -> None:
@@ -279,79 +263,8 @@ def is_zero(value: numbers.Number) -> bool:
     return not value or constants.to_sympy(value).expand() == 0
 
 
-def encoded(variable: Variable, value: Any) -> numbers.Number:
-    """A state's code, or a continuous variable's value as a number."""
-    if isinstance(variable, Discrete):
-        return variable.code(value)
-    return numbers.real(value, f"the value of {variable.name!r}")
-
-
-def encoded_array(variable: Variable, values: Any) -> np.ndarray:
-    """State codes, or floats."""
-    if isinstance(variable, Discrete):
-        states = np.asarray(values, dtype=object)
-        codes = {state: variable.code(state) for state in set(states.flat)}
-        return np.fromiter(map(codes.get, states.flat), np.intp, states.size).reshape(states.shape)
-    try:
-        return np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise SymMoTBFError(f"the values of {variable.name!r} must be numbers: {error}") from None
-
-
 def normalized(form: Form) -> Form:
     total = form.total()
     if not total:
         raise SymMoTBFError("the potential cannot be normalised: its total is zero")
     return form.with_coefficients(form.coefficients / total)
-
-
-def parameter_values(
-    values: Mapping[Any, Any], parameters: Iterable[sympy.Symbol]
-) -> dict[sympy.Symbol, sympy.Expr]:
-    """Users' values for parameters, matched by name."""
-    parameters = list(parameters)
-    matched: dict[sympy.Symbol, sympy.Expr] = {}
-    for key, value in values.items():
-        name = str(name_of(key))
-        if not (symbols := [symbol for symbol in parameters if symbol.name == name]):
-            raise unknown_name(name, map(str, parameters), "parameter")
-        number = numbers.expression(value, f"the value of {name!r}")
-        # Zero is let through, as the limit.
-        if any(
-            (s.is_nonnegative and number.is_negative) or (s.is_nonpositive and number.is_positive)
-            for s in symbols
-        ):
-            raise SymMoTBFError(
-                f"{name} = {value} goes against the sign that {name} is declared to have"
-            )
-        matched |= dict.fromkeys(symbols, number)
-    return matched
-
-
-def with_parameters(form: Form, values: Mapping[sympy.Symbol, sympy.Expr]) -> Form:
-    """A form with those of `values` that it uses filled in."""
-    values = {symbol: value for symbol, value in values.items() if symbol in form.parameters}
-    if not values:
-        return form
-    has_floats = form.arithmetic is not Arithmetic.EXACT or sympy.Tuple(*values.values()).has(
-        sympy.Float
-    )
-    rationals = {s: constants.to_sympy(constants.from_sympy(v)) for s, v in values.items()}
-    try:
-        filled = form.substituted(rationals)
-    except ZeroDivisionError:
-        filled = _limit(form.held_as(Arithmetic.EXACT), rationals)
-    return filled.beside_floats() if has_floats else filled
-
-
-def _limit(form: Form, values: Mapping[sympy.Symbol, sympy.Expr]) -> Form:
-    """The limit of each piece, for values at which a denominator vanishes."""
-    pieces = []
-    for piece in closed_form(form):
-        formula = piece.formula
-        for symbol, value in values.items():
-            formula = sympy.limit(formula, symbol, value)
-        if formula.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan, sympy.Limit):
-            raise SymMoTBFError(f"there is no finite value, nor limit, at {dict(values)}")
-        pieces.append(piece._replace(formula=formula))
-    return parse(printing.to_piecewise(pieces, form.variables), form.variables)

@@ -10,8 +10,9 @@ from typing import Any
 import sympy
 from sympy.printing.str import StrPrinter
 
+from symmotbf.algebra.latex import cases, latex_text, notebook_formula
 from symmotbf.algebra.pieces import Piece, Span, written_number
-from symmotbf.algebra.variables import Discrete, Variable, for_notebook, latex_text
+from symmotbf.algebra.variables import Discrete, Variable
 
 _DISPLAYED_PIECES = 16
 _WIDEST_ALIGNED_FORMULA = 100
@@ -237,9 +238,14 @@ def to_latex(pieces: Sequence[Piece], variables: Sequence[Variable], more: str =
     if not rows[0][1]:
         return rows[0][0]
     lines = [rf"{formula} & \text{{if }} {box}" for formula, box in rows]
-    lines += [more and rf"\vdots & \text{{{more}}}", r"0 & \text{otherwise}"]
-    body = " \\\\\n".join(filter(None, lines))
-    return f"\\begin{{cases}}\n{body}\n\\end{{cases}}"
+    return cases([*lines, *[rf"\vdots & \text{{{more}}}"] * bool(more), r"0 & \text{otherwise}"])
+
+
+def cases_as_latex(rows: Sequence[tuple[str, str]]) -> str:
+    """Formulas with their conditions; a lone formula may have none."""
+    if not rows[0][1]:
+        return rows[0][0]
+    return cases([rf"{formula} & \text{{if }} {box}" for formula, box in rows])
 
 
 def short_text(pieces: Sequence[Piece], variables: Sequence[Variable]) -> str:
@@ -250,7 +256,7 @@ def short_text(pieces: Sequence[Piece], variables: Sequence[Variable]) -> str:
 def notebook_latex(pieces: Sequence[Piece], variables: Sequence[Variable]) -> str:
     """The first few pieces, for `_repr_latex_`."""
     latex = to_latex(pieces[:_DISPLAYED_PIECES], variables, _remainder(pieces))
-    return rf"$\displaystyle {for_notebook(latex)}$"
+    return notebook_formula(latex)
 
 
 def _remainder(pieces: Sequence[Piece]) -> str:

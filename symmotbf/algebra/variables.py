@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -17,7 +15,8 @@ import pandas as pd
 import sympy
 
 from symmotbf.algebra import numbers
-from symmotbf.errors import SymMoTBFError
+from symmotbf.algebra.latex import latex_text
+from symmotbf.errors import SymMoTBFError, abridged
 
 Name: TypeAlias = Any  # a str, or an int as a frame's column label may be
 State: TypeAlias = Any  # a str, int, float or bool
@@ -57,52 +56,6 @@ class Label(sympy.AtomicExpr):
 
     def _latex(self, printer: Any) -> str:
         return latex_text(self.state)
-
-
-_LATEX_SYMBOLS = {
-    **{character: character for character in "<>|"},
-    "\\": r"\backslash",
-    "~": r"\sim",
-    "^": r"\wedge",
-    '"': r'\texttt{"}',
-    "−": "-",
-    "≤": r"\leq",
-    "≥": r"\geq",
-    "≠": r"\neq",
-    "≈": r"\approx",
-    "∞": r"\infty",
-    **{chr(0x2080 + digit): f"{{}}_{digit}" for digit in range(10)},
-    **{
-        letter: "\\" + case(unicodedata.name(letter).split()[-1]).replace("amda", "ambda")
-        for letters, case in (("αβγδεζηθικλμνξπρστυφχψω", str.lower), ("ΓΔΘΛΞΠΣΦΨΩ", str.title))
-        for letter in letters
-    },
-}
-_LATEX_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "#$%&_{}"}
-    | dict.fromkeys("\t\n\r", " ")
-    | {character: "}{" + symbol + r"}\text{" for character, symbol in _LATEX_SYMBOLS.items()}
-)
-# What pdflatex cannot set without further packages.
-_UNSET = re.compile("[^ -~\xa0-žȘ-ț–—‘’“”•…‰€™→]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]")
-
-
-def latex_text(text: Any) -> str:
-    """Users' text as it must be written inside a formula to stay text.
-
-    A character that pdflatex has no glyph for is written as its code point.
-    """
-    escaped = unicodedata.normalize("NFC", str(text)).translate(_LATEX_ESCAPES)
-    escaped = _UNSET.sub(lambda found: rf"}}\texttt{{[U+{ord(found[0]):04X}]}}\text{{", escaped)
-    escaped = re.sub(r"(?<=-)(?=-)|(?<=[!?`])(?=`)|(?<=')(?=')", r"}\\text{", escaped)  # ligatures
-    return rf"\text{{{escaped}}}".replace(r"\text{}", "")
-
-
-def for_notebook(latex: str) -> str:
-    """LaTeX with the characters back in place of their code points: a browser has the glyphs."""
-    return re.sub(
-        r"\\texttt\{\[U\+(\w+)\]\}", lambda code: rf"\text{{{chr(int(code[1], 16))}}}", latex
-    )
 
 
 def _plain(value: Any) -> Any:
@@ -258,7 +211,7 @@ class Discrete(_Named):
     def code(self, state: State) -> int:
         """The position of a state along this variable's axes."""
         if (code := self.find(state)) is None:
-            known = ", ".join(map(repr, self.states[:20])) + ", ..." * (len(self.states) > 20)
+            known = abridged(self.states)
             raise SymMoTBFError(
                 f"{_plain(state)!r} is not a state of {self.name!r}, whose states are {known}"
             )
@@ -313,6 +266,19 @@ def name_of(key: Any) -> Name:
 
 
 def unknown_name(name: Name, known: Iterable[Name], kind: str = "variable") -> SymMoTBFError:
-    names = [repr(other) for other in known]
-    listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+    listed = abridged(known)
     return SymMoTBFError(f"there is no {kind} {name!r}; the {kind}s are: {listed or 'none'}")
+
+
+class AuxiliaryName(str):
+    """The name of a variable that the library adds: it reads as text, but equals no user's name."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AuxiliaryName) and str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__

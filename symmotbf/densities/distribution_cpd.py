@@ -9,11 +9,13 @@ import numpy as np
 
 from symmotbf.algebra.form import Form, check_size, common_basis
 from symmotbf.algebra.potential import Potential
-from symmotbf.algebra.variables import Continuous, Discrete, Variable, distinct
+from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.densities.approximation import approximate
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.cpd import FormCPD, by_parent_states, check_shape
+from symmotbf.model.arguments import by_parent_states, check_shape
+from symmotbf.model.cpd import family
 from symmotbf.model.distributions import distribution_of
+from symmotbf.model.form_cpd import FormCPD
 from symmotbf.model.validation import validated
 
 
@@ -43,8 +45,8 @@ class DistributionCPD(FormCPD):
         parents: Iterable[Discrete] = (),
         tolerance: float = 1e-6,
     ) -> None:
-        given = distinct(parents, "a CPD's parents")
-        variables = distinct([*given, child], "a CPD's child and parents")
+        variables = family(child, parents)
+        given = variables[:-1]
         what = f"the distributions of {child.name!r}"
         if continuous := [parent.name for parent in given if isinstance(parent, Continuous)]:
             raise SymMoTBFError(

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from scipy.special import comb
 
+from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 _DEGREE = 40  # Chebyshev series of this degree hold every function here to rounding.
@@ -70,8 +71,7 @@ class Family(ABC):
     def candidates(self, n_terms: int | None, max_terms: int | None) -> range:
         """The sizes to choose from, given a user's fixed or largest size."""
         for keyword, value in (("n_terms", n_terms), ("max_terms", max_terms)):
-            if value is not None and (not isinstance(value, int | np.integer) or value < 1):
-                raise SymMoTBFError(f"{keyword} must be a positive integer, not {value!r}")
+            check_count(keyword, value, least=1, optional=True)
         largest, step = self.sizes[-1], self.sizes.step
         if n_terms is None:
             return range(1, min(largest, max_terms or largest) + 1, step)

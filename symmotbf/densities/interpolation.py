@@ -11,6 +11,7 @@ from scipy.optimize import nnls
 from scipy.special import comb
 
 from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.quadrature import gauss_rule
 from symmotbf.densities.support import short_decimal
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
@@ -186,16 +187,6 @@ def _fit(function: Function, low: float, high: float, degree: int, mass: float |
     return Piece(low, high, peak * coefficients, mass, _SAFETY * error + abs(mass - seen))
 
 
-def gauss_rule(edges: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
-    """Gauss nodes and weights between consecutive edges, each as [cell, node]."""
-    nodes, weights = _legendre(order)
-    half = np.diff(edges)[:, None] / 2
-    return edges[:-1, None] + half * (1 + nodes), half * weights
-
-
-_legendre = cache(np.polynomial.legendre.leggauss)
-
-
 @cache
 def _rule() -> tuple[np.ndarray, np.ndarray]:
     """Quadrature on [0, 1] that crowds toward both ends, where a jump or a pole could hide."""
@@ -204,5 +195,5 @@ def _rule() -> tuple[np.ndarray, np.ndarray]:
         gauss_rule(near[:-2], 4),
         gauss_rule(np.concatenate([near[-3:], np.linspace(1 / 16, 0.5, 6)]), 10),
     ]
-    nodes, weights = (np.concatenate([part[i].ravel() for part in parts]) for i in (0, 1))
+    nodes, weights = map(np.concatenate, zip(*parts, strict=True))
     return np.append(nodes, 1 - nodes[::-1]), np.append(weights, weights[::-1])

@@ -6,8 +6,8 @@ from functools import cache, reduce
 
 import numpy as np
 
+from symmotbf.algebra.quadrature import gauss_between
 from symmotbf.densities.families import Family
-from symmotbf.densities.interpolation import gauss_rule
 from symmotbf.densities.likelihood_program import LikelihoodProgram
 from symmotbf.densities.programs import best_size
 from symmotbf.densities.tensors import Kronecker, along_axes, grid_counts, grid_shape
@@ -80,7 +80,7 @@ def fit_tensor(t: np.ndarray, family: Family, candidates: Sequence[range]) -> np
 
 def _edges(bins: int) -> np.ndarray:
     """Bins crowd toward the ends, as a polynomial's detail does; no rounded value is an edge."""
-    inner = gauss_rule(np.array([0.0, 1.0]), (bins - 1) // 2 * 2)[0].ravel()
+    inner = gauss_between(0.0, 1.0, (bins - 1) // 2 * 2)[0]
     return np.concatenate([[0], inner, [1]])
 
 

@@ -15,7 +15,7 @@ from symmotbf.algebra import maps
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import logs_at, real_logs
 from symmotbf.algebra.form import Form, common_basis
-from symmotbf.algebra.variables import Continuous, Discrete, Name
+from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.densities.approximation import approximate
 from symmotbf.densities.samples import as_column, fit_form
 from symmotbf.densities.support import Support
@@ -35,16 +35,10 @@ class Blend(NamedTuple):
     weights: np.ndarray
 
 
-def stack(variable: Continuous, basis: Basis, rows: np.ndarray) -> Form:
-    """Rows of coefficients as one form."""
-    which = Discrete(f"density of {variable.name}", tuple(range(len(rows))))
-    return Form([which, variable], {variable.name: basis}, rows)
-
-
 def repeated(form: Form, times: int) -> Form:
     """A stack of copies of one density."""
     variable: Any = form.variables[0]
-    return stack(variable, form.bases[variable.name], np.tile(form.coefficients, (times, 1)))
+    return Form.stack(variable, form.bases[variable.name], np.tile(form.coefficients, (times, 1)))
 
 
 def confidence(prior_rows: Any, size: float) -> float:
@@ -171,7 +165,7 @@ def _rehoused(densities: Form, variable: Continuous, low: float, high: float) ->
     low, high = max(float(low), basis.cuts[0]), min(float(high), basis.cuts[-1])
     start, end = variable.ends(False)
     if not low < high:
-        return stack(variable, Basis((start, end), ((),)), densities.coefficients[:, :0])
+        return Form.stack(variable, Basis((start, end), ((),)), densities.coefficients[:, :0])
     # A cell is open on the right unless it is the last, so a point keeps the value at `high`.
     marks = (*variable.atoms_as(False), *([high] if high < end else []))
     basis = maps.refined(basis, (low, high), tuple(x for x in marks if low <= x <= high))
@@ -187,6 +181,6 @@ def _rehoused(densities: Form, variable: Continuous, low: float, high: float) ->
     values |= {x: np.zeros(len(rows)) for x in variable.atoms_as(False) if x not in own_atoms}
     points = tuple(sorted(values))
     kept = rows[:, basis.starts[first] : basis.starts[last]]
-    return stack(
+    return Form.stack(
         variable, Basis(cuts, terms, points), np.column_stack([kept, *(values[x] for x in points)])
     )

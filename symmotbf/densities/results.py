@@ -1,14 +1,12 @@
 """Distributions that also say how they were made."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, Self
-
-import numpy as np
 
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Name
 from symmotbf.model.distributions import ContinuousDistribution, Distribution, JointDistribution
+from symmotbf.model.summaries import Scored
 
 
 class _WithFacts(Distribution):
@@ -57,7 +55,7 @@ class BlendedDistribution(FittedDistribution):
         return self._facts["data_density"]
 
 
-class FittedJoint(_WithFacts, JointDistribution):
+class FittedJoint(_WithFacts, JointDistribution, Scored):
     """What `fit_joint` returns."""
 
     @property
@@ -69,13 +67,3 @@ class FittedJoint(_WithFacts, JointDistribution):
     def n_parameters(self) -> int:
         """The number of fitted coefficients."""
         return math.prod(self._facts["sizes"])
-
-    def log_likelihood(self, frame: Mapping[Name, Any]) -> float:
-        """The sum of `logpdf` over the rows that have no gap."""
-        return float(np.nansum(self.logpdf(frame)))
-
-    def bic(self, frame: Mapping[Name, Any]) -> float:
-        """`log_likelihood(frame) - (n_parameters + 1) / 2 * log(N)`; higher is better."""
-        logs = self.logpdf(frame)
-        size = max(int(np.sum(~np.isnan(logs))), 1)
-        return float(np.nansum(logs)) - (self.n_parameters + 1) / 2 * math.log(size)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symmotbf.densities.interpolation import Function, gauss_rule
+from symmotbf.algebra.quadrature import gauss_between
+from symmotbf.densities.interpolation import Function
 from symmotbf.errors import SymMoTBFError
 
 _NODES = 16
@@ -84,7 +85,7 @@ class Source:
         edges = _grid(centres, low, high)
 
         def masses(edges: np.ndarray) -> np.ndarray:
-            nodes, weights = gauss_rule(edges, _NODES)
+            nodes, weights = gauss_between(edges[:-1], edges[1:], _NODES)
             with np.errstate(over="ignore", invalid="ignore"):
                 return (pdf(nodes) * weights).sum(axis=1)
 

@@ -18,8 +18,9 @@ from scipy.special import gammainccinv, ndtri
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.quadrature import gauss_between
 from symmotbf.algebra.variables import Continuous, Discrete, Name
-from symmotbf.densities.interpolation import check_tolerance, gauss_rule
+from symmotbf.densities.interpolation import check_tolerance
 from symmotbf.densities.support import short_decimal
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.conditionals import ExpressionCPD
@@ -207,7 +208,7 @@ class _Fit:
     def errors(self) -> np.ndarray:
         """The total variation in every state of the parents, where interpolation errs the most."""
         child: Any = self.cpd.child
-        nodes, weights = (a[0] for a in gauss_rule(np.array([0.0, 1.0]), self.degree + 4))
+        nodes, weights = gauss_between(0.0, 1.0, self.degree + 4)
         between = np.sin(np.linspace(0, np.pi / 2, self.degree + 2)) ** 2
         offsets = {variable: nodes if variable == child else between for variable in self.cuts}
         values = self.coefficients

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from symmotbf.algebra.variables import Discrete
+from symmotbf.checks import generator
 from symmotbf.estimators.base import NetworkEstimator, holds_numbers, nearest
 from symmotbf.model.frames import as_categories
 
@@ -77,7 +78,7 @@ class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
     def transform(self, X: Any) -> Any:
         """`X` without gaps: a frame for a frame, and otherwise an array."""
         frame = self._frame(X)
-        rng = np.random.default_rng(self.random_state) if self.sample_posterior else None
+        rng = generator(self.random_state) if self.sample_posterior else None
         evidence = self._evidence(frame)
         # As objects, labels come back as they were learned, whatever this batch's dtypes.
         evidence = evidence.astype({name: object for name in evidence if name not in self._ranges})

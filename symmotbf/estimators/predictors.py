@@ -18,7 +18,7 @@ from sklearn.utils.validation import (
 from symmotbf.algebra.variables import Discrete
 from symmotbf.errors import SymMoTBFError
 from symmotbf.estimators.base import NetworkEstimator
-from symmotbf.model.distributions import central_levels
+from symmotbf.model.summaries import central_levels
 from symmotbf.network import BayesianNetwork
 
 

@@ -33,10 +33,11 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.decisions_gaussian import gaussian_expectation
 from symmotbf.inference.engines import VariableElimination
 from symmotbf.inference.evidence import Findings, read_evidence
+from symmotbf.model.arguments import by_parent_states, check_shape
 from symmotbf.model.conditionals import TabularCPD
-from symmotbf.model.cpd import CPD, by_parent_states, check_shape
+from symmotbf.model.cpd import CPD
+from symmotbf.model.deterministic import DeterministicCPD
 from symmotbf.model.distributions import state_index
-from symmotbf.model.logical import DeterministicCPD
 from symmotbf.model.model import Model
 
 # For each decision that has a policy, the code of its action, with an axis for each parent.

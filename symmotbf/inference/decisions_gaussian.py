@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 import sympy
-from numpy.polynomial import hermite_e, legendre
+from numpy.polynomial import hermite_e
 
+from symmotbf.algebra.encoding import encoded_array
 from symmotbf.algebra.evaluation import values_at
 from symmotbf.algebra.form import Form, check_size
-from symmotbf.algebra.potential import Potential, encoded_array
+from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.quadrature import gauss_rule
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import SymMoTBFError
 
 # In standard deviations: a normal has no mass that floats can hold beyond this.
 _REACH = 38
-_PANEL_NODES, _PANEL_WEIGHTS = legendre.leggauss(12)
+_PANEL_NODES = 12
 
 
 def gaussian_expectation(joint: Any, utility: Form, kept: Sequence[Name]) -> Form:
@@ -65,9 +67,8 @@ def _under_normal(form: Form, names: list[Name], mean: np.ndarray, covariance: n
 
     cuts = (np.array(form.bases[names[0]].cuts) - mean[0]) / (deviation or 1)
     edges = np.union1d(np.arange(-_REACH, _REACH + 1), cuts[abs(cuts) < _REACH])
-    halves = np.diff(edges)[:, None] / 2
-    z = (edges[:-1, None] + halves * (_PANEL_NODES + 1)).ravel()
-    weights = (halves * _PANEL_WEIGHTS).ravel() * np.exp(-(z**2) / 2)
+    z, weights = gauss_rule(edges, _PANEL_NODES)
+    weights = weights * np.exp(-(z**2) / 2)
     degree = sum(
         max((n for cell in form.bases[name].terms for _, n in cell), default=0)
         for name in names[1:]

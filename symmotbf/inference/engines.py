@@ -171,19 +171,21 @@ class ExactEngine(Engine):
     def _route(self, groups: Groups, findings: Findings) -> Route:
         key = groups, findings.key
         if (route := self._routes.get(key)) is None:
-            scheduler = type(self).scheduler
-            question = Question(self.network, (), findings, groups, scheduler, self.max_entries)
-            # Planning makes many small objects and no cycles; on a large network the collector's
-            # passes over them would take longer than the planning.
-            was_collecting = gc.isenabled()
-            gc.disable()
-            try:
-                route = route_for(question.pruned(), self.method)
-            finally:
-                if was_collecting:
-                    gc.enable()
+            route = self._planned(groups, findings, type(self).scheduler)
             self._routes.add(key, route, route.schedule.cost)
         return route
+
+    def _planned(self, groups: Groups, findings: Findings, scheduler: Scheduler) -> Route:
+        question = Question(self.network, (), findings, groups, scheduler, self.max_entries)
+        # Planning makes many small objects and no cycles; on a large network the collector's
+        # passes over them would take longer than the planning.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return route_for(question.pruned(), self.method)
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
         return self._route(groups, findings).posteriors(findings)
@@ -206,14 +208,10 @@ class ExactEngine(Engine):
         findings = read_evidence(self.network, evidence)
         if targets is None:
             hidden = (name for name in self.network if name not in findings.points)
-            groups: Sequence = list(zip(hidden))
-            scheduler: Scheduler = propagate
-        else:
-            names = self._targets(targets)
-            findings = self.with_targets(findings, names)
-            groups, scheduler = [(*findings.symbols, *names)], type(self).scheduler
-        question = Question(self.network, (), findings, groups, scheduler, self.max_entries)
-        return Plan.of(route_for(question.pruned(), self.method).schedule)
+            return Plan.of(self._planned(tuple(zip(hidden)), findings, propagate).schedule)
+        names = self._targets(targets)
+        findings = self.with_targets(findings, names)
+        return Plan.of(self._route(((*findings.symbols, *names),), findings).schedule)
 
 
 class VariableElimination(ExactEngine):

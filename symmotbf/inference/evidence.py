@@ -12,12 +12,12 @@ import pandas as pd
 import sympy
 
 from symmotbf.algebra import numbers
+from symmotbf.algebra.encoding import encoded
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.parsing import parse
-from symmotbf.algebra.potential import encoded
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
-from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
+from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, abridged
 from symmotbf.model.distributions import point_form
 from symmotbf.model.model import Model
 from symmotbf.model.validation import described, require_non_negative
@@ -118,7 +118,7 @@ class Findings:
     def impossible(self, model: Model) -> ImpossibleEvidenceError:
         parts = [described([model.variables[n]], [x]) for n, x in self.points.items()]
         parts += [f"the condition on {name}" for name in self.weights]
-        listed = ", ".join(parts[:12]) + ", ..." * (len(parts) > 12)
+        listed = abridged(parts, 12, str)
         return ImpossibleEvidenceError(f"the evidence is impossible under the model: {listed}")
 
 

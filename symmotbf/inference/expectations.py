@@ -13,13 +13,12 @@ import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Discrete, Name
-from symmotbf.inference.batches import Batch, chunks
 from symmotbf.inference.gaussian.route import gaussian_route
 from symmotbf.inference.grids import Cells, Nodes
-from symmotbf.inference.parts import Masks, family, without_gaps
 from symmotbf.inference.question import Question
 from symmotbf.inference.rows import RowTables
 from symmotbf.inference.schedule import Request, Schedule, propagate
+from symmotbf.inference.sorting import Complete, SortedRows, chunks
 from symmotbf.inference.tabulation import Output, Tabulation
 from symmotbf.model.model import Model
 
@@ -57,7 +56,7 @@ Summary: TypeAlias = Callable[[Cases], Any]  # reduces a CPD's cases to its stat
 _Found: TypeAlias = Iterator[tuple[np.ndarray, np.ndarray, Iterator[tuple[Name, Cases]]]]
 
 
-class Expectations(Batch):
+class Expectations:
     """Rows that are sorted into parts once, and then answered under ever new parameters.
 
     A gap with nothing observed below it may be summed out instead of completed. That is just as
@@ -70,28 +69,16 @@ class Expectations(Batch):
     """
 
     def __init__(self, model: Model, columns: Columns, counts: np.ndarray) -> None:
-        super().__init__(model, columns, len(counts))
-        self.counts = counts
+        self.frame, self.counts = SortedRows(model, columns, len(counts)), counts
         self._complete: dict[Name, list[np.ndarray]] = {}
         self._questions: list[tuple[Question, np.ndarray]] = []
         self._schedules: dict[tuple, Schedule] = {}
-        self.run()
-
-    # Where a batch would answer some rows, this one notes them.
-
-    def _add_complete(self, names: Sequence[Name], rows: np.ndarray, masks: Masks) -> None:
-        for name in names:
-            if (complete := without_gaps(family(self.model, name), rows, masks)).size:
-                self._complete.setdefault(name, []).append(complete)
-
-    def _note(self, question: Question, rows: np.ndarray) -> None:
-        for start in range(0, len(rows), _TASK_ROWS):
-            self._questions.append((question, rows[start : start + _TASK_ROWS]))
-
-    _as_gaussians = _one_by_one = _note  # type: ignore[assignment]
-
-    def _as_tables(self, tables: RowTables, part: np.ndarray) -> None:
-        self._note(tables.tabulation.question, part)
+        for work in self.frame.work():
+            if isinstance(work, Complete):
+                self._complete.setdefault(work.name, []).append(work.rows)
+            else:
+                for start in range(0, len(work.rows), _TASK_ROWS):
+                    self._questions.append((work.question, work.rows[start : start + _TASK_ROWS]))
 
     def under(
         self, model: Model, summaries: Mapping[Name, Summary], each: Callable = map
@@ -109,7 +96,7 @@ class Expectations(Batch):
                 ]
 
         tasks = [self._observed, *(partial(self._hidden, *asked) for asked in self._questions)]
-        totals = np.zeros(self.size)
+        totals = np.zeros(len(self.counts))
         statistics: dict[Name, list] = {name: [] for name in summaries}
         for results in each(summarized, tasks):
             for rows, logs, found in results:
@@ -121,7 +108,7 @@ class Expectations(Batch):
     def _observed(self, model: Model, wanted: Collection[Name]) -> _Found:
         for name, stretches in self._complete.items():
             rows = np.concatenate(stretches)
-            columns = {v: self.columns[v][rows] for v in family(model, name)}
+            columns = self.frame.family(name, rows)
             found = [(name, Cases(columns, self.counts[rows]))] if name in wanted else []
             yield rows, model[name].log_density(columns), iter(found)
 
@@ -131,7 +118,7 @@ class Expectations(Batch):
         question = replace(question, model=model, scheduler=propagate)
         points = question.findings.points
         groups = {
-            name: tuple(v for v in family(model, name) if v not in points)
+            name: tuple(v for v in model.family(name) if v not in points)
             for name in question.names
             if name in wanted
         }
@@ -140,8 +127,8 @@ class Expectations(Batch):
 
     def _given(self, name: Name, hidden: tuple[Name, ...], rows: np.ndarray, axes: int) -> dict:
         """A family's observed columns, with room for more axes."""
-        observed = (v for v in family(self.model, name) if v not in hidden)
-        return {v: self.columns[v][rows].reshape(-1, *[1] * axes) for v in observed}
+        observed = (v for v in self.frame.model.family(name) if v not in hidden)
+        return {v: self.frame.columns[v][rows].reshape(-1, *[1] * axes) for v in observed}
 
     def _by_tables(self, question: Question, part: np.ndarray, groups: dict) -> _Found:
         tabulation = Tabulation(question, small=0)
@@ -172,7 +159,7 @@ class Expectations(Batch):
             return Cases(columns, np.maximum(weights, 0).reshape(-1, *map(len, hidden)), masses)
 
         for rows in chunks(part, tables.width):
-            logs, posteriors = tables.run(*self._evidence(question, rows), len(rows))
+            logs, posteriors = tables.run(*self.frame.evidence(question, rows), len(rows))
             yield rows, logs, ((name, cases(name, rows, posteriors)) for name in groups)
 
     def _by_gaussians(self, question: Question, part: np.ndarray, groups: dict) -> _Found:
@@ -182,7 +169,7 @@ class Expectations(Batch):
         def cases(name: Name, rows: np.ndarray, posteriors: list) -> Cases:
             group = groups[name]
             mixtures, columns = posteriors[distinct[group]], self._given(name, group, rows, 1)
-            discrete = [v for v in group if v in self.model.codes]
+            discrete = [v for v in group if v in self.frame.model.codes]
             continuous = tuple(v for v in group if v not in discrete)
             columns |= {v: mixtures.states[:, at] for at, v in enumerate(discrete)}
             columns |= {v: mixtures.centres[..., at] for at, v in enumerate(continuous)}
@@ -190,7 +177,7 @@ class Expectations(Batch):
             return Cases(columns, weights, None, continuous, mixtures.covariances)
 
         for rows in chunks(part, route.width):
-            evidence = self._evidence(question, rows)[0]
+            evidence = self.frame.evidence(question, rows)[0]
             logs, posteriors = route.run(evidence, len(rows), question.findings)
             yield rows, logs, ((name, cases(name, rows, posteriors)) for name in groups)
 

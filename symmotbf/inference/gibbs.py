@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,15 +10,15 @@ import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Discrete, Name, Variable
+from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.engines import Engine, Groups
+from symmotbf.inference.engines import Groups
 from symmotbf.inference.evidence import Findings, read_evidence, with_event
-from symmotbf.inference.gibbs_chains import Chains, weight_logs
+from symmotbf.inference.gibbs_chains import Chains
 from symmotbf.inference.loopy import is_impossible
 from symmotbf.inference.question import Total
 from symmotbf.inference.sampled import sampled_distribution
-from symmotbf.inference.sampling import draw_forward, refuse_exact_functions
-from symmotbf.model.draws import checked_size, generator
+from symmotbf.inference.sampling import Sampler, draw_forward, refuse_exact_functions, weight_logs
 from symmotbf.model.model import Model
 
 # Each chain gives at least this many draws, or R-hat would say little.
@@ -36,7 +35,7 @@ class Estimate(NamedTuple):
     standard_error: float
 
 
-class GibbsSampling(Engine):
+class GibbsSampling(Sampler):
     """Markov chains on the posterior, for evidence too unlikely for `ForwardSampling`.
 
     Many chains are annealed from the prior to the posterior. A sweep makes a Gibbs step for each
@@ -64,19 +63,11 @@ class GibbsSampling(Engine):
         max_r_hat: float = 1.05,
         max_thinning: int = 32,
     ) -> None:
-        super().__init__(network)
-        if network.parameters:
-            raise SymMoTBFError(
-                "GibbsSampling needs numbers, not parameters; "
-                "fill them in with subs(), or use ShenoyShafer"
-            )
+        super().__init__(network, size, rng)
         if not (isinstance(max_r_hat, int | float) and max_r_hat > 1):
             raise SymMoTBFError(f"max_r_hat must be a number above 1, not {max_r_hat!r}")
-        if not (isinstance(max_thinning, int | np.integer) and max_thinning > 0):
-            raise SymMoTBFError(f"max_thinning must be a whole number from 1, not {max_thinning!r}")
-        self.size = checked_size(size, least=1)
+        check_count("max_thinning", max_thinning, least=1)
         self.max_r_hat, self.max_thinning = max_r_hat, max_thinning
-        self._rng = np.random.default_rng(generator(rng).integers(1 << 63, size=2))
         self._n_chains = min(max(self.size // _LEAST_LENGTH, _LEAST_CHAINS), _MOST_CHAINS)
         self._length = 2 * math.ceil(max(self.size / self._n_chains, _LEAST_LENGTH) / 2)
 
@@ -92,8 +83,7 @@ class GibbsSampling(Engine):
         return posteriors
 
     def total(self, findings: Findings) -> Total:
-        log_evidence = self._log_evidence(findings).value
-        return Total(1.0, log_evidence) if log_evidence > -math.inf else Total(0.0)
+        return Total.of_log(self._log_evidence(findings).value)
 
     def estimate_log_evidence(self, evidence: Any = None) -> Estimate:
         """`log_evidence`, which is by annealed importance sampling, with its standard error."""
@@ -135,7 +125,7 @@ class GibbsSampling(Engine):
         if findings.symbols or any(form.parameters for form in findings.weights.values()):
             raise SymMoTBFError("GibbsSampling needs numbers as evidence; use ShenoyShafer")
         refuse_exact_functions(self.network, findings)
-        chains = Chains(self.network, findings, size, copy.deepcopy(self._rng))
+        chains = Chains(self.network, findings, size, self._generator())
         if not chains.fits().any() and (not chains.hidden or is_impossible(self.network, findings)):
             return None, np.zeros(0)
         weights = chains.anneal()

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
-from symmotbf.algebra.form import Form
+from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.inference.evidence import Findings
-from symmotbf.inference.sampling import draw_forward
+from symmotbf.inference.sampling import draw_forward, weight_logs
 from symmotbf.model.model import Model
 
 # While annealing, breaking a piece of evidence is this much worse than its worst fit, in logs.
@@ -39,20 +38,6 @@ class _Term(NamedTuple):
     logs: Callable[[Columns], np.ndarray]
     names: list[Name]
     head: Name | None  # the hidden variable whose CPD it is; None for evidence
-
-
-def weight_logs(form: Form, columns: Columns) -> np.ndarray:
-    """The log of a set, an interval or a likelihood, in floats, at each row."""
-    return real_logs(logs_at(form, {name: columns[name] for name in form.names}))
-
-
-def _hull(form: Form) -> tuple[float, float]:
-    """An interval outside which a weight on a continuous variable is zero."""
-    (basis,) = form.bases.values()
-    regions = basis.regions[form.coefficients != 0]
-    cells = regions[regions < len(basis.terms)]
-    marks = [float(x) for x in (*basis.points, *(basis.cuts[c] for c in (*cells, *cells + 1)))]
-    return min(marks, default=-math.inf), max(marks, default=math.inf)
 
 
 def _guide(name: Name, hull: tuple[float, float], spread: float, columns: Columns) -> np.ndarray:
@@ -81,9 +66,9 @@ class Chains:
             for name, form in findings.weights.items()
         ]
         self._terms += [
-            _Term(partial(_guide, name, _hull(form), float(self.columns[name].std())), [name], None)
+            _Term(partial(_guide, name, hull, float(self.columns[name].std())), [name], None)
             for name, form in findings.weights.items()
-            if form.bases
+            if form.bases and (hull := form.bases[name].hull(form.coefficients))
         ]
         self._touching: dict[Name, list[int]] = {name: [] for name in self.hidden}
         for position, term in enumerate(self._terms):

@@ -9,16 +9,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import roots_legendre
 
 from symmotbf.algebra import extrema, maps, numbers
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.blocks import Block
 from symmotbf.algebra.form import divergence
+from symmotbf.algebra.quadrature import gauss_rule
 from symmotbf.algebra.variables import Continuous
 
 # Beyond those for the polynomial part, on a panel over which an exponential at most doubles its
@@ -155,19 +155,19 @@ def _rule(variable: Continuous, low: float, high: float, factors: list) -> tuple
     if cell.bounded:
         width = high - low
         if not fastest:
-            return _panels(np.array([0, width]), degree // 2 + 1)
+            return gauss_rule(np.array([0, width]), degree // 2 + 1)
         from_low = _doubling(abs(min(least, 0)), width / 2)
         from_high = _doubling(max(greatest, 0), width / 2)
         edges = np.unique([0, *from_low, *(width - from_high), width])
         if fastest * width > _FIRST_PANEL:
             edges = np.unique([*edges, width / 2])
-        return _panels(edges, degree // 2 + _EXPONENTIAL_NODES)
+        return gauss_rule(edges, degree // 2 + _EXPONENTIAL_NODES)
     slowest = -greatest if cell.direction > 0 else least
     if slowest <= 0 or -low == high:
         raise divergence(variable.name)
     reach = (40 + degree + 9 * math.sqrt(degree)) / slowest
     edges = np.array([0, *_doubling(fastest, reach), reach])
-    offsets, weights = _panels(edges, degree // 2 + _EXPONENTIAL_NODES)
+    offsets, weights = gauss_rule(edges, degree // 2 + _EXPONENTIAL_NODES)
     return cell.direction * offsets, weights
 
 
@@ -176,15 +176,3 @@ def _doubling(rate: float, reach: float) -> np.ndarray:
     if rate * reach <= _FIRST_PANEL:
         return np.zeros(0)
     return _FIRST_PANEL / rate * 2.0 ** np.arange(math.ceil(math.log2(rate * reach / _FIRST_PANEL)))
-
-
-def _panels(edges: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = _gauss(count)
-    widths = np.diff(edges)[:, None]
-    return (edges[:-1, None] + widths * nodes).ravel(), (widths * weights).ravel()
-
-
-@cache
-def _gauss(count: int) -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = roots_legendre(count)
-    return (nodes + 1) / 2, weights / 2

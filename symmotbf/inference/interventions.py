@@ -54,5 +54,5 @@ def _root(old: CPD, setting: Any) -> CPD:
 
 def _is_normal(distribution: Any) -> bool:
     if isinstance(distribution, GaussianMixture):
-        return len(distribution.weights) == 1
+        return distribution.is_normal
     return getattr(getattr(distribution, "dist", None), "name", None) == "norm"

@@ -15,7 +15,8 @@ from symmotbf.algebra.evaluation import real_logs
 from symmotbf.algebra.form import Form, joint_variables
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.potential import Potential, normalized
-from symmotbf.algebra.variables import Continuous, Discrete, Name
+from symmotbf.algebra.variables import AuxiliaryName, Continuous, Discrete, Name
+from symmotbf.checks import check_count, require_numbers
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
 from symmotbf.inference.engines import Engine, Groups, VariableElimination
 from symmotbf.inference.evidence import Findings, read_evidence, with_event
@@ -24,9 +25,8 @@ from symmotbf.inference.question import Question, Total
 from symmotbf.inference.readout import Readout
 from symmotbf.inference.schedule import Request, propagate
 from symmotbf.inference.tabulation import NotTabular, Tabulation
-from symmotbf.model.cpd import FormCPD
 from symmotbf.model.distributions import distribution_of
-from symmotbf.model.logical import AuxiliaryName
+from symmotbf.model.form_cpd import FormCPD
 from symmotbf.model.model import Model
 from symmotbf.model.validation import require_non_negative
 
@@ -68,8 +68,7 @@ class LoopyBeliefPropagation(Engine):
             raise SymMoTBFError(f"damping must be at least 0 and below 1, not {damping!r}")
         if not (isinstance(tolerance, int | float) and tolerance > 0):
             raise SymMoTBFError(f"tolerance must be a positive number, not {tolerance!r}")
-        if not (isinstance(max_iter, int | np.integer) and max_iter > 0):
-            raise SymMoTBFError(f"max_iter must be a positive whole number, not {max_iter!r}")
+        check_count("max_iter", max_iter, least=1)
         self.damping, self.tolerance, self.max_iter = damping, tolerance, max_iter
         self.strict = strict
 
@@ -250,11 +249,8 @@ class _Run:
 
 
 def _in_floats(model: Model, findings: Findings) -> Findings:
-    if model.parameters or any(form.parameters for form in findings.weights.values()):
-        raise SymMoTBFError(
-            "LoopyBeliefPropagation needs numbers, not parameters; "
-            "fill them in with subs(), or use ShenoyShafer"
-        )
+    weighted = (symbol for form in findings.weights.values() for symbol in form.parameters)
+    require_numbers({*model.parameters, *weighted}, "LoopyBeliefPropagation")
     points = {n: x if isinstance(x, int) else float(x) for n, x in findings.points.items()}
     if isinstance(model, FactorGraph):
         points |= dict.fromkeys(model.factor_names, 0)

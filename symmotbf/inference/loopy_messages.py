@@ -16,6 +16,7 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
+from symmotbf.inference.connection import is_forest
 from symmotbf.inference.schedule import Scope
 
 # A sum below this may have lost terms to underflow, and is redone in logarithms.
@@ -99,7 +100,7 @@ class Graph:
                 strides.append(stride)
                 stride *= sizes[variable]
         self.strides = np.array(strides[::-1], np.intp)
-        self.is_forest = _is_forest(len(sizes), scopes)
+        self.is_forest = is_forest(scopes)
 
     def agreement(self, factors: np.ndarray, places: np.ndarray) -> sparse.csr_array:
         """A row for each entry of a factor, with a one at the matching entry of each message."""
@@ -109,25 +110,6 @@ class Graph:
         parts = np.ones(len(edges)), self.messages.starts[edges] + states
         shape = len(factors), len(self.state_of_message)
         return sparse.csr_array((*parts, np.append(rows.starts, len(edges))), shape)
-
-
-def _is_forest(n_variables: int, scopes: Sequence[Scope]) -> bool:
-    leaders = list(range(n_variables))
-
-    def leader(variable: int) -> int:
-        while leaders[variable] != variable:
-            leaders[variable] = leaders[leaders[variable]]
-            variable = leaders[variable]
-        return variable
-
-    for scope in scopes:
-        found = set(map(leader, scope))
-        if len(found) < len(scope):
-            return False
-        first = min(found, default=0)
-        for other in found:
-            leaders[other] = first
-    return True
 
 
 class Messages:

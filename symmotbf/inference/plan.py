@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from symmotbf.algebra.variables import Name
+from symmotbf.errors import abridged
 from symmotbf.inference.schedule import Schedule
 
 _SHOWN = 12
@@ -47,9 +48,7 @@ class Plan:
         return cls(order, tuple(cliques), schedule.cost, 8 * schedule.stored)
 
     def __repr__(self) -> str:
-        order = ", ".join(map(str, self.order[: 3 * _SHOWN])) + ", ..." * (
-            len(self.order) > 3 * _SHOWN
-        )
+        order = abridged(self.order, 3 * _SHOWN, str)
         lines = [
             f"Plan of about {self.cost:,} multiplications and {self.memory:,} bytes",
             f"order: {order or 'nothing to sum out'}",

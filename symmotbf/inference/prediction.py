@@ -10,12 +10,13 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.batches import Batch
-from symmotbf.model.distributions import central_levels, state_index
-from symmotbf.model.draws import generator
+from symmotbf.model.distributions import state_index
 from symmotbf.model.frames import GAP, as_categories, decoded, encode, gaps
 from symmotbf.model.model import Model
+from symmotbf.model.summaries import central_levels
 
 # The rows of one job. It does not depend on the number of workers, so neither do the results.
 _JOB_ROWS = 1 << 16

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -100,6 +101,10 @@ class Total(NamedTuple):
 
     value: Number
     log_scale: float = 0.0
+
+    @classmethod
+    def of_log(cls, log: float) -> Total:
+        return cls(1.0, log) if log > -math.inf else cls(0.0)
 
 
 class Route(Protocol):

@@ -14,7 +14,7 @@ from symmotbf.inference.evidence import Findings
 from symmotbf.inference.gaussian.dense import DenseGaussians, NotDense
 from symmotbf.inference.gaussian.route import gaussian_route
 from symmotbf.inference.numerical import interpolated_posterior
-from symmotbf.inference.parts import components, family
+from symmotbf.inference.parts import components
 from symmotbf.inference.potentials import Potentials
 from symmotbf.inference.question import Question, Route, Total
 from symmotbf.inference.schedule import eliminate, multiply_all
@@ -57,7 +57,7 @@ def _parts_of_both_kinds(question: Question) -> list[Question]:
     if not motbfs:
         return []
     hidden = frozenset(name for name in question.names if name not in findings.points)
-    touching = [name for name in question.names if not hidden.isdisjoint(family(model, name))]
+    touching = [name for name in question.names if not hidden.isdisjoint(model.family(name))]
     own = {
         n
         for part, cpds in components(model, touching, hidden, hidden)

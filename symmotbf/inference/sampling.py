@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
+from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.checks import checked_size, generator, require_numbers
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engines import Engine, Groups, VariableElimination
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.question import Total
 from symmotbf.inference.sampled import sampled_distribution
 from symmotbf.inference.traceback import draw_ancestors
-from symmotbf.model.draws import checked_size, generator
 from symmotbf.model.model import Model
 
 # Few enough rows for a CPD's working arrays to stay in the processor's cache.
@@ -65,16 +65,24 @@ class WeightedSample(NamedTuple):
     log_evidence: float
 
 
-class ForwardSampling(Engine):
+class Sampler(Engine):
+    """An engine of `size` draws, whose every query starts from the same state of `rng`."""
+
+    def __init__(self, network: Model, size: int = 100_000, rng: Any = None) -> None:
+        super().__init__(network)
+        require_numbers(network.parameters, type(self).__name__)
+        self.size = checked_size(size, least=1)
+        self._seed = generator(rng).integers(1 << 63, size=2)
+
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed)
+
+
+class ForwardSampling(Sampler):
     """Draws variables after their parents, and weights each row by the evidence's likelihood.
 
     Every query starts from the same state of `rng`, so asking twice gives the same answer.
     """
-
-    def __init__(self, network: Model, size: int = 100_000, rng: Any = None) -> None:
-        super().__init__(network)
-        self.size = checked_size(size, least=1)
-        self._rng = np.random.default_rng(generator(rng).integers(1 << 63, size=2))
 
     def draw(self, names: Sequence[Name], findings: Findings) -> WeightedSample:
         """Weighted draws of the named variables, those with evidence, and their ancestors."""
@@ -82,12 +90,12 @@ class ForwardSampling(Engine):
         refuse_exact_functions(model, findings)
         given = {name: column.repeat(size) for name, column in findings.columns().items()}
         names = model.ancestors([*names, *findings.points, *findings.weights])
-        columns = draw_forward(model, names, given, size, copy.deepcopy(self._rng))
+        columns = draw_forward(model, names, given, size, self._generator())
         logs = np.zeros(size)
         for name in findings.points:
             logs += model[name].log_density(columns)
-        for name, form in findings.weights.items():
-            logs += real_logs(logs_at(form.as_float(), {name: columns[name]}))
+        for form in findings.weights.values():
+            logs += weight_logs(form.as_float(), columns)
         if not (top := logs.max()) > -math.inf:
             self._explain_no_weight(findings)
             return WeightedSample(columns, np.zeros(size), -math.inf)
@@ -124,5 +132,9 @@ class ForwardSampling(Engine):
         ]
 
     def total(self, findings: Findings) -> Total:
-        log_evidence = self.draw((), findings).log_evidence
-        return Total(1.0, log_evidence) if log_evidence > -math.inf else Total(0.0)
+        return Total.of_log(self.draw((), findings).log_evidence)
+
+
+def weight_logs(form: Form, columns: Columns) -> np.ndarray:
+    """The log of a set, an interval or a likelihood, in floats, at each row."""
+    return real_logs(logs_at(form, {name: columns[name] for name in form.names}))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from symmotbf.errors import TooLargeError, counted
+from symmotbf.errors import TooLargeError, abridged, counted
 from symmotbf.inference.ordering import elimination_order
 
 Scope: TypeAlias = tuple[int, ...]
@@ -60,10 +60,10 @@ class Problem:
             raise self.too_large(clique)
 
     def too_large(self, clique: Collection[int], more: str = "") -> TooLargeError:
-        names = [repr(self.names[variable]) for variable in sorted(clique)]
+        names = abridged((self.names[variable] for variable in sorted(clique)), 40)
         return TooLargeError(
             f"exact inference needs a clique of {counted(self.entries(clique))} entries over "
-            f"{', '.join(names[:40])}{', ...' * (len(names) > 40)}{more}, and max_entries is "
+            f"{names}{more}, and max_entries is "
             f"{self.max_entries:,}. Observe one of these variables, ask for fewer at once, "
             "raise max_entries, or use ForwardSampling, GibbsSampling or LoopyBeliefPropagation"
         )

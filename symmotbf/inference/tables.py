@@ -167,8 +167,7 @@ class Tables:
             return Total(math.prod(totals, start=numbers.convert(1, True)))
         if run and min(totals, default=1) > LEAST_TRUSTED:
             return Total(1.0, run[1] + math.fsum(map(math.log, totals)))
-        log_total = float(self._in_logs(findings).log_totals[0])
-        return Total(1.0, log_total) if log_total > -math.inf else Total(0.0)
+        return Total.of_log(float(self._in_logs(findings).log_totals[0]))
 
     def _normalised(self, slots: list[Any]) -> np.ndarray | None:
         """The results, flat; None if any total is zero or too small to trust."""

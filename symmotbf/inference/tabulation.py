@@ -174,7 +174,7 @@ class Tabulation:
         head = form.names[-1]
         if not maximize:
             table = grid.own_table(form.coefficients, form.coefficients.ndim - 1)
-            are_masses = type(grid) is not Functions and _acts_by_boxes(form)
+            are_masses = type(grid) is not Functions and form.acts_by_boxes
             table = np.maximum(table, 0) if are_masses and not self.exact else table  # rounding
         elif isinstance(grid, Cells):
             for name in [name for name in form.names if name in self.findings.points]:
@@ -283,7 +283,3 @@ def _rows(form: Form, columns: Columns) -> np.ndarray:
     for name, size in zip(given[1:], array.shape[len(hidden) + 1 :], strict=True):
         index = index * size + columns[name]
     return array.reshape(*hidden, -1).take(index, axis=-1)
-
-
-def _acts_by_boxes(form: Form) -> bool:
-    return all(b.is_stepwise for name, b in form.bases.items() if name != form.names[-1])

@@ -41,17 +41,25 @@ def from_fields(read: Callable[..., Result], fields: Any, *context: Any) -> Resu
     """Call `read` with an object's fields, which must be those that it takes by keyword only."""
     if not isinstance(fields, dict):
         raise unexpected(fields, "an object")
-    known = _fields_of(read)
+    if (known := _fields_of(read)) is not None:
+        check_fields(fields, known)
+    return read(*context, **fields)
+
+
+def check_fields(fields: dict[str, Any], known: dict[str, bool]) -> None:
+    """Refuse a field that is not `known`, and the lack of one that is marked as needed."""
     if strangers := [name for name in fields if name not in known]:
         raise SymMoTBFError(f"the field {strangers[0]!r} is not one of {list(known)}")
     if missing := [name for name, is_needed in known.items() if is_needed and name not in fields]:
         raise SymMoTBFError(f"the field {missing[0]!r} is missing")
-    return read(*context, **fields)
 
 
 @functools.cache
-def _fields_of(read: Callable[..., Any]) -> dict[str, bool]:
+def _fields_of(read: Callable[..., Any]) -> dict[str, bool] | None:
+    """None for a function that takes any keyword, and so checks its fields itself."""
     parameters = inspect.signature(read).parameters.values()
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        return None
     return {p.name: p.default is p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 

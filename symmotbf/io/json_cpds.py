@@ -1,12 +1,13 @@
 """Each kind of CPD as JSON fields.
 
-A kind is an entry of `KINDS`: its class, a function from a CPD to its fields, and a function that
-takes the child, the parents and, by keyword, those fields. Fields that are None are left out.
+A kind is a class, a function from a CPD to its fields, and a function that takes the child, the
+parents and, by keyword, those fields. Fields that are None are left out.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import listed, whole
 from symmotbf.io.json_algebra import (
     array_length,
+    check_fields,
     read_arithmetic,
     read_array,
     read_bases,
@@ -40,11 +42,14 @@ from symmotbf.io.json_expressions import (
 )
 from symmotbf.io.json_trees import read_tree, write_tree
 from symmotbf.io.tables import table_size
+from symmotbf.model.arguments import check_shape
 from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
-from symmotbf.model.cpd import CPD, FormCPD, check_shape
-from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
-from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
-from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
+from symmotbf.model.cpd import CPD, DECLARED_KINDS
+from symmotbf.model.deterministic import DeterministicCPD
+from symmotbf.model.form_cpd import FormCPD
+from symmotbf.model.gaussian import MultiplexerCPD
+from symmotbf.model.noisy_or import NoisyOrCPD
+from symmotbf.model.softmax import MLPCPD
 from symmotbf.model.tree import TreeCPD
 from symmotbf.model.validation import validated
 
@@ -132,10 +137,10 @@ def _read_form(variables: Any, arithmetic: Any, bases: Any, coefficients: Any) -
 
 def _write_expression(cpd: ExpressionCPD) -> Fields:
     # Beside floats, `exact()` goes back to the formula as typed, so that is what is kept.
-    if cpd._source is None or cpd.form.exact:
+    if cpd.formula is None or cpd.form.exact:
         return _write_form(cpd.form)
     try:
-        return {"formula": write_expression(cpd._source)}
+        return {"formula": write_expression(cpd.formula)}
     except SymMoTBFError as error:
         raise SymMoTBFError(f"{error}; give the CPD a Potential of this formula") from None
 
@@ -152,7 +157,7 @@ def _read_expression(
     variables = [*parents, child]
     if formula is None:
         form = _read_form(variables, arithmetic, bases, coefficients)
-        return _holding(ExpressionCPD, form, _source=None)
+        return _holding(ExpressionCPD, form, formula=None)
     if (arithmetic, bases, coefficients) != (None, None, None):
         raise SymMoTBFError("an expression has either a formula or coefficients, not both")
     reaches = {str(variable.name): _largest_state(variable) for variable in variables}
@@ -232,14 +237,14 @@ def _read_noisy_or(child: Any, parents: Any, *, arithmetic: Any, activation: Any
     held = read_arithmetic(arithmetic)
     leak, *activation = _read_chances([leak, *listed(activation, "a list of activations")], held)
     cpd = NoisyOrCPD(child, parents, activation=activation, leak=leak)
-    return cpd._replaced(_chances=cpd._chances.held_as(held))
+    return cpd.replaced(chance_form=cpd.chance_form.held_as(held))
 
 
 def _write_deterministic(cpd: DeterministicCPD) -> Fields:
     return {
         "values": list(map(write_state, cpd.function.values())),
         "arithmetic": cpd.arithmetic.value,
-        "noise": write_array(cpd._noise.coefficients)[0],
+        "noise": write_array(cpd.noise_form.coefficients)[0],
     }
 
 
@@ -249,7 +254,7 @@ def _read_deterministic(
     held = read_arithmetic(arithmetic)
     states = map(read_state, listed(values, "a value for each row", table_size(parents)))
     cpd = DeterministicCPD(child, lambda *_: next(states), parents, *_read_chances([noise], held))
-    return cpd._with_noise(cpd._noise.held_as(held))
+    return cpd.with_noise(cpd.noise_form.held_as(held))
 
 
 def _write_distribution(cpd: DistributionCPD) -> Fields:
@@ -267,22 +272,12 @@ def _read_distribution(
 
 def _arrays(*names: str) -> Callable[[Any], Fields]:
     """A writer for a CPD that is just these arrays of floats."""
-    return lambda cpd: {name: getattr(cpd, name).tolist() for name in names}
-
-
-def _read_gaussian(child: Any, parents: Any, *, intercept: Any, weights: Any, variance: Any) -> CPD:
-    return GaussianCPD(
-        child, read_array(intercept), read_array(variance), read_array(weights), parents
-    )
+    return lambda cpd: {name: np.asarray(getattr(cpd, name), float).tolist() for name in names}
 
 
 def _read_multiplexer(child: Any, parents: Any, *, variance: Any) -> CPD:
     switch, *inputs = parents or [None]
     return MultiplexerCPD(child, switch, inputs, read_array(variance))
-
-
-def _read_softmax(child: Any, parents: Any, *, intercept: Any, weights: Any) -> CPD:
-    return SoftmaxCPD(child, read_array(intercept), read_array(weights), parents)
 
 
 def _write_perceptron(cpd: MLPCPD) -> Fields:
@@ -295,7 +290,7 @@ def _read_perceptron(child: Any, parents: Any, *, activation: Any, layers: Any) 
     return MLPCPD(child, [list(map(read_array, pair)) for pair in pairs], parents, activation)
 
 
-KINDS = {
+_KINDS = {
     "table": Kind(TabularCPD, _write_table, _read_table),
     "threshold": Kind(ThresholdCPD, _write_threshold, _read_threshold),
     "expression": Kind(ExpressionCPD, _write_expression, _read_expression),
@@ -304,8 +299,20 @@ KINDS = {
     "noisy-or": Kind(NoisyOrCPD, _write_noisy_or, _read_noisy_or),
     "deterministic": Kind(DeterministicCPD, _write_deterministic, _read_deterministic),
     "distribution": Kind(DistributionCPD, _write_distribution, _read_distribution),
-    "gaussian": Kind(GaussianCPD, _arrays("intercept", "weights", "variance"), _read_gaussian),
     "multiplexer": Kind(MultiplexerCPD, _arrays("variance"), _read_multiplexer),
-    "softmax": Kind(SoftmaxCPD, _arrays("intercept", "weights"), _read_softmax),
     "perceptron": Kind(MLPCPD, _write_perceptron, _read_perceptron),
 }
+
+
+def kinds() -> dict[str, Kind]:
+    """Every kind by its name: those written out here, and those that their classes declare."""
+    return {name: _declared(*entry) for name, entry in DECLARED_KINDS.items()} | _KINDS
+
+
+@cache
+def _declared(cpd_class: Any, names: tuple[str, ...]) -> Kind:
+    def read(child: Any, parents: Any, /, **fields: Any) -> CPD:
+        check_fields(fields, dict.fromkeys(names, True))
+        return cpd_class(child, parents=parents, **{n: read_array(fields[n]) for n in names})
+
+    return Kind(cpd_class, _arrays(*names), read)

@@ -13,14 +13,13 @@ from symmotbf.algebra.variables import Name, Variable, distinct, unknown_name
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.io.guards import listed, located, unexpected, whole
 from symmotbf.io.json_algebra import from_fields, read_variable, write_variable
-from symmotbf.io.json_cpds import KINDS
+from symmotbf.io.json_cpds import kinds
 from symmotbf.io.json_expressions import read_number, write_number
 from symmotbf.model.cpd import CPD
 from symmotbf.model.model import Model
 
 FORMAT, VERSION = "symmotbf", 1
 
-_KIND_NAMES = {kind.cpd_class: name for name, kind in KINDS.items()}
 _as_text = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
@@ -39,8 +38,9 @@ def write_json(model: Model) -> str:
 
 
 def _cpd_text(cpd: CPD, children: dict[Name, str]) -> str:
+    known = kinds()
     with located(cpd.title):
-        if (name := _KIND_NAMES.get(type(cpd))) is None:
+        if (name := next((n for n in known if known[n].cpd_class is type(cpd)), None)) is None:
             raise SymMoTBFError("the file format has no such kind of CPD")
         # A parent is spelled out where its own CPD has it in other types, as 1.0 for 1.
         parents = [
@@ -48,7 +48,7 @@ def _cpd_text(cpd: CPD, children: dict[Name, str]) -> str:
             for written in map(write_variable, cpd.parents)
         ]
         fields = {"kind": name, "child": write_variable(cpd.child), "parents": parents}
-        fields |= {key: v for key, v in KINDS[name].write(cpd).items() if v is not None}
+        fields |= {key: v for key, v in known[name].write(cpd).items() if v is not None}
         try:
             lines = [f'      "{key}": {_as_text(value)}' for key, value in fields.items()]
         except ValueError as error:
@@ -110,13 +110,14 @@ def _network(*, format: str, version: int, max_entries: Any, cpds: Any) -> tuple
 
 
 def _cpd(child: Variable, fields: dict[str, Any], variables: dict[Name, Variable]) -> CPD:
+    known = kinds()
     with _reading(f"the CPD of {child.name!r}"):
         name, written = fields.pop("kind"), listed(fields.pop("parents"), "a list of parents")
-        if not isinstance(name, str) or name not in KINDS:
-            raise SymMoTBFError(f"{unknown_name(name, KINDS, 'kind')}; a later release may have it")
+        if not isinstance(name, str) or name not in known:
+            raise SymMoTBFError(f"{unknown_name(name, known, 'kind')}; a later release may have it")
         parents = [_parent(parent, variables) for parent in written]
         distinct([*parents, child], "the child and parents")
-        return from_fields(KINDS[name].read, fields, child, parents)
+        return from_fields(known[name].read, fields, child, parents)
 
 
 def _parent(value: Any, variables: dict[Name, Variable]) -> Variable:

@@ -89,21 +89,9 @@ def _grafted(stock: Node, positions: Sequence[int], cpd: TreeCPD) -> tuple[Node,
         at, test = positions[node.parent] if reached is None else node.parent, node.test
         branches = [
             follow(branch, box | {at: side}, reached)
-            for branch, side in zip((node.left, node.right), _sides(box[at], test), strict=True)
+            for branch, side in zip((node.left, node.right), node.sides(box[at]), strict=True)
             if side
         ]
         return Split(at, test, *branches) if len(branches) == 2 else branches[0]
 
-    whole = {
-        at: frozenset(range(len(p.states))) if isinstance(p, Discrete) else (-math.inf, math.inf)
-        for at, p in enumerate(cpd.parents)
-    }
-    return follow(stock, whole, None), [source for _, source in leaves]
-
-
-def _sides(extent: Any, test: Any) -> tuple[Any, Any]:
-    """What a test leaves of a set of states or of an interval, on each side; empty if nothing."""
-    if isinstance(extent, frozenset):
-        return extent & test, extent - test
-    low, high = extent
-    return (low, min(high, test)) * (low < test), (max(low, test), high) * (test < high)
+    return follow(stock, dict(enumerate(cpd.whole_box)), None), [source for _, source in leaves]

@@ -3,20 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.variables import Continuous, Discrete, Name, unknown_name
+from symmotbf.algebra.variables import Discrete, Name, unknown_name
 from symmotbf.densities import priors
 from symmotbf.densities.samples import fit_each
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.graphs import as_dag
 from symmotbf.learning.prior_boxes import LEAST_PRIOR_ROWS
-from symmotbf.learning.prior_shapes import shaped_like
 from symmotbf.model.distributions import DiscreteDistribution
-from symmotbf.model.draws import checked_size
 from symmotbf.model.frames import encode, gaps
 from symmotbf.model.tree import Split, TreeCPD
 
@@ -121,11 +117,11 @@ def _prior_by_leaf(cpd: TreeCPD, prior: pd.DataFrame, least: int) -> tuple[np.nd
         if not isinstance(node, Split):
             members[node] |= rows
             continue
-        column, test = columns.get(cpd.parents[node.parent].name), node.test
+        column = columns.get(cpd.parents[node.parent].name)
         if column is None:
             pending += [(node.left, rows), (node.right, rows)]
             continue
-        left = np.isin(column, list(test)) if isinstance(test, frozenset) else column < test
+        left = node.goes_left(column)
         for branch, goes in ((node.left, left), (node.right, ~left)):
             side = rows & (goes | gaps(column))
             pending.append((branch, side if np.count_nonzero(side) >= least else rows))
@@ -149,11 +145,11 @@ def _pooled_densities(
     else:
         values, members = by_leaf
         support = priors.prior_support(values, child.name, seen, domain)[1]
-        known = priors.stack(
+        known = Form.stack(
             support.variable, *fit_each([values[m] for m in members], support, basis)
         )
     assert cpd.basis is not None
-    data = priors.stack(child, cpd.basis, cpd.leaves)
+    data = Form.stack(child, cpd.basis, cpd.leaves)
     counts = [np.ones(len(sample)) for sample in samples]
     return priors.blend(data, known, samples, counts, share, domain).posterior
 
@@ -185,82 +181,3 @@ def _pooled_tables(cpd: TreeCPD, frame: pd.DataFrame, prior: Any, prior_rows: fl
     counts = sizes * cpd.leaves + prior_rows * extra
     totals = counts.sum(axis=1, keepdims=True)
     return np.divide(counts, totals, out=cpd.leaves.copy(), where=totals > 0)
-
-
-def generate_prior_data(
-    structure: Any,
-    frame: pd.DataFrame,
-    size: int,
-    means: Mapping[Name, float],
-    deviations: Mapping[Name, float] | None = None,
-    rng: Any = None,
-) -> pd.DataFrame:
-    r"""A Gaussian prior sample along a DAG, with the means and deviations that an expert states.
-
-    In standard units each variable is :math:`z = \sum_p \beta_p z_p + \varepsilon`, over its
-    parents that have a stated mean. The slopes and the variance of the noise are those of the
-    regression in `frame`, rescaled together so that z has variance one.
-
-    A column keeps its atoms, with their shares in `frame`. One that is never negative there stays
-    so: its other values are gamma instead of Gaussian. Both are rising functions of z.
-
-    Parameters
-    ----------
-    structure
-        A DiGraph, a list of arcs or a model string, as for `fit`.
-    means
-        A mapping or Series by column. The sample has these columns only.
-    deviations
-        Standard deviations by column; by default those in `frame`.
-    """
-    if not isinstance(frame, pd.DataFrame):
-        raise SymMoTBFError(f"expected a pandas DataFrame, not {type(frame).__name__}")
-    size, rng = checked_size(size), np.random.default_rng(rng)
-    graph = as_dag(structure, list(frame.columns))
-    means = _stated(means, "means", list(frame.columns))
-    names = [name for name in frame.columns if name in means]
-    data = pd.DataFrame(encode({name: Continuous(name) for name in names}, frame[names]))
-    spreads = data.std().to_dict()
-    spreads |= {} if deviations is None else _stated(deviations, "deviations", names)
-    for name in names:
-        if not spreads[name] > 0:
-            raise SymMoTBFError(f"the deviation of {name!r} must be positive, not {spreads[name]}")
-    # Each variable as a unit vector of loadings on independent standard normals.
-    loadings = dict(zip(names, np.eye(len(names)), strict=True))
-    for name in filter(loadings.__contains__, nx.topological_sort(graph)):
-        parents = [parent for parent in graph.predecessors(name) if parent in means]
-        slopes, noise = _standard_regression(data[[*parents, name]].dropna().to_numpy())
-        loading = noise * loadings[name] + sum(
-            slope * loadings[parent] for slope, parent in zip(slopes, parents, strict=True)
-        )
-        loadings[name] = loading / np.linalg.norm(loading)
-    normals = rng.standard_normal((size, len(names)))
-    return pd.DataFrame(
-        {n: shaped_like(data[n], normals @ loadings[n], means[n], spreads[n]) for n in names}
-    )
-
-
-def _stated(numbers: Any, what: str, known: list[Name]) -> dict[Name, float]:
-    """An expert's finite numbers by column; gaps mean no opinion."""
-    try:
-        stated = {name: float(x) for name, x in dict(numbers).items() if not pd.isna(x)}
-    except (TypeError, ValueError):
-        raise SymMoTBFError(f"{what} must map columns to numbers, not {numbers!r}") from None
-    for name, value in stated.items():
-        if name not in known:
-            raise unknown_name(name, known, f"column in {what}")
-        if not np.isfinite(value):
-            raise SymMoTBFError(f"{what} has {value} for {name!r}")
-    return stated
-
-
-def _standard_regression(rows: np.ndarray) -> tuple[np.ndarray, float]:
-    """The slopes of the last column on the others and the residual deviation, in standard units."""
-    size, width = rows.shape
-    if size <= width or not np.ptp(rows[:, -1]):
-        return np.zeros(width - 1), 1.0
-    scales = rows.std(axis=0)
-    standard = (rows - rows.mean(axis=0)) / np.where(scales > 0, scales, 1)
-    slopes = np.linalg.lstsq(standard[:, :-1], standard[:, -1])[0]
-    residual = standard[:, -1] - standard[:, :-1] @ slopes
-    return slopes, float(np.sqrt(residual @ residual / (size - width)))

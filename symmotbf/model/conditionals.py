@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,20 @@ import sympy
 
 from symmotbf.algebra import constants, numbers
 from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.encoding import encoded
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.latex import latex_text
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.parsing import parse
-from symmotbf.algebra.potential import Potential, encoded
-from symmotbf.algebra.variables import Continuous, Discrete, Variable, latex_text
+from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.cpd import CPD, FormCPD, by_parent_states, check_shape, family
+from symmotbf.model.arguments import by_parent_states, check_shape
+from symmotbf.model.cpd import CPD, STATEMENT, family
 from symmotbf.model.distributions import point_form, state_index
+from symmotbf.model.form_cpd import FormCPD
+from symmotbf.model.reports import document, notebook
 from symmotbf.model.validation import described, exactly_normalized, validated
 
 
@@ -82,6 +87,12 @@ class TabularCPD(FormCPD):
     def _text(self) -> str:
         return self.to_frame().to_string(float_format="{:.4g}".format)
 
+    def _repr_html_(self) -> str | None:
+        return notebook.table_html(self)
+
+    def latex_lines(self, digits: int, complete: bool) -> list[str]:
+        return document.table_lines(self, digits, complete) or super().latex_lines(digits, complete)
+
 
 class ExpressionCPD(FormCPD):
     """Any potential that sums or integrates to one over the child, for every value of the parents.
@@ -93,6 +104,8 @@ class ExpressionCPD(FormCPD):
     ExpressionCPD(y | x)
     """
 
+    formula: sympy.Expr | None  # as it was typed, if it was
+
     def __init__(self, child: Variable, expr: Any, parents: Iterable[Variable] = ()) -> None:
         variables = family(child, parents)
         if isinstance(expr, Potential):
@@ -102,27 +115,26 @@ class ExpressionCPD(FormCPD):
                     f"the CPD of {child.name!r} depends on {strangers[0]!r}, which is not a parent"
                 )
         if isinstance(expr, Potential) and set(expr.variables) <= set(variables):
-            form, self._source = expr.form.spanning(variables), None
+            form, self.formula = expr.form.spanning(variables), None
             form = form.beside_floats() if any(v.has_floats for v in variables) else form
         else:
-            self._source = numbers.expression(expr, f"the CPD of {child.name!r}")
-            form = parse(self._source, variables)
+            self.formula = numbers.expression(expr, f"the CPD of {child.name!r}")
+            form = parse(self.formula, variables)
         super().__init__(validated(form))
 
     def exact(self) -> CPD:
         # The decimals as they were typed are simpler than the rounded coefficients made of them.
-        if self._source is None or self.form.exact:
+        if self.formula is None or self.form.exact:
             return super().exact()
-        floats = self._source.atoms(sympy.Float)
-        source = self._source.xreplace(
+        floats = self.formula.atoms(sympy.Float)
+        source = self.formula.xreplace(
             {f: constants.to_sympy(constants.from_sympy(f)) for f in floats}
         )
         form = parse(source, [variable.exact() for variable in self.variables])
-        return self._with_form(exactly_normalized(form.held_as(Arithmetic.EXACT)))
+        return self.with_form(exactly_normalized(form.held_as(Arithmetic.EXACT)))
 
-    def subs(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> CPD:
-        filled = super().subs(values)
-        return filled if filled is self else filled._replaced(_source=None)
+    def with_form(self, form: Form) -> Self:
+        return super().with_form(form).replaced(formula=None)
 
 
 class ThresholdCPD(FormCPD):
@@ -177,6 +189,8 @@ class InputCPD(CPD):
     With a `value` it is held there, as an intervention holds a continuous variable.
     """
 
+    latex_relation = STATEMENT
+
     def __init__(self, child: Variable, value: Any = None) -> None:
         super().__init__(child)
         self.value: Any = None if value is None else encoded(child, value)
@@ -210,7 +224,7 @@ class InputCPD(CPD):
     def exact(self) -> CPD:
         is_float = isinstance(self.value, float)
         value = constants.decimal(self.value) if is_float else self.value
-        return self._replaced(child=self.child.exact(), value=value)
+        return self.replaced(child=self.child.exact(), value=value)
 
     def _text(self) -> str:
         if self.value is None:

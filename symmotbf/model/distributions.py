@@ -12,15 +12,18 @@ import pandas as pd
 import sympy
 
 from symmotbf.algebra import constants, extrema, numbers
+from symmotbf.algebra.encoding import encoded, encoded_array, flat_columns
 from symmotbf.algebra.evaluation import Columns, evaluate, logs_at, real_logs
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.pieces import written_coefficients
-from symmotbf.algebra.potential import Potential, encoded, encoded_array, normalized
+from symmotbf.algebra.potential import Potential, normalized
 from symmotbf.algebra.scaling import observed, rescaled
 from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variable
+from symmotbf.checks import check_count, checked_size, generator
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
-from symmotbf.model.draws import Densities, checked_size, draw_rest, generator
+from symmotbf.model.draws import Densities, draw_rest
 from symmotbf.model.frames import decoded, to_frame
+from symmotbf.model.summaries import Drawable, Quantiles, Scored
 from symmotbf.model.validation import require_non_negative
 
 
@@ -49,7 +52,7 @@ def point_mass(variable: Variable, value: numbers.Number) -> Any:
     return distribution_of(point_form(variable, value))
 
 
-class Distribution(Potential):
+class Distribution(Potential, Drawable):
     """A potential whose total is one.
 
     From an exact model, probabilities and moments are SymPy values, as are `pdf` and `cdf` at a
@@ -72,7 +75,7 @@ class Distribution(Potential):
         return scalar.arithmetic.shown(scalar.coefficients[()])
 
     def _log_density(self, values: Mapping[Name, Any]) -> Any:
-        columns, shape = self._flattened(values)
+        columns, shape = flat_columns(self.variables, values)
         logs = real_logs(logs_at(self._floats, columns))
         for name in self.form.bases:
             logs[np.isnan(columns[name])] = np.nan
@@ -80,12 +83,6 @@ class Distribution(Potential):
 
     def _draw(self, size: int, rng: Any) -> Columns:
         return draw_rest(self._floats, {}, checked_size(size), generator(rng))
-
-    def plot(self, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any) -> Any:
-        """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
-        from symmotbf.model import plots
-
-        return plots.plot_distribution(self, ax, data, kind, **style)
 
 
 class _Univariate(Distribution):
@@ -102,8 +99,7 @@ class _Univariate(Distribution):
 
     def moment(self, order: int) -> Any:
         """The expectation of `x**order`."""
-        if not isinstance(order, int | np.integer) or order < 0:
-            raise SymMoTBFError(f"a moment's order must be a whole number from 0, not {order!r}")
+        check_count("a moment's order", order, least=0)
         return self._shown(self._expectation(int(order)))
 
     def mean(self) -> Any:
@@ -135,7 +131,7 @@ def expectation(form: Form, variable: Variable, order: int, origin: numbers.Numb
     return form.contracted(variable.name, numbers.array(powers, form.exact))
 
 
-class ContinuousDistribution(_Univariate):
+class ContinuousDistribution(_Univariate, Quantiles, Scored):
     """The distribution of one continuous variable. At an atom, `pdf` is a mass."""
 
     def _at(self, form: Form, x: Any, below: int = 0, above: int = 0) -> Any:
@@ -193,23 +189,8 @@ class ContinuousDistribution(_Univariate):
         form = self._floats
         return Densities(self.variable, form.bases[self.variable.name], form.coefficients[None])
 
-    def icdf(self, probability: Any) -> Any:
-        """The least x whose `cdf` reaches `probability`."""
-        levels = encoded_array(self.variable, probability)
-        if not ((levels >= 0) & (levels <= 1)).all():
-            raise SymMoTBFError("probabilities must lie between 0 and 1")
-        x = self._densities.quantiles(np.zeros(levels.size, np.intp), levels.ravel())
-        low, high = self.support
-        x = np.where(levels == 0, low, np.where(levels == 1, high, x.reshape(levels.shape)))
-        return x if x.ndim else float(x)
-
-    def median(self) -> float:
-        return self.icdf(0.5)
-
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The central interval that holds `level` of the mass."""
-        low, high = self.icdf(central_levels(level))
-        return float(low), float(high)
+    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
+        return self._densities.quantiles(np.zeros(len(levels), np.intp), levels)
 
     def mode(self) -> float:
         """Where the density is highest; or the heaviest atom, since a mass outweighs it."""
@@ -240,22 +221,6 @@ class ContinuousDistribution(_Univariate):
     def n_parameters(self) -> int:
         """The number of coefficients that define the density."""
         return self.form.coefficients.size
-
-    def log_likelihood(self, x: Any) -> float:
-        """The sum of `logpdf` over a sample, gaps left out."""
-        return float(np.nansum(self.logpdf(x)))
-
-    def bic(self, x: Any) -> float:
-        """`log_likelihood(x) - (n_parameters + 1) / 2 * log(N)`; higher is better."""
-        size = int(np.count_nonzero(~np.isnan(encoded_array(self.variable, x))))
-        return self.log_likelihood(x) - (self.n_parameters + 1) / 2 * math.log(max(size, 1))
-
-
-def central_levels(level: Any) -> tuple[float, float]:
-    level = float(numbers.real(level, "level"))
-    if not 0 <= level <= 1:
-        raise SymMoTBFError(f"level must lie between 0 and 1, not {level}")
-    return (1 - level) / 2, (1 + level) / 2
 
 
 class DiscreteDistribution(_Univariate):

@@ -11,8 +11,7 @@ from symmotbf.algebra import extrema, maps
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import values_at
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.variables import Continuous, Discrete
-from symmotbf.errors import SymMoTBFError
+from symmotbf.algebra.variables import Continuous
 
 _MAX_GUIDE_ENTRIES = 1 << 18
 _MAX_ORDER_STATISTIC_DEGREE = 4
@@ -21,24 +20,6 @@ _FEW_ROWS = 64
 _MAX_ENVELOPE_ENTRIES = 1 << 20
 _LEAST_HALVINGS, _MOST_HALVINGS = 5, 8
 _CHUNK = 1 << 14
-
-
-def checked_size(size: Any, least: int = 0) -> int:
-    if isinstance(size, float) and size.is_integer():
-        size = int(size)
-    if not isinstance(size, int | np.integer) or isinstance(size, bool) or size < least:
-        raise SymMoTBFError(f"size must be a whole number of at least {least}, not {size!r}")
-    return int(size)
-
-
-def generator(rng: Any) -> np.random.Generator:
-    """The generator that a user's `rng` stands for."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise SymMoTBFError(
-            f"rng must be a seed from 0 or a NumPy Generator, not {rng!r}"
-        ) from None
 
 
 class Choices:
@@ -148,8 +129,7 @@ class Densities:
     def _cumulative(self) -> tuple[Form, np.ndarray, np.ndarray, np.ndarray]:
         """The rows' integrals, and a grid with its cells and those integrals along it."""
         name = self.variable.name
-        variables = Discrete(f"{name} row", tuple(range(len(self.rows)))), self.variable
-        integral = Form(variables, {name: self.basis}, self.rows).antiderivative(name)
+        integral = Form.stack(self.variable, self.basis, self.rows).antiderivative(name)
         basis = integral.bases[name]
         # A fine grid shortens each search, and repays its cost only if rows are searched often.
         x, cells = basis.probes(2 if len(self.rows) <= _FEW_ROWS else 0, reach=750)

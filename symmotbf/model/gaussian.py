@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from symmotbf.algebra import numbers
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.printing import LATEX, TEXT, Notation
+from symmotbf.algebra.printing import Notation
 from symmotbf.algebra.variables import Continuous, Discrete, Variable, distinct
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.cpd import CPD, by_parent_states, check_shape
+from symmotbf.model.cpd import CPD
+from symmotbf.model.formulas import written, written_normal
+from symmotbf.model.parametric import ParametricCPD
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # An exact equation holds if it is met to this fraction of the size of its terms.
@@ -32,79 +33,6 @@ class Regression(NamedTuple):
 def regression_of(cpd: CPD) -> Regression | None:
     """The Gaussian factor of a CPD that offers one."""
     return getattr(cpd, "regression", None)
-
-
-class ParametricCPD(CPD):
-    """A function of the continuous parents, with its own numbers for each state of the others."""
-
-    @cached_property
-    def discrete_parents(self) -> tuple[Discrete, ...]:
-        return tuple(parent for parent in self.parents if isinstance(parent, Discrete))
-
-    @cached_property
-    def continuous_parents(self) -> tuple[Continuous, ...]:
-        return tuple(parent for parent in self.parents if isinstance(parent, Continuous))
-
-    @cached_property
-    def _shape(self) -> tuple[int, ...]:
-        return tuple(len(parent.states) for parent in self.discrete_parents)
-
-    def _floats(self, values: Any, what: str) -> np.ndarray:
-        """An argument that may be keyed by the discrete parents' states, as a frozen array."""
-        values = by_parent_states(values, self.parents, what)
-        try:
-            array = np.asarray(values)
-        except ValueError:
-            raise SymMoTBFError(f"{what} must have rows of equal length") from None
-        if array.dtype.kind not in "iuf":
-            array = numbers.elementwise(lambda value: numbers.real(value, what), array)
-        array = array.astype(float, order="C")
-        if not np.isfinite(array).all():
-            raise SymMoTBFError(f"{what} must be finite, not {array[~np.isfinite(array)].flat[0]}")
-        array.flags.writeable = False
-        return array
-
-    def _read(self, values: Any, last: tuple[int, ...], name: str) -> np.ndarray:
-        """An array with the discrete parents' axes and then `last`; one number serves all."""
-        what = f"the {name} of {self.child.name!r}"
-        count = math.prod(last)
-        if values is None and count:
-            raise SymMoTBFError(f"{what} must be given, with shape {(*self._shape, *last)}")
-        array = self._floats(0.0 if values is None else values, what)
-        if array.any() and not count:
-            raise SymMoTBFError(f"{what} are given, but it has no continuous parent")
-        if not array.ndim and count <= 1:
-            array = self._floats(np.full((*self._shape, *last), array), what)
-        check_shape(array, self.parents, last, what)
-        return array
-
-    def _states(self, columns: Columns) -> tuple[np.ndarray, ...]:
-        """An index that picks each row's numbers."""
-        return tuple(columns[parent.name] for parent in self.discrete_parents)
-
-    def _formula(self, index: tuple[int, ...], notation: Notation, digits: int) -> str:
-        raise NotImplementedError
-
-    def _linear(self, intercept: float, weights: Any, notation: Notation, digits: int) -> str:
-        """A linear function of the continuous parents, written out."""
-        names = map(notation.name, self.continuous_parents)
-        return written_linear(intercept, weights, list(names), notation, digits)
-
-    def _cases(self, notation: Notation, digits: int) -> list[tuple[str, str]]:
-        return [
-            (
-                self._formula(index, notation, digits),
-                notation.box(self.discrete_parents, tuple(zip(index))),
-            )
-            for index in np.ndindex(self._shape)
-        ]
-
-    def _text(self) -> str:
-        return cases_as_text(self._cases(TEXT, 4))
-
-    def latex(self, digits: int = 4) -> str:
-        """The CPD in LaTeX, each number to `digits` significant digits."""
-        return cases_as_latex(self._cases(LATEX, digits))
 
 
 class LinearGaussianCPD(ParametricCPD):
@@ -179,7 +107,7 @@ class LinearGaussianCPD(ParametricCPD):
         return written_normal(mean, written(variance, notation, digits), notation)
 
 
-class GaussianCPD(LinearGaussianCPD):
+class GaussianCPD(LinearGaussianCPD, kind="gaussian", fields=["intercept", "weights", "variance"]):
     r"""A conditional linear Gaussian, :math:`y \sim N(a_s + w_s \cdot x, v_s)`.
 
     Here `x` holds the continuous parents and `s` the states of the discrete ones. Each argument is
@@ -241,42 +169,3 @@ class MultiplexerCPD(LinearGaussianCPD):
             )
         self.regression = Regression(np.zeros(count), np.identity(count), self.variance)
         self.n_parameters = int(np.count_nonzero(self.variance))
-
-
-def written(value: float, notation: Notation, digits: int) -> str:
-    """A number to so many significant digits."""
-    return notation.formula(numbers.to_sympy(float(f"{value + 0.0:.{digits}g}")), ())
-
-
-def written_linear(
-    intercept: float, weights: Any, names: Sequence[str], notation: Notation, digits: int
-) -> str:
-    """`intercept + weights · names`, without its zeros."""
-    terms = [written(intercept, notation, digits)] if intercept else []
-    for weight, name in zip(weights, names, strict=True):
-        if weight:
-            factor = written(weight, notation, digits)
-            terms.append({"1": "", "-1": "-"}.get(factor, factor + notation.times) + name)
-    first, *others = terms or ["0"]
-    return first + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in others)
-
-
-def written_normal(mean: str, variance: str, notation: Notation, of: str | None = None) -> str:
-    """A normal distribution, or its density at the variable named `of`."""
-    if notation is LATEX:
-        at = "" if of is None else rf"{of} \mid "
-        return rf"\mathcal{{N}}\left({at}{mean},\; {variance}\right)"
-    return f"Normal({'' if of is None else of + ', '}mean={mean}, variance={variance})"
-
-
-def cases_as_text(cases: Sequence[tuple[str, str]]) -> str:
-    """A line for each formula and its condition."""
-    return "\n".join(f"{formula}  if {box}" if box else formula for formula, box in cases)
-
-
-def cases_as_latex(cases: Sequence[tuple[str, str]]) -> str:
-    """A `cases` environment with a row for each formula and its condition."""
-    if not cases[0][1]:
-        return cases[0][0]
-    body = " \\\\\n".join(rf"{formula} & \text{{if }} {box}" for formula, box in cases)
-    return f"\\begin{{cases}}\n{body}\n\\end{{cases}}"

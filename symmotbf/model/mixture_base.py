@@ -11,19 +11,21 @@ import numpy as np
 import sympy
 from scipy.special import logsumexp
 
-from symmotbf.algebra.potential import encoded_array
-from symmotbf.algebra.printing import LATEX, TEXT, Notation
+from symmotbf.algebra.encoding import flat_columns
+from symmotbf.algebra.latex import notebook_formula
+from symmotbf.algebra.printing import LATEX, TEXT, Notation, cases_as_latex
 from symmotbf.algebra.variables import (
     Continuous,
     Discrete,
     Name,
     Variable,
 )
-from symmotbf.errors import SymMoTBFError
+from symmotbf.checks import checked_size, generator
 from symmotbf.model import mixture_printing as printing
-from symmotbf.model.draws import Choices, checked_size, generator
-from symmotbf.model.gaussian import cases_as_latex, cases_as_text
+from symmotbf.model.draws import Choices
+from symmotbf.model.formulas import cases_as_text
 from symmotbf.model.normals import Normals, outweighed
+from symmotbf.model.summaries import Drawable
 
 _CHUNK_ENTRIES = 1 << 16
 _MAX_DISPLAYED_COMPONENTS = 32
@@ -31,7 +33,7 @@ _MAX_DISPLAYED_COMPONENTS = 32
 _DISTINCT_BITS = 46
 
 
-class Mixture:
+class Mixture(Drawable):
     """Weighted components, each a normal distribution in one state of the discrete variables.
 
     Under interval evidence the components are normals that are cut off; `means` and `covariances`
@@ -97,15 +99,8 @@ class Mixture:
         return np.concatenate([function(*(a[at : at + step] for a in arrays)) for at in starts])
 
     def _log_densities(self, values: Mapping[Name, Any]) -> Any:
-        if missing := [v.name for v in self._variables if v.name not in values]:
-            raise SymMoTBFError(f"no value is given for {', '.join(map(repr, missing))}")
         states, weights, normals = self._components
-        variables: list[Variable] = [*self._discrete, *self._continuous]
-        arrays = [encoded_array(v, values[v.name]) for v in variables]
-        try:
-            points = np.stack(np.broadcast_arrays(*arrays), axis=-1)
-        except ValueError:
-            raise SymMoTBFError("the values' shapes do not broadcast together") from None
+        columns, shape = flat_columns([*self._discrete, *self._continuous], values)
 
         def at(rows: np.ndarray) -> np.ndarray:
             codes, x = np.split(rows, [states.shape[1]], axis=1)
@@ -114,7 +109,7 @@ class Mixture:
             logs = logsumexp(outweighed(logs, orders, 1), axis=1) if len(rows) else np.zeros(0)
             return np.where(np.isnan(x).any(axis=1), np.nan, logs)
 
-        logs = self._in_chunks(at, points.reshape(-1, len(arrays))).reshape(points.shape[:-1])
+        logs = self._in_chunks(at, np.column_stack(list(columns.values()))).reshape(shape)
         return logs if logs.ndim else float(logs)
 
     def _densities(self, values: Mapping[Name, Any]) -> Any:
@@ -187,13 +182,7 @@ class Mixture:
 
     def _repr_latex_(self) -> str | None:
         is_short = len(self.weights) <= _MAX_DISPLAYED_COMPONENTS
-        return rf"$\displaystyle {self.latex()}$" if is_short else None
-
-    def plot(self, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any) -> Any:
-        """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
-        from symmotbf.model import plots
-
-        return plots.plot_distribution(self, ax, data, kind, **style)
+        return notebook_formula(self.latex()) if is_short else None
 
 
 def is_symbolic(value: Any) -> bool:

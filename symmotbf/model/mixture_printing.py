@@ -13,7 +13,7 @@ from symmotbf.algebra.numbers import to_sympy
 from symmotbf.algebra.printing import LATEX, Notation
 from symmotbf.algebra.variables import Continuous, Discrete
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.gaussian import written, written_linear, written_normal
+from symmotbf.model.formulas import written, written_linear, written_normal
 from symmotbf.model.normals import Normals, chained
 
 _ALL_DIGITS = 17

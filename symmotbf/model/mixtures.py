@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sympy
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
+from symmotbf.algebra.encoding import by_name, encoded, encoded_array
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.potential import encoded, encoded_array
 from symmotbf.algebra.variables import (
     Continuous,
     Discrete,
@@ -23,12 +23,14 @@ from symmotbf.algebra.variables import (
     name_of,
     unknown_name,
 )
+from symmotbf.checks import check_count
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
 from symmotbf.model import mixture_printing as printing
-from symmotbf.model.distributions import ContinuousDistribution, central_levels, distribution_of
+from symmotbf.model.distributions import distribution_of
 from symmotbf.model.frames import to_frame
 from symmotbf.model.mixture_base import Mixture, is_symbolic
 from symmotbf.model.normals import Normals, bisected, outweighed
+from symmotbf.model.summaries import Quantiles, Scored
 
 _MAX_MODE_STARTS = 64
 # No mass that a float can hold lies this many deviations from a mean.
@@ -51,7 +53,7 @@ def mixture_of(
     return kind(variables, states, weights, normals)
 
 
-class GaussianMixture(Mixture):
+class GaussianMixture(Mixture, Quantiles, Scored):
     r"""One variable's density :math:`\sum_k w_k N(x; m_k, v_k)`.
 
     A component of no variance is an atom, where `pdf` is a mass.
@@ -106,33 +108,21 @@ class GaussianMixture(Mixture):
         """The probability of a value above `x`, accurate far into the tail."""
         return self._tail(x, True)
 
-    def icdf(self, probability: Any) -> Any:
-        """The least x whose `cdf` reaches `probability`."""
-        levels = encoded_array(self.variable, probability)
-        if not ((levels >= 0) & (levels <= 1)).all():
-            raise SymMoTBFError("probabilities must lie between 0 and 1")
-        normals = self._components[2]
-        reach = _FAR * np.linalg.norm(normals.roots[:, 0], axis=1)
-        ends = (self.means - reach).min(), (self.means + reach).max()
-        x, is_upper = np.empty(levels.shape), levels > 0.5
+    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
+        means, deviations = self.means, np.linalg.norm(self._components[2].roots[:, 0], axis=1)
+        if self.is_normal:
+            return means + deviations * ndtri(levels).clip(-_FAR, _FAR)
+        ends = (means - _FAR * deviations).min(), (means + _FAR * deviations).max()
+        x, is_upper = np.empty(len(levels)), levels > 0.5
         lower, upper = levels[~is_upper], 1 - levels[is_upper]
         x[~is_upper] = bisected(lambda at: self.cdf(at) >= lower, *np.outer(ends, lower**0))
         x[is_upper] = bisected(lambda at: self.sf(at) <= upper, *np.outer(ends, upper**0))
-        low, high = self.support
-        x = np.where(levels == 0, low, np.where(levels == 1, high, x))
-        return x if x.ndim else float(x)
-
-    def median(self) -> float:
-        return float(self.means[0]) if self._is_normal else self.icdf(0.5)
+        return x
 
     @property
-    def _is_normal(self) -> bool:
+    def is_normal(self) -> bool:
+        """Whether it is a single Gaussian that no interval cuts off."""
         return len(self.weights) == 1 and self._components[2].limits is None
-
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The central interval that holds `level` of the mass."""
-        low, high = self.icdf(central_levels(level))
-        return float(low), float(high)
 
     @cached_property
     def support(self) -> tuple[float, float]:
@@ -162,8 +152,7 @@ class GaussianMixture(Mixture):
 
     def moment(self, order: int) -> float:
         """The expectation of `x**order`."""
-        if not isinstance(order, int | np.integer) or order < 0:
-            raise SymMoTBFError(f"a moment's order must be a whole number from 0, not {order!r}")
+        check_count("a moment's order", order, least=0)
         _, weights, normals = self._components
         means, roots, shares = normals.means, normals.roots[:, 0], np.ones(1)
         if normals.limits is not None:
@@ -178,7 +167,7 @@ class GaussianMixture(Mixture):
     def mode(self) -> float:
         """Where the density is highest; or the heaviest atom, since a mass outweighs it."""
         means, deviations = self.means, np.sqrt(self.variances)
-        if self._is_normal or not deviations.all():
+        if self.is_normal or not deviations.all():
             return float(max(means[deviations == deviations.min()], key=self.pdf))
         tallest = np.argsort(deviations / self.weights)[:_MAX_MODE_STARTS]
         grid = np.unique(means[tallest] + np.linspace(-3, 3, 49)[:, None] * deviations[tallest])
@@ -192,9 +181,6 @@ class GaussianMixture(Mixture):
     def sample(self, size: int, rng: Any = None) -> np.ndarray:
         """Independent draws."""
         return self._draw(size, rng)[self.variable.name]
-
-    log_likelihood = ContinuousDistribution.log_likelihood
-    bic = ContinuousDistribution.bic
 
 
 class JointGaussianMixture(Mixture):
@@ -214,10 +200,10 @@ class JointGaussianMixture(Mixture):
 
     def pdf(self, values: Mapping[Name, Any]) -> Any:
         """The joint density at values that broadcast together, or at the rows of a frame."""
-        return self._densities(_by_name(values))
+        return self._densities(by_name(values))
 
     def logpdf(self, values: Mapping[Name, Any]) -> Any:
-        return self._log_densities(_by_name(values))
+        return self._log_densities(values)
 
     def _named(self, keys: Any) -> list[Any]:
         known = {variable.name: variable for variable in self._variables}
@@ -241,7 +227,7 @@ class JointGaussianMixture(Mixture):
 
     def given(self, values: Mapping[Name, Any]) -> Any:
         """The distribution of the other variables, given values of some."""
-        values = _by_name(values)
+        values = by_name(values)
         known = self._named(values)
         if not (others := [variable for variable in self._variables if variable not in known]):
             raise SymMoTBFError("every variable is given, so there is no distribution left")
@@ -288,9 +274,3 @@ class JointGaussianMixture(Mixture):
     def sample(self, size: int, rng: Any = None) -> pd.DataFrame:
         """Independent draws, a column for each variable."""
         return to_frame(self._variables, self._draw(size, rng))
-
-
-def _by_name(values: Any) -> dict[Name, Any]:
-    if not hasattr(values, "keys"):
-        raise SymMoTBFError("a joint distribution needs a mapping from names to values")
-    return {name_of(key): values[key] for key in values.keys()}  # noqa: SIM118

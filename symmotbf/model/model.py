@@ -163,6 +163,10 @@ class Model:
     def __len__(self) -> int:
         return len(self._cpds)
 
+    def family(self, name: Name) -> tuple[Name, ...]:
+        """A variable's parents, then itself."""
+        return (*self._parents[name], name)
+
     def ancestors(self, names: Iterable[Name]) -> list[Name]:
         """The names and all their ancestors, every parent before its children."""
         found = set(names)

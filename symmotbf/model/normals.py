@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
+from symmotbf.algebra.quadrature import gauss_between
 from symmotbf.model.gaussian import EQUALITY_TOLERANCE, LOG_ROOT_TWO_PI
 
 # What is left of a deviation below this fraction of it is rounding.
 ROUNDING = 1e-14
 # Beyond this many deviations from its peak a normal density has no mass that floats can see.
 _REACH = 9.0
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(64)
+_NODES = 64
 _MAX_BISECTIONS = 200
 
 
@@ -60,10 +61,8 @@ def _occupied(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def _quadrature(low: np.ndarray, high: np.ndarray, log_total: Any) -> tuple[np.ndarray, ...]:
     """Nodes and weights, along a new last axis, for the standard normal density over a total."""
-    half = np.maximum(high - low, 0)[..., None] / 2
-    nodes = np.minimum(low, high)[..., None] + half * (1 + _NODES)
-    logs = -0.5 * nodes**2 - LOG_ROOT_TWO_PI - log_total[..., None]
-    return nodes, half * _NODE_WEIGHTS * np.exp(logs)
+    nodes, weights = gauss_between(np.minimum(low, high), high, _NODES)
+    return nodes, weights * np.exp(-0.5 * nodes**2 - LOG_ROOT_TWO_PI - log_total[..., None])
 
 
 def bisected(is_reached: Callable, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -13,7 +13,8 @@ from symmotbf.algebra import extrema, maps, printing
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.pieces import Piece, Span, closed_form
-from symmotbf.algebra.potential import Potential, parameter_values
+from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.substitution import parameter_values
 from symmotbf.algebra.variables import Name, State, distinct
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.distributions import JointDistribution, expectation

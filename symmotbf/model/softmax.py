@@ -12,8 +12,9 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.printing import LATEX, Notation
 from symmotbf.algebra.variables import Discrete, Variable
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.cpd import by_parent_states, check_shape
-from symmotbf.model.gaussian import ParametricCPD, written
+from symmotbf.model.arguments import by_parent_states, check_shape
+from symmotbf.model.formulas import written
+from symmotbf.model.parametric import ParametricCPD
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "tanh": np.tanh,
@@ -84,7 +85,7 @@ class _Classifier(ParametricCPD):
         return applied("softmax", formula)
 
 
-class SoftmaxCPD(_Classifier):
+class SoftmaxCPD(_Classifier, kind="softmax", fields=["intercept", "weights"]):
     r"""Multinomial logistic regression, :math:`P(k) \propto \exp(a_{sk} + w_{sk} \cdot x)`.
 
     Here `x` holds the continuous parents and `s` the states of the discrete ones. Each argument is

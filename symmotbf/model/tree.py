@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
 from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.pieces import Piece, Span, closed_form
-from symmotbf.algebra.variables import Discrete, Variable
-from symmotbf.model import draws
-from symmotbf.model.cpd import CPD
+from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.model.cpd import CPD, Sizes, n_pieces
 from symmotbf.model.distributions import distribution_of
+from symmotbf.model.form_cpd import LeafCPD
+from symmotbf.model.reports import document
 from symmotbf.model.validation import exactly_normalized
 
 # Up to this many boxes, a row's leaf is looked up in a table instead of by walking the tree.
@@ -34,11 +35,24 @@ class Split(NamedTuple):
     left: Node
     right: Node
 
+    def goes_left(self, values: np.ndarray) -> np.ndarray:
+        test = self.test
+        return np.isin(values, list(test)) if isinstance(test, frozenset) else values < test
+
+    def sides(self, extent: Any) -> tuple[Any, Any]:
+        """The parts of a `Span`, or of state codes, that go left and right; None if empty."""
+        if isinstance(test := self.test, frozenset):
+            left, right = (tuple(c for c in extent if (c in test) == s) for s in (True, False))
+            return left or None, right or None
+        if not extent.low < test < extent.high:
+            return (None, extent) if test <= extent.low else (extent, None)
+        return extent._replace(high=float(test), has_high=False), extent._replace(low=float(test))
+
 
 Node: TypeAlias = Split | int  # an int is a row of the leaves
 
 
-class TreeCPD(CPD):
+class TreeCPD(LeafCPD):
     """A CPD whose parents act only by choosing a box.
 
     Parameters
@@ -50,6 +64,8 @@ class TreeCPD(CPD):
     n_parameters, n_rows
         The number of free parameters, and of the rows that they were learned from.
     """
+
+    n_rows: int
 
     def __init__(
         self,
@@ -72,38 +88,50 @@ class TreeCPD(CPD):
     @cached_property
     def _stack(self) -> Form:
         """The leaves as one form, whose first variable says which leaf."""
-        leaf = Discrete(f"leaf of {self.child.name}", tuple(range(len(self.leaves))))
-        bases = {} if self.basis is None else {self.child.name: self.basis}
-        return Form([leaf, self.child], bases, self.leaves, self.arithmetic)
+        return Form.stack(self.child, self.basis, self.leaves, self.arithmetic)
 
     @cached_property
-    def _floats(self) -> Form:
+    def leaf_stack(self) -> Form:
         return self._stack.as_float()
 
+    def with_leaves(self, leaves: np.ndarray) -> Self:
+        return self.replaced(leaves=leaves, basis=self.leaf_stack.bases.get(self.child.name))
+
+    @property
+    def partition(self) -> Any:
+        return self.tree
+
     @cached_property
-    def _sampler(self) -> Any:
-        stack = self._floats
-        return draws.sampler(self.child, stack.bases.get(self.child.name), stack.coefficients)
+    def sizes(self) -> Sizes:
+        boxes = sum(1 for _ in self.boxes())
+        return Sizes(boxes, n_pieces(self.child, self.basis), boxes * self.leaves.shape[1])
+
+    def cuts_along(self, parent: Continuous) -> list[float]:
+        return list(self._steps[self.parents.index(parent)].cuts[1:-1])
 
     def leaf(self, row: int) -> Any:
         """One leaf's distribution."""
         return distribution_of(self._stack.restricted(self._stack.names[0], row))
 
-    def boxes(self) -> Iterator[tuple[tuple[Any, ...], int]]:
-        """Each box, as a `Span` or a tuple of state codes for each parent, with its leaf."""
-        whole = tuple(
+    @property
+    def whole_box(self) -> tuple[Any, ...]:
+        """The box of all the parents' values."""
+        return tuple(
             tuple(range(len(p.states)))
             if isinstance(p, Discrete)
             else Span(*p.ends(False), True, True)
             for p in self.parents
         )
-        pending: list[tuple[Node, tuple]] = [(self.tree, whole)]
+
+    def boxes(self) -> Iterator[tuple[tuple[Any, ...], int]]:
+        """Each box, as a `Span` or a tuple of state codes for each parent, with its leaf."""
+        pending: list[tuple[Node, tuple]] = [(self.tree, self.whole_box)]
         while pending:
             node, box = pending.pop()
             if not isinstance(node, Split):
                 yield box, node
                 continue
-            sides = _sides(box[node.parent], node.test)
+            sides = node.sides(box[node.parent])
             for branch, side in zip((node.right, node.left), sides[::-1], strict=True):
                 if side is not None:
                     pending.append((branch, (*box[: node.parent], side, *box[node.parent + 1 :])))
@@ -142,7 +170,6 @@ class TreeCPD(CPD):
         return self._lookup
 
     def leaves_of(self, columns: Columns, size: int) -> np.ndarray:
-        """The leaf of each row of the parents' encoded columns."""
         rows = np.zeros(size, np.intp)
         if math.prod(self._shape) > _MAX_LOOKUP_BOXES:
             self._walk(self.tree, np.arange(size), columns, rows)
@@ -160,9 +187,7 @@ class TreeCPD(CPD):
         if not isinstance(node, Split):
             leaves[rows] = node
         elif rows.size:
-            values = columns[self.parents[node.parent].name][rows]
-            test = node.test
-            left = np.isin(values, list(test)) if isinstance(test, frozenset) else values < test
+            left = node.goes_left(columns[self.parents[node.parent].name][rows])
             self._walk(node.left, rows[left], columns, leaves)
             self._walk(node.right, rows[~left], columns, leaves)
 
@@ -170,11 +195,8 @@ class TreeCPD(CPD):
         child = columns[self.child.name]
         leaf, name = self._stack.names
         return real_logs(
-            logs_at(self._floats, {leaf: self.leaves_of(columns, len(child)), name: child})
+            logs_at(self.leaf_stack, {leaf: self.leaves_of(columns, len(child)), name: child})
         )
-
-    def draw(self, columns: Columns, size: int, rng: np.random.Generator) -> np.ndarray:
-        return self._sampler.draw(self.leaves_of(columns, size), rng)
 
     def factors(self) -> list[Form]:
         exact = self._stack.exact
@@ -189,7 +211,7 @@ class TreeCPD(CPD):
 
     def exact(self) -> CPD:
         stack = exactly_normalized(self._stack.held_as(Arithmetic.EXACT))
-        return self._replaced(
+        return self.replaced(
             child=self.child.exact(),
             parents=tuple(parent.exact() for parent in self.parents),
             leaves=stack.coefficients,
@@ -214,12 +236,7 @@ class TreeCPD(CPD):
         """The first boxes' densities in LaTeX; `leaf` and `boxes` give any of the others."""
         return self._written(printing.to_latex, digits)
 
-
-def _sides(extent: Any, test: float | frozenset[int]) -> tuple[Any, Any]:
-    """The parts of an extent that go left and right; None for one that is empty."""
-    if isinstance(test, frozenset):
-        left, right = (tuple(c for c in extent if (c in test) == side) for side in (True, False))
-        return left or None, right or None
-    if not extent.low < test < extent.high:
-        return (None, extent) if test <= extent.low else (extent, None)
-    return extent._replace(high=float(test), has_high=False), extent._replace(low=float(test))
+    def latex_lines(self, digits: int, complete: bool) -> list[str]:
+        if not self.parents:
+            return super().latex_lines(digits, complete)
+        return document.tree_lines(self, digits, complete)

@@ -9,7 +9,8 @@ from symmotbf.densities.cdf_fit import fit_leaves
 from symmotbf.densities.support import Support
 from symmotbf.densities.univariate import fit_density
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.priors import apply_prior, generate_prior_data
+from symmotbf.learning.prior_samples import generate_prior_data
+from symmotbf.learning.priors import apply_prior
 from symmotbf.model.model import Model
 from symmotbf.model.tree import Split, TreeCPD
 

@@ -162,7 +162,7 @@ def test_lists_series_and_gaps(basis):
         (pd.date_range("2020", periods=5), {}, "must hold numbers"),
         ([1, 2, 3], {"basis": "fourier"}, "fourier"),
         ([1, 2, 3], {"basis": "mte", "n_terms": 4}, "odd"),
-        ([1, 2, 3], {"basis": "mop", "n_terms": 2.5}, "positive integer"),
+        ([1, 2, 3], {"basis": "mop", "n_terms": 2.5}, "whole number"),
         ([1, 2, 3], {"basis": "mop", "n_terms": 5, "max_terms": 3}, "more than max_terms"),
         ([1, 2, 3], {"domain": (0, 2)}, "outside its domain"),
         ([1, 2, 3], {"weights": [1, 2]}, "3 values but 2 weights"),

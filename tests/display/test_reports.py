@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import symmotbf as sm
-from symmotbf.algebra.variables import for_notebook, latex_text
-from symmotbf.model import typesetting
+from symmotbf.algebra.latex import latex_text, notebook_formula
+from symmotbf.model.reports import typesetting
 
 
 @pytest.fixture
@@ -72,8 +72,8 @@ def test_any_character_compiles(check_compiles):
 
 def test_notebooks_get_the_characters_that_pdflatex_lacks():
     assert latex_text("温") == r"\texttt{[U+6E29]}"
-    assert for_notebook(latex_text("温")) == r"\text{温}"
-    assert for_notebook(latex_text(r"\texttt{[U+6E29]}")) == latex_text(r"\texttt{[U+6E29]}")
+    assert notebook_formula(latex_text("温")) == r"$\displaystyle \text{温}$"
+    assert latex_text(r"\texttt{[U+6E29]}") in notebook_formula(latex_text(r"\texttt{[U+6E29]}"))
 
 
 def test_the_factorisation_and_a_table():

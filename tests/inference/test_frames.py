@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import symmotbf as sm
-from symmotbf.inference import batches
+from symmotbf.inference import sorting
 from tests.random_networks import RandomNetwork, random_tables
 
 
@@ -18,8 +18,8 @@ def with_gaps(bn, size, seed):
 @pytest.mark.parametrize("seed", range(24))
 def test_rows_agree_with_single_queries(seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(batches, "_CHEAP_COST", 0)
-        monkeypatch.setattr(batches, "_PLANNING_COST", seed % 4 * 40)
+        monkeypatch.setattr(sorting, "CHEAP_COST", 0)
+        monkeypatch.setattr(sorting, "_PLANNING_COST", seed % 4 * 40)
     bn = RandomNetwork(seed, floats=True).network if seed < 18 else random_tables(seed, 8)
     frame = with_gaps(bn, 8, seed)
     rows = [row.to_dict() for _, row in frame.iterrows()]
@@ -106,8 +106,8 @@ def test_bad_frames_are_named():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_row_is_impossible_however_far_from_the_target(seed, monkeypatch):
-    monkeypatch.setattr(batches, "_CHEAP_COST", 0)
-    monkeypatch.setattr(batches, "_PLANNING_COST", 0)
+    monkeypatch.setattr(sorting, "CHEAP_COST", 0)
+    monkeypatch.setattr(sorting, "_PLANNING_COST", 0)
     rng, cpds = np.random.default_rng(seed), []
     for cpd in random_tables(seed, 9).cpds:
         table = np.where(cpd.probabilities < 0.25, 0, cpd.probabilities)

@@ -129,7 +129,7 @@ def contents(value):
             if not isinstance(getattr(type(value), name, None), functools.cached_property)
         }
         if isinstance(value, sm.ExpressionCPD) and value.form.exact:
-            del held["_source"]  # the typed formula is of use only beside floats
+            del held["formula"]  # the typed formula is of use only beside floats
         return type(value), contents(held)
     if isinstance(value, Form):
         return contents([value.variables, value.bases, value.coefficients, value.arithmetic])

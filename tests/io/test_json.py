@@ -13,7 +13,7 @@ import pytest
 import sympy
 
 import symmotbf as sm
-from symmotbf.io.json_cpds import KINDS
+from symmotbf.io.json_cpds import kinds
 from symmotbf.model.cpd import CPD
 from tests.io.networks import EXAMPLES, a, b, c, coin, contents, p, rate, x
 from tests.random_networks import RandomNetwork
@@ -47,9 +47,9 @@ def test_every_class_of_cpd_has_an_entry_and_a_saved_file():
     for known in classes:
         classes += [k for k in known.__subclasses__() if k.__module__.startswith("symmotbf")]
     concrete = {k for k in classes if not k.__subclasses__() or k.__name__ in sm.__all__} - {CPD}
-    assert concrete <= {kind.cpd_class for kind in KINDS.values()}
+    assert concrete <= {kind.cpd_class for kind in kinds().values()}
     kept = {cpd["kind"] for file in SAVED.glob("*.json") for cpd in strictly_parsed(file)["cpds"]}
-    assert kept == set(KINDS)
+    assert kept == set(kinds())
 
 
 def yes(name, evidence=None):

@@ -12,7 +12,8 @@ from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.question import Question
-from symmotbf.model.cpd import CPD, FormCPD
+from symmotbf.model.cpd import CPD
+from symmotbf.model.form_cpd import FormCPD
 from symmotbf.model.gaussian import regression_of
 
 _WAY_OUT = "translate the network with to_motbf(), or use ForwardSampling"
@@ -51,11 +52,9 @@ def interval_of(name: Name, form: Form) -> tuple[float, float, float]:
     basis = form.bases[name]
     used = np.flatnonzero(form.coefficients)
     cells = [region for region in basis.regions[used].tolist() if region < len(basis.terms)]
-    ends = [basis.cuts[cell + side] for cell in cells for side in (0, 1)]
-    ends += [basis.points[r - len(basis.terms)] for r in basis.regions[used[len(cells) :]]]
-    if not ends:
+    if (hull := basis.hull(form.coefficients)) is None:
         return 0.0, 0.0, -math.inf
-    low, high = min(ends), max(ends)
+    low, high = hull
     inside = [c for c in range(len(basis.terms)) if low <= basis.cuts[c] < high]
     if not basis.is_stepwise or cells != inside or np.ptp(form.coefficients[used]):
         raise SymMoTBFError(

@@ -270,7 +270,7 @@ class ConditionalGaussians:
 
     def total(self, findings: Findings) -> Total:
         (log_total,) = self.run(findings.columns(), 1, findings).log_totals.tolist()
-        return Total(1.0, log_total) if log_total > -math.inf else Total(0.0)
+        return Total.of_log(log_total)
 
     def posteriors(self, findings: Findings) -> list[Any]:
         require_values(findings)

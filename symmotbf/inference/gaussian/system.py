@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.algebra.variables import Discrete, Name
-from symmotbf.errors import TooLargeError
+from symmotbf.errors import TooLargeError, abridged
+from symmotbf.inference.connection import part_numbers
 from symmotbf.inference.gaussian.equations import (
     NEGLIGIBLE,
     Equation,
@@ -36,10 +37,10 @@ def check_components(switches: Collection[Discrete]) -> int:
     """The number of combinations of states, unless there are too many."""
     count = math.prod(len(switch.states) for switch in switches)
     if count > MAX_COMPONENTS:
-        names = [repr(switch.name) for switch in switches]
+        names = abridged(switch.name for switch in switches)
         raise TooLargeError(
             f"the exact answer needs about 10^{math.log10(count):.1f} Gaussian components, one for "
-            f"each combination of {', '.join(names[:20])}{', ...' * (len(names) > 20)}, and the "
+            f"each combination of {names}, and the "
             f"limit is {MAX_COMPONENTS:,}. Observe some of these, or use ForwardSampling"
         )
     return count
@@ -78,8 +79,8 @@ class System:
         families = [[v.name for v in (*cpd.continuous_parents, cpd.child)] for cpd in cpds]
         self._scopes = [tuple([ids[name] for name in names if name in ids]) for names in families]
         self._heads = [ids.get(cpd.child.name) for cpd in cpds]
-        self.part_of = _parts(len(ids), self._scopes)
-        self.switches: list[dict[Discrete, None]] = [{} for _ in set(self.part_of)]
+        self.part_of = part_numbers(self._scopes)
+        self.switches: list[dict[Discrete, None]] = [{} for _ in set(self.part_of.values())]
         self._sources, self.has_exact = [], False
         for cpd, names, scope in zip(cpds, families, self._scopes, strict=True):
             part, (intercept, weights, variance) = self.part_of[scope[0]], cpd.regression
@@ -210,20 +211,3 @@ def _log_height(precision: Any, rank: Any) -> Any:
     """The log of a normal density's peak; for an exact equation, of its Jacobian."""
     log = math.log(precision) if type(precision) is float and precision else np.log(precision)
     return log / 2 - (rank == 0) * LOG_ROOT_TWO_PI
-
-
-def _parts(count: int, scopes: Sequence[Sequence[int]]) -> list[int]:
-    """For each variable, the number of its connected part."""
-    leader = list(range(count))
-
-    def find(variable: int) -> int:
-        while leader[variable] != variable:
-            leader[variable] = leader[leader[variable]]
-            variable = leader[variable]
-        return variable
-
-    for first, *others in scopes:
-        for other in others:
-            leader[find(other)] = find(first)
-    numbers: dict[int, int] = {}
-    return [numbers.setdefault(find(variable), len(numbers)) for variable in range(count)]

@@ -10,28 +10,25 @@ import numpy as np
 from scipy.special import xlogy
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.form import Form
 from symmotbf.inference.expectations import Cases
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Prior, Values
-from symmotbf.model.conditionals import ExpressionCPD, TabularCPD
+from symmotbf.model.conditionals import TabularCPD
 from symmotbf.model.cpd import CPD
+from symmotbf.model.form_cpd import LeafCPD
 from symmotbf.model.tree import TreeCPD
 
 
 class Boxed(Estimator):
-    """A tree, or a form that is stepwise in its parents, as a stack of `leaves`."""
+    """A CPD that has `leaves`, which are rows of coefficients in `basis`."""
 
-    def __init__(self, template: Any) -> None:
+    def __init__(self, template: LeafCPD) -> None:
         super().__init__(template)
-        self._form: Form = template._floats
-        self.basis = self._form.bases.get(template.child.name)
-        self.leaves = self._form.coefficients.reshape(-1, self._form.coefficients.shape[-1])
+        stack = template.leaf_stack
+        self.basis, self.leaves = stack.bases.get(template.child.name), stack.coefficients
 
     @property
     def shape(self) -> Any:
-        bases = [self._form.bases.get(name) for name in self._form.names]
-        tree = getattr(self.template, "tree", None)
-        return type(self), self._form.coefficients.shape, bases, tree
+        return type(self), self.leaves.shape, self.basis, self.template.partition
 
     def leaf_of(self, cases: Cases) -> np.ndarray:
         """The leaf of each case."""
@@ -39,16 +36,7 @@ class Boxed(Estimator):
         parents = {parent.name: cases.columns[parent.name] for parent in template.parents}
         shape = np.broadcast_shapes(*(column.shape for column in parents.values()))
         columns = {name: np.broadcast_to(column, shape).ravel() for name, column in parents.items()}
-        find = template.leaves_of if isinstance(template, TreeCPD) else template._rows
-        return cases.flat(find(columns, math.prod(shape)).reshape(shape))
-
-    def with_leaves(self, leaves: np.ndarray) -> Any:
-        template = self.template
-        if isinstance(template, TreeCPD):
-            return template._replaced(leaves=leaves, basis=self.basis)
-        shaped = leaves.reshape(self._form.coefficients.shape)
-        cpd = template._with_form(self._form.with_coefficients(shaped))
-        return cpd._replaced(_source=None) if isinstance(cpd, ExpressionCPD) else cpd
+        return cases.flat(template.leaves_of(columns, math.prod(shape)).reshape(shape))
 
 
 class Frequencies(Boxed):
@@ -83,12 +71,12 @@ class Frequencies(Boxed):
         return {"probabilities": draws / draws.sum(axis=1, keepdims=True)}
 
     def cpd(self, values: Values) -> CPD:
-        cpd = self.with_leaves(values["probabilities"])
+        cpd = self.template.with_leaves(values["probabilities"])
         if not isinstance(cpd, TabularCPD):
             return cpd
         counts = values.get("counts")
-        shape = self._form.coefficients.shape
-        return cpd._replaced(counts=None if counts is None else counts.reshape(shape))
+        shape = cpd.form.coefficients.shape
+        return cpd.replaced(counts=None if counts is None else counts.reshape(shape))
 
 
 def from_counts(counts: np.ndarray, unseen: Any) -> Values:

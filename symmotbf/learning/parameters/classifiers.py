@@ -12,7 +12,7 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.inference.expectations import Cases
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Values, location_and_scale
 from symmotbf.model.cpd import CPD
-from symmotbf.model.logical import NoisyOrCPD
+from symmotbf.model.noisy_or import NoisyOrCPD
 from symmotbf.model.softmax import ACTIVATIONS, MLPCPD, SoftmaxCPD
 
 # Each activation's derivative, from its value.

@@ -11,9 +11,9 @@ from scipy.special import gammaln
 
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Name
+from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.expectations import Cases
-from symmotbf.inference.parts import family
 from symmotbf.learning.parameters.boxed import from_counts
 from symmotbf.learning.parameters.estimator import Prior
 from symmotbf.learning.parameters.leaves import Densities
@@ -34,15 +34,8 @@ def read_frame(model: Model, frame: pd.DataFrame, unseen: str = "error") -> dict
     return columns
 
 
-def generator(rng: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise SymMoTBFError(f"rng must be a seed or a NumPy Generator, not {rng!r}") from None
-
-
 def _complete_cases(model: Model, name: Name, columns: Columns) -> Cases:
-    names = family(model, name)
+    names = model.family(name)
     if absent := [variable for variable in names if variable not in columns]:
         raise SymMoTBFError(
             f"the frame has no column {absent[0]!r}, which {model[name].title} needs; "
@@ -66,7 +59,7 @@ def fitted(space: Space, columns: Columns, prior: Prior) -> list[CPD]:
     for first, names in space.free.items():
         if not (any(map(statistics.get, names)) or space.estimators[first].needs_no_cases(prior)):
             raise SymMoTBFError(
-                f"no row has values for all of {list(family(space.model, first))}, which form a "
+                f"no row has values for all of {list(space.model.family(first))}, which form a "
                 "family; use fit_em for gaps"
             )
     return space.cpds(space.maximized(space.start(), statistics, prior, is_last=True))
@@ -80,7 +73,7 @@ def randomized(model: Model, rng: Any, frame: Any, tied: Any, fixed: Any) -> lis
     for at, (name, cpd) in enumerate(zip(model, cpds, strict=True)):
         estimator = space.estimators.get(name)
         if isinstance(cpd, TreeCPD) and isinstance(estimator, Densities) and cpd is not model[name]:
-            cpds[at] = cpd._replaced(n_parameters=estimator.n_free)  # the leaves share nothing now
+            cpds[at] = cpd.replaced(n_parameters=estimator.n_free)  # the leaves share nothing now
     return cpds
 
 

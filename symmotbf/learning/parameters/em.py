@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.variables import Name
+from symmotbf.checks import check_amount, generator
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
 from symmotbf.inference.expectations import Expectations
 from symmotbf.learning.options import Work, check_count
-from symmotbf.learning.parameters.complete import generator, read_frame
-from symmotbf.learning.parameters.estimator import Prior, check_amount
+from symmotbf.learning.parameters.complete import read_frame
+from symmotbf.learning.parameters.estimator import Prior
 from symmotbf.learning.parameters.space import Point, Space
 from symmotbf.model.frames import gaps
 from symmotbf.model.model import Model

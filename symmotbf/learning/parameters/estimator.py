@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 import abc
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.checks import check_amount
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.expectations import Cases
 from symmotbf.model.cpd import CPD
 
 Values: TypeAlias = Mapping[str, Any]  # a CPD's numbers, by part
-
-
-def check_amount(name: str, value: Any) -> None:
-    """Refuse anything but a finite number that is not negative."""
-    if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-        raise SymMoTBFError(f"{name} must be a number of at least 0, not {value!r}")
 
 
 @dataclass(frozen=True)

@@ -200,7 +200,7 @@ class Densities(Boxed):
         return {"coefficients": leaves}
 
     def cpd(self, values: Values) -> CPD:
-        return self.with_leaves(values["coefficients"])
+        return self.template.with_leaves(values["coefficients"])
 
 
 class _Likelihoods:

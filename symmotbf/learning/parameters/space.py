@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import singledispatch
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -10,40 +11,48 @@ import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.checks import require_numbers
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.parameters.boxed import Frequencies
 from symmotbf.learning.parameters.classifiers import Causes, Layers
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Prior, Values
 from symmotbf.learning.parameters.leaves import Densities
 from symmotbf.learning.parameters.regressions import Regressions, with_one_variance
-from symmotbf.model.cpd import CPD, FormCPD
+from symmotbf.model.cpd import CPD
+from symmotbf.model.deterministic import DeterministicCPD
+from symmotbf.model.form_cpd import LeafCPD
 from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
-from symmotbf.model.logical import DeterministicCPD, NoisyOrCPD
 from symmotbf.model.model import Model
+from symmotbf.model.noisy_or import NoisyOrCPD
 from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
-from symmotbf.model.tree import TreeCPD
 
 Point: TypeAlias = dict[Name, Values]  # by the first name of each group of tied CPDs
 
 _ALIASES = {"mean": "intercept", "biases": "intercept"}
 
 
+@singledispatch
 def estimator_for(cpd: CPD) -> Estimator | None:
     """None for a CPD that states a rule: a function, an input, a formula in continuous parents."""
-    if isinstance(cpd, GaussianCPD | MultiplexerCPD):
-        return Regressions(cpd) if cpd.variance.any() else None
-    if isinstance(cpd, SoftmaxCPD | MLPCPD):
-        return Layers(cpd)
-    if isinstance(cpd, NoisyOrCPD):
-        return Causes(cpd)
-    is_boxed = isinstance(cpd, TreeCPD) or (
-        isinstance(cpd, FormCPD)
-        and not isinstance(cpd, DeterministicCPD)
-        and all(b.is_stepwise for name, b in cpd.form.bases.items() if name != cpd.child.name)
-    )
-    if not is_boxed:
+    return None
+
+
+@estimator_for.register
+def _(cpd: LeafCPD) -> Estimator | None:
+    if not cpd.has_leaves:
         return None
     return Frequencies(cpd) if isinstance(cpd.child, Discrete) else Densities(cpd)
+
+
+@estimator_for.register
+def _(cpd: GaussianCPD | MultiplexerCPD) -> Estimator | None:
+    return Regressions(cpd) if cpd.variance.any() else None
+
+
+estimator_for.register(SoftmaxCPD, Layers)
+estimator_for.register(MLPCPD, Layers)
+estimator_for.register(NoisyOrCPD, Causes)
+estimator_for.register(DeterministicCPD, lambda cpd: None)
 
 
 class Space:
@@ -52,9 +61,7 @@ class Space:
     def __init__(self, model: Model, tied: Any = (), fixed: Any = ()) -> None:
         if not isinstance(model, Model):
             raise SymMoTBFError(f"expected a BayesianNetwork, not {type(model).__name__}")
-        if model.parameters:
-            names = ", ".join(map(str, model.parameters))
-            raise SymMoTBFError(f"learning needs a network of numbers; use subs() for {names}")
+        require_numbers(model.parameters, "learning")
         self.model = model
         self.estimators = {name: e for name in model if (e := estimator_for(model[name]))}
         self.groups = {name: [name] for name in self.estimators}

@@ -21,8 +21,8 @@ from symmotbf.learning.table import Table
 from symmotbf.model.conditionals import TabularCPD
 from symmotbf.model.cpd import CPD
 from symmotbf.model.gaussian import GaussianCPD
-from symmotbf.model.logical import NoisyOrCPD
 from symmotbf.model.model import Model
+from symmotbf.model.noisy_or import NoisyOrCPD
 from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.tree import Node, Split, TreeCPD
 
@@ -91,7 +91,7 @@ def with_families(
     model = Model(
         _blank(chosen[name], own[name], [variables[at] for at in sorted(positions)])
         if name in chosen
-        else cpd._replaced(parents=tuple(own[parent.name] for parent in cpd.parents))
+        else cpd.replaced(parents=tuple(own[parent.name] for parent in cpd.parents))
         for name, cpd, positions in zip(own, cpds, parents, strict=True)
     )
     columns = read_frame(model, frame)

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.variables import Name
+from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.graphs import Parents, graph_of
 from symmotbf.learning.options import Work, check_count
@@ -123,9 +124,7 @@ def sample_structures(
     n_accepted = 0
     with Work(None, progress, unit="steps") as work:
         peak = run_method("hill_climb", scorer, constraints, work, start=start)
-        steps = Chain(scorer, constraints, peak, np.random.default_rng(rng)).run(
-            burn_in + size, work
-        )
+        steps = Chain(scorer, constraints, peak, generator(rng)).run(burn_in + size, work)
         for parents, is_accepted in itertools.islice(steps, burn_in, None):
             counts[parents] += 1
             n_accepted += is_accepted
@@ -163,7 +162,7 @@ def bootstrap_structure(
     table = Table.of(frame, discrete, continuous)
     constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
     is_set = read_interventions(interventions, table, frame.index)
-    seeds = np.random.default_rng(rng).integers(2**63, size=size).tolist()
+    seeds = generator(rng).integers(2**63, size=size).tolist()
     task = delayed(_replicate)
     with Work(n_jobs, progress, unit="resamples") as work:
         found = Parallel(n_jobs, return_as="generator")(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
@@ -116,8 +116,3 @@ def checked_kind(kind: str | None, kinds: Sequence[str], what: str) -> str:
     if kind is not None and kind not in kinds:
         raise SymMoTBFError(f"kind must be one of {list(kinds)} for {what}, not {kind!r}")
     return kind or kinds[0]
-
-
-def require_numbers(parameters: Iterable[Any]) -> None:
-    if names := sorted(map(str, parameters)):
-        raise SymMoTBFError(f"a picture needs numbers: use subs() to fill in {', '.join(names)}")

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import colors, patches
 
-from symmotbf.algebra.potential import encoded
+from symmotbf.algebra.encoding import encoded
 from symmotbf.algebra.variables import Continuous, Discrete, Name, name_of, unknown_name
+from symmotbf.checks import require_numbers
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD
 from symmotbf.model.plots import canvas, curves, probes, univariate
@@ -84,7 +85,7 @@ def plot_conditional(
     **style
         Matplotlib's options for the main lines, bars or image.
     """
-    canvas.require_numbers(cpd.parameters)
+    require_numbers(cpd.parameters, "a picture")
     if not cpd.parents:
         probes.draws(cpd, {}, 1)  # an input has no distribution, and says so
     columns = complete_rows(cpd.parents, data) if data is not None and cpd.parents else {}
@@ -281,7 +282,7 @@ def _draw_plane(ax: Any, view: _View, style: dict) -> None:
 def _quantile_curves(view: _View, setting: dict, levels: Sequence[float]) -> tuple[Any, Any]:
     """Values of the parent on the x axis, on both sides of each cut, and the child's quantiles."""
     along, (low, high) = view.along, view.extent
-    cuts = np.array([cut for cut in probes.cuts(view.cpd, along) if low < cut < high])
+    cuts = np.array([cut for cut in view.cpd.cuts_along(along) if low < cut < high])
     x = np.sort([*np.linspace(low, high, 60), *cuts, *np.nextafter(cuts, -np.inf)])
     draws = (probes.draws(view.cpd, setting | {along.name: value}) for value in x)
     return x, np.array([np.quantile(sample, levels) for sample in draws]).T

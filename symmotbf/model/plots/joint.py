@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import collections, colors
 
 from symmotbf.algebra.variables import Continuous, Discrete, State
+from symmotbf.checks import require_numbers
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.plots import canvas, curves, univariate
 from symmotbf.model.plots.canvas import DENSITY_COLORS, INK, plain, share_text
@@ -36,7 +37,7 @@ def plot_distribution(
     **style
         Matplotlib's options for the main line, bars, contours, surface or image.
     """
-    canvas.require_numbers(getattr(distribution, "parameters", ()))
+    require_numbers(getattr(distribution, "parameters", ()), "a picture")
     variables = distribution.variables
     columns = None if data is None else complete_rows(variables, data)
     what = ", ".join(repr(variable.name) for variable in variables)

@@ -10,6 +10,7 @@ import numpy as np
 import sympy
 
 from symmotbf.algebra.variables import Discrete, Name, as_tuple
+from symmotbf.checks import require_numbers
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.plots import canvas, curves, univariate
 from symmotbf.model.plots.canvas import GREY, PALE, plain
@@ -61,12 +62,12 @@ def plot_marginals(network: Any, evidence: Any = None, names: Any = None, **styl
     **style
         Matplotlib's options for the posteriors' lines and bars, such as `color`.
     """
-    canvas.require_numbers(network.parameters)
+    require_numbers(network.parameters, "a picture")
     names = list(network) if names is None else [network.name(name) for name in as_tuple(names)]
     _check_count(len(names))
     after = network.marginals(evidence)
     given = {} if evidence is None else {network.name(k): v for k, v in evidence.items()}
-    canvas.require_numbers(value for value in given.values() if isinstance(value, sympy.Symbol))
+    require_numbers([v for v in given.values() if isinstance(v, sympy.Symbol)], "a picture")
     # Inputs have no distribution, so even the prior is given their values.
     inputs = {name: value for name, value in given.items() if name in network.inputs}
     before = network.marginals(inputs) if len(inputs) < len(given) else {}

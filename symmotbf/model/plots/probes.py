@@ -53,21 +53,10 @@ def density(cpd: Any, setting: Setting) -> Density:
     return Density(variable, lambda x: density_at(cpd, setting, x), quantiles, variable.ends(False))
 
 
-def cuts(cpd: Any, parent: Continuous) -> list[float]:
-    """Where a piecewise CPD changes formula along a parent."""
-    if hasattr(cpd, "boxes"):  # far cheaper than its factors
-        position = cpd.parents.index(parent)
-        found = [cut for box, _ in cpd.boxes() for cut in box[position][:2]]
-    else:
-        bases = (form.bases.get(parent.name) for form in cpd.factors() or ())
-        found = [cut for basis in bases if basis for cut in basis.cuts]
-    return sorted({float(cut) for cut in found} - set(parent.ends(False)))
-
-
 def telling_range(cpd: CPD, parent: Continuous) -> Range:
     """A range of a parent in which the CPD changes. A CPD does not know its parents' values."""
     low, high = map(float, parent.ends(False))
-    inner = cuts(cpd, parent)
+    inner = cpd.cuts_along(parent)
     if len(inner) > 1:
         start, stop = curves.padded((inner[0], inner[-1]), max(1 / len(inner), 0.2))
     elif np.isfinite([low, high]).all():

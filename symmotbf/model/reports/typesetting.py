@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from symmotbf.algebra.latex import cases as as_cases
+
 # In points. The standard classes give 345, and widths here are only estimated.
 LINE_WIDTH = 325
 INDENT = 20
@@ -135,8 +137,7 @@ def braced(cases: Sequence[Case]) -> str:
     """The inverse of `cases_of`."""
     if not cases[0].condition:
         return cases[0].formula
-    body = " \\\\\n".join(" & ".join(case) for case in cases)
-    return f"\\begin{{cases}}\n{body}\n\\end{{cases}}"
+    return as_cases(map(" & ".join, cases))
 
 
 def definition(left: str, cases: Sequence[Case]) -> list[str]:

@@ -1,0 +1,46 @@
+"""A table with a row for each CPD."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from symmotbf.algebra.variables import Discrete, Variable
+
+if TYPE_CHECKING:
+    from symmotbf.model.cpd import CPD
+
+_COUNTS = ["boxes", "pieces", "parameters", "rows"]
+
+
+def summary(cpds: Sequence[CPD]) -> pd.DataFrame:
+    """A row for each CPD's child. A count that does not apply to a CPD is missing."""
+    rows = [
+        {
+            "kind": type(cpd.child).__name__.lower(),
+            "domain": _domain(cpd.child),
+            "parents": ", ".join(str(parent.name) for parent in cpd.parents),
+            "cpd": type(cpd).__name__,
+            "boxes": cpd.sizes.boxes,
+            "pieces": cpd.sizes.pieces,
+            "parameters": cpd.n_parameters,
+            "rows": cpd.n_rows,
+        }
+        for cpd in cpds
+    ]
+    index = pd.Index([cpd.child.name for cpd in cpds], name="variable")
+    return pd.DataFrame(rows, index).astype(dict.fromkeys(_COUNTS, "Int64"))
+
+
+def _domain(variable: Variable) -> str:
+    if isinstance(variable, Discrete):
+        return "{" + ", ".join(map(str, variable.states)) + "}"
+    low, high = variable.ends(False)
+    interval = (
+        f"{'(' if math.isinf(low) else '['}{low:g}, {high:g}{')' if math.isinf(high) else ']'}"
+    )
+    atoms = ", ".join(f"{atom:g}" for atom in variable.atoms_as(False))
+    return f"{interval} with atoms at {atoms}" if atoms else interval

@@ -1,0 +1,78 @@
+"""What any distribution derives from its density and quantiles, an MoTBF or a Gaussian mixture."""
+
+from __future__ import annotations
+
+import abc
+import math
+from typing import Any
+
+import numpy as np
+
+from symmotbf.algebra import numbers
+from symmotbf.algebra.encoding import encoded_array
+from symmotbf.errors import SymMoTBFError
+
+
+class Drawable:
+    def plot(self, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any) -> Any:
+        """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
+        from symmotbf.model import plots
+
+        return plots.plot_distribution(self, ax, data, kind, **style)
+
+
+class Scored(abc.ABC):
+    """A density with a number of parameters."""
+
+    @abc.abstractmethod
+    def logpdf(self, x: Any, /) -> Any:
+        """NaN at a gap."""
+
+    @property
+    @abc.abstractmethod
+    def n_parameters(self) -> int: ...
+
+    def log_likelihood(self, x: Any) -> float:
+        """The sum of `logpdf` over a sample, gaps left out."""
+        return float(np.nansum(self.logpdf(x)))
+
+    def bic(self, x: Any) -> float:
+        """`log_likelihood(x) - (n_parameters + 1) / 2 * log(N)`; higher is better."""
+        logs = self.logpdf(x)
+        size = max(int(np.sum(~np.isnan(logs))), 1)
+        return float(np.nansum(logs)) - (self.n_parameters + 1) / 2 * math.log(size)
+
+
+class Quantiles(abc.ABC):
+    """The distribution of one continuous `variable`, with all its mass in `support`."""
+
+    variable: Any
+    support: Any
+
+    @abc.abstractmethod
+    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """`icdf` of a flat array. What it gives at 0 and at 1 is not used."""
+
+    def icdf(self, probability: Any) -> Any:
+        """The least x whose `cdf` reaches `probability`."""
+        levels = encoded_array(self.variable, probability)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise SymMoTBFError("probabilities must lie between 0 and 1")
+        x, (low, high) = self._quantiles(levels.ravel()).reshape(levels.shape), self.support
+        x = np.where(levels == 0, low, np.where(levels == 1, high, x))
+        return x if x.ndim else float(x)
+
+    def median(self) -> float:
+        return self.icdf(0.5)
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The central interval that holds `level` of the mass."""
+        low, high = self.icdf(central_levels(level))
+        return float(low), float(high)
+
+
+def central_levels(level: Any) -> tuple[float, float]:
+    level = float(numbers.real(level, "level"))
+    if not 0 <= level <= 1:
+        raise SymMoTBFError(f"level must lie between 0 and 1, not {level}")
+    return (1 - level) / 2, (1 + level) / 2
