@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import string
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -78,6 +78,14 @@ class Compiled:
         """Complete a copy of `slots` in which the varying inputs have been filled."""
         for output, function, arguments in self.calls:
             slots[output] = function(*arguments(slots))
+        return slots
+
+    def run_lean(self, slots: list[Any], spent: Mapping[int, Sequence[int]]) -> list[Any]:
+        """As `run`, but each result empties the slots that are `spent` once it is there."""
+        for output, function, arguments in self.calls:
+            slots[output] = function(*arguments(slots))
+            for slot in spent[output]:
+                slots[slot] = None
         return slots
 
 

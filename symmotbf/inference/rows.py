@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,14 +34,23 @@ class RowTables:
         self._compiled: Compiled | None = None
         self._measures = [output.measure(False) for output in tabulation.outputs]
 
-    @property
+    @cached_property
+    def _spent(self) -> dict[int, list[int]]:
+        return self.schedule.spent()
+
+    @cached_property
     def width(self) -> int:
-        """The entries that a run holds for each row."""
+        """The most entries that a run holds for each row."""
         schedule, constants = self.schedule, self.tabulation.constants
-        varying = (scope for slot, scope in enumerate(schedule.scopes) if slot not in constants)
+        sizes = [
+            schedule.entries(s) * (at not in constants) for at, s in enumerate(schedule.scopes)
+        ]
+        held = most = sum(sizes[: len(schedule.problem.scopes)])
+        for output, spent in self._spent.items():
+            most = max(most, held := held + sizes[output])
+            held -= sum(sizes[slot] for slot in spent)
         readouts = (output.readout for output in self.tabulation.outputs if output.readout)
-        sources = sum(readout.n_boxes * readout.basis.size for readout in readouts)
-        return 1 + sum(map(schedule.entries, varying)) + sources
+        return 1 + most + sum(readout.n_boxes * readout.basis.size for readout in readouts)
 
     def run(self, columns: Columns, weights: Columns, size: int) -> Answers:
         """Answer in plain floats, and again in logarithms for the rows that underflow."""
@@ -56,7 +66,7 @@ class RowTables:
                     array = np.ascontiguousarray(np.exp(array - top).real)
                     log_scales += top
                 slots[slot] = array
-            slots = compiled.run(slots)
+            slots = compiled.run_lean(slots, self._spent)
             totals = np.ones((len(self.schedule.totals) + 1, size))
             for row, slot in enumerate(self.schedule.totals):
                 totals[row] = slots[slot]

@@ -118,6 +118,16 @@ class Schedule:
         """The number of entries in the results of all steps."""
         return sum(map(self.entries, self.scopes[len(self.problem.scopes) :]))
 
+    def spent(self) -> dict[int, list[int]]:
+        """For the slot of each step, the slots that nothing needs once it is filled."""
+        steps = dict(enumerate(self.steps, len(self.problem.scopes)))
+        last_uses = {slot: output for output, step in steps.items() for slot in step.inputs}
+        kept = {*self.results, *self.totals}
+        return {
+            output: [slot for slot in step.inputs if last_uses[slot] == output and slot not in kept]
+            for output, step in steps.items()
+        }
+
     def checked(self) -> Schedule:
         """The finished schedule, if its memory is within the limit."""
         self._children = {}

@@ -22,6 +22,7 @@ from symmotbf.algebra.variables import Name
 from symmotbf.checks import require_numbers
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.bearing import doubtful, reached
+from symmotbf.inference.conditioning import cheaper_groups
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.parts import Masks, Part, parts, patterns, without_gaps
 from symmotbf.inference.question import Question
@@ -92,19 +93,54 @@ class SortedRows:
 
     def work(self) -> Work:
         present = [name for name, missing in self._gaps.items() if not missing.all()]
-        names, rows = self.model.ancestors([*present, *self.targets]), np.arange(self.size)
+        names = self.model.ancestors([*present, *self.targets])
+        return self._sharing(names, np.arange(self.size), may_split=True)
+
+    def _sharing(self, names: Sequence[Name], rows: np.ndarray, may_split: bool) -> Work:
+        """The work on these CPDs, with each variable that has discrete gaps hidden in all rows."""
         masks = self._masks(names, rows)
         shared = {name for name in masks if name in self.model.codes and not masks[name].all()}
         others = {name: mask for name, mask in masks.items() if name not in shared}
-        if shared and patterns(others, self.size)[1].max() * _ROWS_WORTH_SHARING > self.size:
+        if shared and patterns(others, len(rows))[1].max() * _ROWS_WORTH_SHARING > len(rows):
             shared = set()  # the rows differ anyway, and smaller parts recur more often
-        masks |= dict.fromkeys(shared, np.ones(self.size, bool))
+        masks |= dict.fromkeys(shared, np.ones(len(rows), bool))
         yield from self._complete(names, rows, masks)
-        for part in parts(self.model, names, masks, rows, {*shared, *self.targets}):
-            if shared.isdisjoint(part.hidden):
-                yield from self._alike(part)
+        for task, part in self._tasks(names, masks, rows, shared):
+            is_costly = not task.tables or task.tables.schedule.cost >= CHEAP_COST
+            if task.question.findings.weights and is_costly and (may_split or not task.tables):
+                yield from self._split(task, part)
             else:
-                yield from self._with_gaps(part, shared & part.hidden)
+                yield task
+
+    def _tasks(
+        self, names: Sequence[Name], masks: Masks, rows: np.ndarray, shared: Collection[Name] = ()
+    ) -> Iterator[tuple[Task, Part]]:
+        for part in parts(self.model, names, masks, rows, {*shared, *self.targets}):
+            weighted = part.hidden.intersection(shared)
+            if not self._is_idle(part, weighted):
+                question = self._question(part, weighted)
+                yield Task(question, _tables(question), part.rows), part
+
+    def _split(self, whole: Task, part: Part) -> Work:
+        """A plan for each common pattern of gaps, and a few that the other rows share."""
+        masks, costs = self._masks(part.names, part.rows), np.full(len(part.rows), math.inf)
+        groups = cheaper_groups(whole.tables.schedule, masks) if whole.tables else []
+        for group, cost in groups:
+            costs[group] = cost
+        bearing = self._bearing(part, masks) if self.targets else masks
+        _, which = patterns(bearing, len(part.rows))
+        is_common = np.bincount(which)[which] * costs > _PLANNING_COST
+        if (rows := part.rows[is_common]).size:
+            yield from self._complete(part.names, rows, _among(masks, is_common))
+            tasks = self._tasks(part.names, _among(bearing, is_common), rows)
+            yield from (task for task, _ in tasks)
+        for group, _ in groups:
+            if not (rows := part.rows[group[~is_common[group]]]).size:
+                continue
+            if len(groups) == 1:
+                yield whole._replace(rows=rows)
+            else:
+                yield from self._sharing(part.names, rows, may_split=False)
 
     def _masks(self, names: Sequence[Name], rows: np.ndarray) -> dict[Name, np.ndarray]:
         """Where, among these rows, the variables of these CPDs have gaps."""
@@ -119,7 +155,7 @@ class SortedRows:
                 complete = without_gaps(self.model.family(name), rows, masks)
                 yield from [Complete(name, complete)] if complete.size else []
 
-    def _question(self, part: Part, shared: Collection[Name] = ()) -> Question:
+    def _question(self, part: Part, shared: Collection[Name]) -> Question:
         """The question that all of a part's rows pose, with stand-ins for their values."""
         model = self.model
         variables = {variable: None for name in part.names for variable in model.family(name)}
@@ -130,48 +166,20 @@ class SortedRows:
         findings = Findings(Arithmetic.FLOAT, points, weights)
         return Question(model, part.names, findings, groups, scheduler, model.max_entries)
 
-    def _is_idle(self, part: Part, shared: Collection[Name] = ()) -> bool:
+    def _is_idle(self, part: Part, shared: Collection[Name]) -> bool:
         """Whether a part holds no target, and cannot make a row impossible."""
         if not self.targets or not part.hidden.isdisjoint(self.targets):
             return False
         observed = (name for name in part.names if name not in part.hidden or name in shared)
         return all(self.model[name].is_positive for name in observed)
 
-    def _alike(self, part: Part) -> Work:
-        if not self._is_idle(part):
-            question = self._question(part)
-            yield Task(question, _tables(question), part.rows)
-
-    def _with_gaps(self, part: Part, shared: set[Name]) -> Work:
-        """One plan with weights for the discrete gaps; but where cheaper, one for each pattern."""
-        if self._is_idle(part, shared):
-            return
-        tables = _tables(question := self._question(part, shared))
-        cost = tables.schedule.cost if tables else math.inf
-        if tables and cost < CHEAP_COST:
-            yield Task(question, tables, part.rows)
-            return
-        masks = self._masks(part.names, part.rows)
-        bearing: Masks = masks
-        if self.targets:
-            variables = {v for name in part.names for v in self.model.family(name)}
-            columns = {
-                name: self.columns[name][part.rows] for name in variables & self.columns.keys()
-            }
-            seeds = {**doubtful(self.model, part.names, columns, masks)}
-            seeds |= {name: masks[name] for name in self.targets if name in masks}
-            bearing = reached(self.model, part.names, masks, seeds)
-        _, which = patterns(bearing, len(part.rows))
-        is_split = np.bincount(which)[which] * cost > _PLANNING_COST
-        if tables and not is_split.all():
-            yield Task(question, tables, part.rows[~is_split])
-        if (rows := part.rows[is_split]).size:
-            yield from self._complete(
-                part.names, rows, {name: m[is_split] for name, m in masks.items()}
-            )
-            bearing = {name: mask[is_split] for name, mask in bearing.items()}
-            for smaller in parts(self.model, part.names, bearing, rows, set(self.targets)):
-                yield from self._alike(smaller)
+    def _bearing(self, part: Part, masks: Masks) -> Masks:
+        """The gaps that reach a target, or a place where the row might be impossible."""
+        variables = {v for name in part.names for v in self.model.family(name)}
+        columns = {n: self.columns[n][part.rows] for n in variables & self.columns.keys()}
+        seeds = {**doubtful(self.model, part.names, columns, masks)}
+        seeds |= {name: masks[name] for name in self.targets if name in masks}
+        return reached(self.model, part.names, masks, seeds)
 
 
 @cache
@@ -193,3 +201,7 @@ def chunks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
     """The rows, few enough at a time to bound memory at `width` entries for each."""
     step = min(_MAX_CHUNK_ROWS, max(1, _CHUNK_ENTRIES // width))
     return (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def _among(masks: Masks, rows: np.ndarray) -> Masks:
+    return {name: mask[rows] for name, mask in masks.items()}
