@@ -49,12 +49,19 @@ class BayesianNetwork(Model):
         return BayesianNetwork(cpds, self.max_entries)
 
     @cached_property
+    def _model(self) -> Model:
+        """What the engines hold. With no cycle of references, plans are freed with the network."""
+        model = object.__new__(Model)
+        vars(model).update(vars(self))
+        return model
+
+    @cached_property
     def _elimination(self) -> VariableElimination:
-        return VariableElimination(self)
+        return VariableElimination(self._model)
 
     @cached_property
     def _propagation(self) -> ShenoyShafer:
-        return ShenoyShafer(self)
+        return ShenoyShafer(self._model)
 
     def query(self, targets: Any, evidence: Any = None) -> Any:
         """The exact posterior of one variable, or the joint posterior of a list of them."""

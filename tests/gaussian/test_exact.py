@@ -275,3 +275,11 @@ def test_networks_of_gaussians_alone(seed, variances):
     truth = check(bn, evidence, tolerance)
     assert bn.log_evidence(evidence) == approx(truth.log_evidence, abs=10 * tolerance)
     assert bn.log_evidence({"x8": math.inf}) == -math.inf
+
+
+def test_an_intervention_keeps_the_cut_of_a_normal():
+    x, y = sm.Continuous("x"), sm.Continuous("y")
+    bn = sm.BayesianNetwork([sm.GaussianCPD(x, 0, 1), sm.GaussianCPD(y, 0, 1, [1], [x])])
+    half = bn.query("x", {"x": sm.Between(0)})
+    assert bn.do({"x": half}).probability({"x": sm.Between(high=0)}) == pytest.approx(0, abs=1e-6)
+    assert bn.do({"x": half}).query("x").mean() == pytest.approx((2 / np.pi) ** 0.5, abs=1e-5)

@@ -1,4 +1,6 @@
+import gc
 import math
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -273,3 +275,15 @@ def test_an_interval_that_holds_no_mass(route, window, probability):
     for targets in "x", "t", ["x", "t"]:
         with pytest.raises(sm.ImpossibleEvidenceError):
             engine.query(targets, evidence)
+
+
+def test_plans_are_freed_with_their_network():
+    bn = sm.networks.reliability()
+    bn.query("LifeA", {"System": "failed"}), bn.marginals({"Alarm": "silent"})
+    cpd = weakref.ref(bn["Alarm"])
+    gc.disable()
+    try:
+        del bn
+        assert cpd() is None
+    finally:
+        gc.enable()
