@@ -1,193 +1,148 @@
-"""Every public call on a small input, and on inputs ten and a hundred times larger.
+"""Every public call on a small input, and on inputs ten and a hundred times larger, beside peers.
 
-Usage: python benchmarks/scaling.py [part of a call's name]
+Usage: python benchmarks/scaling.py [part of a call's name, or of its group's title]
 
-A call is marked if its last tenfold step costs more than fifteen times as much.
+Making the inputs is not timed. Networks and distributions are new each time, and the caches of
+SymPy and of the algebra are emptied, so these are the times of a first call. Under a call stands
+each peer, with its times and how many times longer they are.
+
+A call is marked if its last tenfold step costs more than fifteen times as much and ends above
+10 ms. A peer is marked if the call is not twice as fast at every size, or if their answers differ.
+A dash is a size left out because the one before took too long.
 """
 
-import itertools
+import gc
+import logging
+import math
+import signal
 import sys
-import tempfile
-from functools import cache
-from pathlib import Path
+import time
+import warnings
+from functools import partial
 
-from timing import best_time
+import timing  # noqa: F401
 
 # isort: split
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
-import sympy
+import scaling_calls
+import scaling_learning
+from scaling_inputs import untimed
+from scaling_peers import Call
+from sympy.core.cache import clear_cache
 
-import symmotbf as sm
+from symmotbf import TooLargeError
+from symmotbf.algebra import blocks, constants, maps
 
-FOLDER = tempfile.TemporaryDirectory()
-X = sm.Continuous("x", 0, 1)
-
-
-@cache
-def piecewise(n):
-    x = X.symbol
-    pieces = ((1.5 + i * x + x**2 / (i + 1), x < (i + 1) / n) for i in range(n))
-    return sympy.Piecewise(*pieces, (1, True), evaluate=False)
-
-
-@cache
-def density(n):
-    """A density of n pieces."""
-    return sm.BayesianNetwork([sm.ExpressionCPD(X, potential(n).normalize())]).query("x")
+GROUPS = scaling_calls.GROUPS | scaling_learning.GROUPS
+TARGET_LEAD, MOST_GROWTH, NOTICEABLE = 2, 15, 0.01
+# In seconds: when to stop repeating, to leave out the next size, and to interrupt.
+ENOUGH, OUR_PATIENCE, PEER_PATIENCE, LIMIT = 0.15, 1.0, 0.25, 10
 
 
-@cache
-def potential(n):
-    return sm.Potential(piecewise(n), [X])
+class Overrun(BaseException):
+    """Not an Exception, so that no library catches it."""
 
 
-def fresh(n):
-    return type(density(n)).of(density(n).form)
+def now():
+    """Processor time, less that spent on making inputs."""
+    return time.process_time() - untimed.seconds
 
 
-@cache
-def frame(n):
-    rng = np.random.default_rng(0)
-    group = rng.choice(["a", "b", "c"], n)
-    x = rng.gamma(2 + (group == "a"), 1)
-    y = np.sin(x) + rng.normal(0, 0.3, n)
-    return pd.DataFrame(
-        {"group": group, "x": x, "y": y, "z": x * y + rng.normal(0, 1, n), "high": y > 0.5}
-    )
+def interrupt(deadline, *_):
+    if now() > deadline:
+        raise Overrun
+    signal.setitimer(signal.ITIMER_REAL, 0.5)
 
 
-@cache
-def gappy(n):
-    return frame(n).mask(np.random.default_rng(1).random((n, 5)) < 0.1)
+def empty_caches():
+    clear_cache()
+    for module in (blocks, constants, maps):
+        for function in vars(module).values():
+            # The unbounded caches hold constants, which no input changes.
+            if hasattr(function, "cache_info") and function.cache_info().maxsize:
+                function.cache_clear()
 
 
-@cache
-def learned():
-    return sm.fit(frame(1000))
-
-
-@cache
-def cpds(n):
-    """A chain of n nodes, in turn discrete and continuous."""
-    variables = [
-        sm.Continuous(f"v{i}", 0, 1) if i % 2 else sm.Discrete(f"v{i}", [0, 1]) for i in range(n)
-    ]
-    found = [sm.TabularCPD(variables[0], [0.5, 0.5])]
-    for parent, child in itertools.pairwise(variables):
-        if isinstance(child, sm.Discrete):
-            found.append(sm.ThresholdCPD(child, parent, [0.5], [[0.8, 0.2], [0.3, 0.7]]))
-        else:
-            x = child.symbol
-            found.append(
-                sm.ExpressionCPD(
-                    child, sympy.Piecewise((2.0 * x, parent.equals(0)), (2 - 2 * x, True)), [parent]
-                )
-            )
-    return found
-
-
-def chain(n):
-    return sm.BayesianNetwork(cpds(n))
-
-
-def last(n):
-    return {f"v{n - 1}": 0.3}
-
-
-@cache
-def saved(n):
-    chain(n).save(path := Path(FOLDER.name) / f"{n}.json")
-    return path
-
-
-@cache
-def discrete(n):
-    return sm.networks.sprinkler().sample(n, rng=0)
-
-
-def drawn(plot):
-    plot()
+def once(call, n):
+    """The seconds of one call without those of its inputs, and its answer."""
+    empty_caches()
     plt.close("all")
+    # The inputs of other calls must not slow this one's garbage collection.
+    gc.collect()
+    gc.freeze()
+    # A timer of processor time would make process_time as coarse as the scheduler's tick.
+    signal.signal(signal.SIGALRM, partial(interrupt, now() + LIMIT))
+    signal.setitimer(signal.ITIMER_REAL, LIMIT)
+    try:
+        start = now()
+        answer = call(n)
+        return now() - start, answer
+    except Overrun:
+        return math.inf, None
+    except TooLargeError:
+        return math.nan, None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-# For each kind of size: the smallest, and the calls.
-CALLS = {
-    ("pieces", 10): {
-        "Potential": lambda n: sm.Potential(piecewise(n), [X]),
-        "product and sum": lambda n: potential(n) * potential(n) + potential(7),
-        "marginalize, integrate": lambda n: (
-            potential(n).marginalize("x"),
-            potential(n).integrate("x", 0.1, 0.77),
-        ),
-        "antiderivative, diff": lambda n: potential(n).antiderivative("x").diff("x"),
-        "expr": lambda n: potential(n).expr,
-        "rounded": lambda n: potential(n).rounded(),
-        "latex": lambda n: potential(n).latex(),
-        "moments, mode, interval": lambda n: (
-            fresh(n).std(),
-            fresh(n).mode(),
-            fresh(n).interval(0.9),
-        ),
-        "plot": lambda n: drawn(fresh(n).plot),
-    },
-    ("values", 10_000): {
-        "pdf, cdf": lambda n: (fresh(10).pdf(u := np.linspace(0, 1, n)), fresh(10).cdf(u)),
-        "icdf": lambda n: fresh(10).icdf(np.linspace(0, 1, n)),
-        "distribution.sample": lambda n: fresh(10).sample(n, rng=0),
-        "sample with evidence": lambda n: learned().sample(n, {"z": 1.0}, rng=0),
-        "cross_check": lambda n: sm.cross_check(learned(), "x", {"z": 1.0}, size=n, rng=0),
-        "GibbsSampling": lambda n: sm.GibbsSampling(learned(), n // 2, 0).query("x", {"z": 1.0}),
-    },
-    ("nodes", 20): {
-        "BayesianNetwork": chain,
-        "query": lambda n: chain(n).query("v0", last(n)),
-        "query in the algebra": lambda n: sm.VariableElimination(chain(n), "algebra").query(
-            "v0", last(n)
-        ),
-        "marginals": lambda n: chain(n).marginals(last(n)),
-        "log_evidence, probability": lambda n: chain(n).probability({"v0": 1}, last(n)),
-        "mpe": lambda n: chain(n).mpe(last(n)),
-        "map": lambda n: chain(n).map(["v0", "v2"], last(n)),
-        "do, plan": lambda n: chain(n).do({"v2": 1}).plan(evidence=last(n)),
-        "LoopyBeliefPropagation": lambda n: sm.LoopyBeliefPropagation(chain(n)).marginals(last(n)),
-        "exact": lambda n: chain(n).exact(),
-        "save": lambda n: chain(n).save(Path(FOLDER.name) / "scratch.json"),
-        "load": lambda n: sm.load(saved(n)),
-        "summary, latex": lambda n: (chain(n).summary(), chain(n).latex()),
-    },
-    ("rows", 1000): {
-        "column_types": lambda n: sm.column_types(frame(n)),
-        "fit_density, spline": lambda n: sm.fit_density(frame(n).x),
-        "fit_density, mop": lambda n: sm.fit_density(frame(n).x, "mop"),
-        "fit_density, mte": lambda n: sm.fit_density(frame(n).x, "mte"),
-        "fit_joint": lambda n: sm.fit_joint(frame(n)[["x", "y"]]),
-        "fit_conditional": lambda n: sm.fit_conditional(frame(n), "z", ["x", "y"]),
-        "learn_structure": lambda n: sm.learn_structure(frame(n)),
-        "fit": lambda n: sm.fit(gappy(n), progress=False),
-        "logpdf": lambda n: learned().logpdf(gappy(n)),
-        "predict": lambda n: learned().predict(gappy(n), "x"),
-        "predict_proba": lambda n: learned().predict_proba(gappy(n), "group"),
-        "predict_interval": lambda n: learned().predict_interval(gappy(n), "x", 0.9),
-        "impute": lambda n: learned().impute(gappy(n)),
-        "impute by draws": lambda n: learned().impute(gappy(n), rng=0),
-    },
-}
+def measure(call, sizes, patience):
+    """The best time and the answer at each size that is reached."""
+    times, answers = [], []
+    for n in sizes:
+        best, answer = once(call, n)
+        for done in range(1, 5):
+            # The very first call may include imports.
+            if done * best < ENOUGH or (not times and done == 1 and best < math.inf):
+                best = min(best, once(call, n)[0])
+        times.append(best)
+        answers.append(answer)
+        if not best <= patience:
+            break
+    return times, answers
+
+
+def columns(times):
+    words = {"inf": f">{1000 * LIMIT}", "nan": "refused"}
+    cells = [words.get(str(t), f"{1e3 * t:.2f}") for t in times]
+    return "".join(f"{cell:>11}" for cell in [*cells, "-", "-"][:3])
+
+
+def differ(ours, theirs, tolerance):
+    if tolerance is None or ours is None or theirs is None:
+        return False
+    return not np.allclose(np.asarray(ours, float), np.asarray(theirs, float), tolerance, tolerance)
+
+
+def show(name, call, sizes):
+    times, answers = measure(call.ours, sizes, OUR_PATIENCE)
+    is_steep = len(times) > 1 and times[-1] > max(MOST_GROWTH * times[-2], NOTICEABLE)
+    print(f"  {name:<42}{columns(times)}" + "  grows too fast" * is_steep, flush=True)
+    for peer, rival in call.peers.items():
+        with warnings.catch_warnings(action="ignore"):
+            their_times, their_answers = measure(rival, sizes, PEER_PATIENCE)
+        leads = [b / a for a, b in zip(times, their_times, strict=False)]
+        pairs = zip(answers, their_answers, strict=False)
+        print(
+            f"    {peer:<40}{columns(their_times)}  ×"
+            + "".join(f"{lead:9.3g}" if 0 < lead < math.inf else f"{'?':>9}" for lead in leads)
+            + "  MISSED" * (min(leads) < TARGET_LEAD)
+            + "  ANSWERS DIFFER" * any(differ(*pair, call.tolerance) for pair in pairs),
+            flush=True,
+        )
 
 
 def main(wanted=""):
     plt.switch_backend("Agg")
-    for (unit, least), calls in CALLS.items():
+    logging.getLogger("pgmpy").setLevel(logging.ERROR)
+    for (title, least), calls in GROUPS.items():
         sizes = [least, 10 * least, 100 * least]
-        print(f"{'milliseconds by ' + unit:<30}" + "".join(f"{n:>10,}" for n in sizes))
-        for name, call in calls.items():
-            if wanted in name:
-                times = [best_time(lambda n=n, call=call: call(n), 2) for n in sizes]
-                mark = "  grows too fast" * (times[2] > 15 * times[1])
-                print(
-                    f"  {name:<28}" + "".join(f"{1e3 * t:10.1f}" for t in times) + mark, flush=True
-                )
+        names = [name for name in calls if wanted in name or wanted in title]
+        if names:
+            print(f"{title + ' (ms)':<44}" + "".join(f"{n:>11,}" for n in sizes))
+        for name in names:
+            call = calls[name]
+            show(name, call if isinstance(call, Call) else Call(call, {}), sizes)
 
 
 if __name__ == "__main__":
