@@ -11,31 +11,31 @@ from symmotbf.densities.univariate import fit_density
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
 from symmotbf.estimation import fit_clusters, fit_em, fit_parameters, log_marginal_likelihood
 from symmotbf.fitting import fit
-from symmotbf.inference.decisions import InfluenceDiagram
+from symmotbf.inference.decisions.diagram import InfluenceDiagram
 from symmotbf.inference.engines import GlobalJoint, ShenoyShafer, VariableElimination
 from symmotbf.inference.evidence import Between, Likelihood
-from symmotbf.inference.gibbs import GibbsSampling
-from symmotbf.inference.loopy import LoopyBeliefPropagation
+from symmotbf.inference.loopy.engine import LoopyBeliefPropagation
 from symmotbf.inference.quickscore import Quickscore
-from symmotbf.inference.sampling import ForwardSampling
+from symmotbf.inference.sampling.forward import ForwardSampling
+from symmotbf.inference.sampling.gibbs import GibbsSampling
 from symmotbf.learning.column_kinds import column_types
 from symmotbf.learning.conditionals import fit_conditional
-from symmotbf.learning.prior_samples import generate_prior_data
+from symmotbf.learning.priors.samples import generate_prior_data
 from symmotbf.learning.structure.exhaustive import all_dags
 from symmotbf.learning.structure.fci import learn_pag
 from symmotbf.learning.structure.pag import PAG
 from symmotbf.learning.structure.pc import learn_cpdag
 from symmotbf.learning.structure.search import learn_structure, score_structure
 from symmotbf.learning.structure.uncertainty import bootstrap_structure, sample_structures
-from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
-from symmotbf.model.deterministic import DeterministicCPD
-from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
-from symmotbf.model.mixtures import GaussianMixture, JointGaussianMixture
-from symmotbf.model.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.deterministic import DeterministicCPD
+from symmotbf.model.cpds.gaussian import GaussianCPD, MultiplexerCPD
+from symmotbf.model.cpds.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.softmax import MLPCPD, SoftmaxCPD
+from symmotbf.model.cpds.tree import TreeCPD
+from symmotbf.model.cpds.written import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
+from symmotbf.model.mixtures.distributions import GaussianMixture, JointGaussianMixture
 from symmotbf.model.pictures import plot_graph
 from symmotbf.model.reports.document import typeset
-from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
-from symmotbf.model.tree import TreeCPD
 from symmotbf.network import BayesianNetwork, from_pgmpy, load
 from symmotbf.structural_em import structural_em
 

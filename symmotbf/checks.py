@@ -1,4 +1,4 @@
-"""Users' options, checked: counts, amounts, choices and seeds."""
+"""Users' options, checked: counts, amounts, choices, seeds and graphs."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
 from symmotbf.errors import SymMoTBFError, abridged
@@ -56,3 +57,9 @@ def generator(rng: Any) -> np.random.Generator:
         raise SymMoTBFError(
             f"rng must be a seed from 0 or a NumPy Generator, not {rng!r}"
         ) from None
+
+
+def check_acyclic(graph: nx.DiGraph, what: str) -> None:
+    if not nx.is_directed_acyclic_graph(graph):
+        cycle = [repr(parent) for parent, _ in nx.find_cycle(graph)]
+        raise SymMoTBFError(f"{what} has a cycle: {' -> '.join([*cycle, cycle[0]])}")

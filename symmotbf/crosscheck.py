@@ -17,7 +17,7 @@ from symmotbf.algebra.variables import Discrete, Name, as_tuple
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.inference.engines import Engine, ShenoyShafer, VariableElimination
 from symmotbf.inference.evidence import read_evidence
-from symmotbf.inference.sampling import ForwardSampling
+from symmotbf.inference.sampling.forward import ForwardSampling
 from symmotbf.model.model import Model
 
 EXACT_TOLERANCE = 1e-9

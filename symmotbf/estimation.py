@@ -9,15 +9,16 @@ from typing import Any
 import pandas as pd
 
 from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.conditionals import Learner
-from symmotbf.learning.options import Work, check_count
 from symmotbf.learning.parameters import complete
 from symmotbf.learning.parameters.em import Climber, runs_of_em
 from symmotbf.learning.parameters.estimator import Prior
 from symmotbf.learning.parameters.space import Space
 from symmotbf.learning.parameters.templates import under_hidden_class
 from symmotbf.learning.table import Table
+from symmotbf.learning.work import Work
 from symmotbf.network import BayesianNetwork
 
 
@@ -171,8 +172,8 @@ def fit_clusters(
     the rows. Continuous columns get MoTBF leaves. `basis`, `discrete`, `continuous` and `domain`
     are those of `fit`; the other options, `rng` among them, are those of `fit_em`.
     """
-    for option, count in (("n_clusters", n_clusters), ("restarts", restarts)):
-        check_count(option, "None" if count is None else count, least=1)
+    check_count("n_clusters", n_clusters, least=1)
+    check_count("restarts", restarts, least=1)
     table = Table.of(frame, discrete, continuous, domain)
     if name in frame.columns:
         raise SymMoTBFError(f"the frame has a column {name!r}; give the class another name=")

@@ -11,13 +11,13 @@ from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.conditionals import Learner, with_prior
 from symmotbf.learning.graphs import as_dag, parents_in
-from symmotbf.learning.options import Work
 from symmotbf.learning.parameters.templates import read_families, with_families
-from symmotbf.learning.prior_boxes import joined_table
+from symmotbf.learning.priors.boxes import joined_table
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.interventions import InterventionalLearner, read_interventions
 from symmotbf.learning.structure.search import search
 from symmotbf.learning.table import Table
+from symmotbf.learning.work import Work
 from symmotbf.network import BayesianNetwork
 
 

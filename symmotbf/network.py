@@ -13,12 +13,13 @@ import pandas as pd
 from symmotbf.algebra.substitution import parameter_values
 from symmotbf.algebra.variables import Name
 from symmotbf.densities.translation import translated
-from symmotbf.inference import explanation, prediction
+from symmotbf.inference import explanation
 from symmotbf.inference.engines import ShenoyShafer, VariableElimination
 from symmotbf.inference.evidence import read_evidence
+from symmotbf.inference.frames import prediction
 from symmotbf.inference.interventions import intervened
-from symmotbf.inference.plan import Plan
-from symmotbf.inference.sampling import draw_posterior
+from symmotbf.inference.planning.plan import Plan
+from symmotbf.inference.sampling.forward import draw_posterior
 from symmotbf.io import files, pgmpy_models
 from symmotbf.learning.parameters import complete
 from symmotbf.model import pictures

@@ -9,13 +9,13 @@ import numpy as np
 from symmotbf.algebra.variables import Continuous, Discrete
 from symmotbf.checks import check_count, generator
 from symmotbf.densities.distribution_cpd import DistributionCPD
-from symmotbf.inference.decisions import InfluenceDiagram
-from symmotbf.model.conditionals import TabularCPD, ThresholdCPD
+from symmotbf.inference.decisions.diagram import InfluenceDiagram
 from symmotbf.model.cpd import CPD
-from symmotbf.model.deterministic import DeterministicCPD
-from symmotbf.model.gaussian import GaussianCPD
-from symmotbf.model.noisy_or import NoisyOrCPD
-from symmotbf.model.softmax import SoftmaxCPD
+from symmotbf.model.cpds.deterministic import DeterministicCPD
+from symmotbf.model.cpds.gaussian import GaussianCPD
+from symmotbf.model.cpds.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.softmax import SoftmaxCPD
+from symmotbf.model.cpds.written import TabularCPD, ThresholdCPD
 from symmotbf.network import BayesianNetwork
 
 __all__ = ["crop", "incinerator", "oil_wildcatter", "pigs", "qmr", "reliability", "sprinkler"]

@@ -9,17 +9,17 @@ from typing import Any
 import pandas as pd
 
 from symmotbf.algebra.variables import Discrete, Name
-from symmotbf.checks import generator
+from symmotbf.checks import check_count, generator
 from symmotbf.estimation import fit_em
 from symmotbf.learning.conditionals import Learner
 from symmotbf.learning.graphs import Parents
-from symmotbf.learning.options import Work, check_count
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.hill_climb import hill_climb
 from symmotbf.learning.structure.scores import MeanScore
 from symmotbf.learning.structure.search import make_score
 from symmotbf.learning.table import Table
+from symmotbf.learning.work import Work
 from symmotbf.network import BayesianNetwork
 
 _EM_OPTIONS: dict[str, Any] = {
@@ -81,8 +81,8 @@ def structural_em(
     n_imputations
         The exact joint draws of the gaps over which the expectation is taken.
     """
-    check_count("max_iter", max_iter, least=0, optional=False)
-    check_count("n_imputations", n_imputations, least=1, optional=False)
+    check_count("max_iter", max_iter, least=0)
+    check_count("n_imputations", n_imputations, least=1)
     table, rng = Table.of(frame, discrete, continuous), generator(rng)
     frame = frame[list(table.names)]
     limits = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from symmotbf.algebra.basis import Basis
-from symmotbf.densities.families import Family, family_named
+from symmotbf.densities.families import Family
+from symmotbf.densities.fitter import Fit, TermCount
 from symmotbf.densities.programs import FLOOR, Program, best_size, whiten
 from symmotbf.densities.support import Support, row_counts
 
@@ -15,42 +15,35 @@ _PATIENCE = 4  # BIC has dips two or three sizes long, as a wiggle forms and the
 _GRID = 5000  # More distinct values than this are thinned to an equal-frequency grid.
 
 
-def fit_leaves(
+def fit_cdfs(
     samples: Sequence[np.ndarray],
+    weights: Sequence[np.ndarray | None],
     support: Support,
-    basis: str,
-    n_terms: int | None = None,
-    max_terms: int | None = None,
-    weights: Sequence[np.ndarray | None] | None = None,
-) -> tuple[Basis, np.ndarray, int]:
+    family: Family,
+    size: TermCount,
+) -> Fit:
     """Fit one density to each sample, all written in one basis.
 
     On the body of the support, F minimises Σ (F(x) − ECDF(x))² over the distinct values x,
     subject to F(low) = 0, F(high) = 1 and F′ ≥ 0.001 / (high − low) everywhere. The density is
     F′. Unless `n_terms` fixes it, each size n maximises Σ log f(x) − (n + 1)/2 · log N.
-
-    Returns
-    -------
-    The basis, a normalised row of coefficients for each sample, and the number of parameters:
-    the terms of every density and the masses of its atoms.
+    The parameters are the terms of every density and the masses of its atoms.
     """
-    family = family_named(basis)
-    sizes = family.candidates(n_terms, max_terms)
+    sizes = family.candidates(size)
     width = support.high - support.low
-    weights = [None] * len(samples) if weights is None else weights
     shapes = []
     for sample, weight in zip(samples, weights, strict=True):
         x = np.asarray(sample, dtype=float)
         counts = row_counts(weight, len(x))
         kept = support.in_body(x) & (counts > 0)
         shapes.append(_fit_shape((x[kept] - support.low) / width, counts[kept], family, sizes))
-    size = max(map(len, shapes))
-    padded = np.array([np.pad(shape, (0, size - len(shape))) for shape in shapes])
-    bodies = padded @ family.to_terms(size).T / width
-    cuts, terms = (support.low, support.high), (family.terms(size, width),)
+    longest = max(map(len, shapes))
+    padded = np.array([np.pad(shape, (0, longest - len(shape))) for shape in shapes])
+    bodies = padded @ family.to_terms(longest).T / width
+    cuts, terms = (support.low, support.high), (family.terms(longest, width),)
     full_basis, leaves = support.complete(cuts, terms, bodies, samples, weights)
     leaves /= (leaves @ full_basis.measure(support.variable.atoms))[:, None]
-    return full_basis, leaves, sum(map(len, shapes)) + len(samples) * len(support.atoms)
+    return Fit(full_basis, leaves, sum(map(len, shapes)) + len(samples) * len(support.atoms))
 
 
 def _fit_shape(t: np.ndarray, counts: np.ndarray, family: Family, sizes: range) -> np.ndarray:

@@ -12,10 +12,10 @@ from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.densities.approximation import approximate
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.arguments import by_parent_states, check_shape
 from symmotbf.model.cpd import family
+from symmotbf.model.cpds.arguments import by_parent_states, check_shape
+from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.distributions import distribution_of
-from symmotbf.model.form_cpd import FormCPD
 from symmotbf.model.validation import validated
 
 

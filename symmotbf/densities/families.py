@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from scipy.special import comb
 
-from symmotbf.checks import check_count
+from symmotbf.densities.fitter import TermCount
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 _DEGREE = 40  # Chebyshev series of this degree hold every function here to rounding.
@@ -35,6 +35,12 @@ class Family(ABC):
         series = np.linalg.solve(chebyshev.chebvander(nodes, _DEGREE), raw @ self._mixing)
         self._integrals = chebyshev.chebint(series, lbnd=-1, scl=0.5)
         self._series = np.vstack([series, np.zeros(series.shape[1])])
+
+    @classmethod
+    @cache
+    def shared(cls) -> "Family":
+        """The one instance, made on first use."""
+        return cls()
 
     @abstractmethod
     def _u(self, t: np.ndarray) -> np.ndarray:
@@ -68,15 +74,11 @@ class Family(ABC):
         """
         return _controls(self, size, pieces)
 
-    def candidates(self, n_terms: int | None, max_terms: int | None) -> range:
+    def candidates(self, size: TermCount) -> range:
         """The sizes to choose from, given a user's fixed or largest size."""
-        for keyword, value in (("n_terms", n_terms), ("max_terms", max_terms)):
-            check_count(keyword, value, least=1, optional=True)
-        largest, step = self.sizes[-1], self.sizes.step
+        largest, n_terms = self.sizes[-1], size.n_terms
         if n_terms is None:
-            return range(1, min(largest, max_terms or largest) + 1, step)
-        if max_terms is not None and n_terms > max_terms:
-            raise SymMoTBFError(f"n_terms={n_terms} is more than max_terms={max_terms}")
+            return range(1, min(largest, size.max_terms or largest) + 1, self.sizes.step)
         if n_terms > largest:
             raise TooLargeError(
                 f"n_terms={n_terms} is past the limit of {largest} for an {self.name}, beyond "
@@ -90,7 +92,7 @@ class Family(ABC):
         return range(n_terms, n_terms + 1)
 
 
-class _Polynomials(Family):
+class Polynomials(Family):
     name = "MOP"
     sizes = range(1, 21)
 
@@ -107,7 +109,7 @@ class _Polynomials(Family):
         return self.controls(size, 1)
 
 
-class _Exponentials(Family):
+class Exponentials(Family):
     name = "MTE"
     sizes = range(1, 16, 2)
     # λ. A smaller one makes the terms cancel, and a larger one resolves only the two ends.
@@ -146,11 +148,3 @@ def _controls(family: Family, size: int, pieces: int) -> np.ndarray:
     shift = -powers.min()
     ratios = products[:, powers + shift] / products[:, [shift]]
     return ratios @ family._mixing[:size, :size]
-
-
-@cache
-def family_named(basis: str) -> Family:
-    """The family that a `basis` keyword names."""
-    if basis not in ("mop", "mte"):
-        raise SymMoTBFError(f"basis must be 'mop' or 'mte' here, not {basis!r}")
-    return _Polynomials() if basis == "mop" else _Exponentials()

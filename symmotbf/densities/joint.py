@@ -12,20 +12,14 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.potential import normalized
 from symmotbf.algebra.variables import Continuous, Name, unknown_name
-from symmotbf.densities.families import family_named
-from symmotbf.densities.joint_fit import fit_tensor
-from symmotbf.densities.joint_spline import fit_spline_tensor
+from symmotbf.densities.fitter import Fitter, JointAxis, TermCount
 from symmotbf.densities.results import FittedJoint
-from symmotbf.densities.samples import BASES
-from symmotbf.densities.support import Support, Terms
+from symmotbf.densities.support import Support
 from symmotbf.densities.tensors import along_axes
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.frames import encode
 
 MAX_VARIABLES = 8
-
-# One variable's cuts and terms on its body, and each fitted function's coefficients and mass.
-_Body = tuple[Sequence[float], Sequence[Terms], np.ndarray, np.ndarray]
 
 
 def fit_joint(
@@ -60,26 +54,21 @@ def fit_joint(
     >>> round(joint.given({"a": 1}).mean(), 1)
     0.5
     """
-    if basis not in BASES:
-        raise SymMoTBFError(f"basis must be one of {BASES}, not {basis!r}")
+    fitter = Fitter.named(basis)
     names, rows = _complete_rows(frame)
     if isinstance(n_terms, Sequence | np.ndarray):
         if len(n_terms) != len(names):
             raise SymMoTBFError(f"n_terms needs one number for each of {names}, not {n_terms!r}")
         n_terms = dict(zip(names, n_terms, strict=True))
-    sizes = _by_column(n_terms, names)
+    sizes = [TermCount(given) for given in _by_column(n_terms, names)]
     # A joint has no atoms, and a support sees none among values that are all distinct.
     supports = [
         Support.of(name, np.unique(column), bounds)
         for name, column, bounds in zip(names, rows.T, _by_column(domain, names), strict=True)
     ]
-    tensor, bodies = (
-        _splines(rows, supports, sizes)
-        if basis == "spline"
-        else _curves(rows, supports, sizes, basis)
-    )
+    tensor, axes = fitter.joint(rows, supports, sizes)
     bases, matrices = zip(
-        *(_with_tails(body, s, len(rows)) for body, s in zip(bodies, supports, strict=True)),
+        *(_with_tails(axis, s, len(rows)) for axis, s in zip(axes, supports, strict=True)),
         strict=True,
     )
     variables = [support.variable for support in supports]
@@ -118,34 +107,12 @@ def _by_column(option: Any, names: list[Name]) -> list[Any]:
     return [option.get(name) for name in names]
 
 
-def _curves(
-    rows: np.ndarray, supports: list[Support], sizes: list[Any], basis: str
-) -> tuple[np.ndarray, list[_Body]]:
-    family = family_named(basis)
-    low, high = np.array([(support.low, support.high) for support in supports]).T
-    candidates = [family.candidates(size, None) for size in sizes]
-    tensor = fit_tensor((rows - low) / (high - low), family, candidates)
-    return tensor, [
-        ((a, b), (family.terms(n, b - a),), family.to_terms(n).T / (b - a), np.eye(n)[0])
-        for n, a, b in zip(tensor.shape, low.tolist(), high.tolist(), strict=True)
-    ]
-
-
-def _splines(
-    rows: np.ndarray, supports: list[Support], sizes: list[Any]
-) -> tuple[np.ndarray, list[_Body]]:
-    axes, tensor = fit_spline_tensor(rows, supports, sizes)
-    return tensor, [
-        (s.knots.tolist(), s.terms, s.coefficients(np.eye(s.size)), np.ones(s.size)) for s in axes
-    ]
-
-
-def _with_tails(body: _Body, support: Support, n_rows: int) -> tuple[Basis, np.ndarray]:
+def _with_tails(axis: JointAxis, support: Support, n_rows: int) -> tuple[Basis, np.ndarray]:
     """One variable's basis, and the matrix to it from the fitted functions.
 
     The tails go with each function's mass, so within one the other variables keep their marginal.
     """
-    cuts, terms, functions, masses = body
+    cuts, terms, functions, masses = axis
     parts = np.array([bool(support.lower), n_rows, bool(support.upper)])
     shares = np.outer(masses, parts)
     shares[:, 1] = n_rows

@@ -7,7 +7,7 @@ import numpy as np
 
 from symmotbf.densities.programs import best_size
 from symmotbf.densities.ruler import Ruler, scattered
-from symmotbf.densities.spline import SIZES, Splines, check_terms, splines_on
+from symmotbf.densities.spline import SIZES, Splines, splines_on
 from symmotbf.densities.support import Support
 from symmotbf.densities.tensors import Kronecker, grid_counts, grid_shape
 from symmotbf.errors import TooLargeError
@@ -24,8 +24,6 @@ def fit_spline_tensor(
     rows: np.ndarray, supports: Sequence[Support], n_terms: Sequence[int | None]
 ) -> tuple[list[Splines], np.ndarray]:
     """Each axis's splines, and the weight of each of their products."""
-    for size in n_terms:
-        check_terms(size)
     least = [size or 1 for size in n_terms]
     if _entries(least) > MAX_ENTRIES:
         raise TooLargeError(

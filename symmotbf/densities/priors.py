@@ -17,6 +17,7 @@ from symmotbf.algebra.evaluation import logs_at, real_logs
 from symmotbf.algebra.form import Form, common_basis
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.densities.approximation import approximate
+from symmotbf.densities.fitter import TermCount
 from symmotbf.densities.samples import as_column, fit_form
 from symmotbf.densities.support import Support
 from symmotbf.errors import SymMoTBFError
@@ -60,7 +61,7 @@ def prior_form(prior: Any, name: Name, values: np.ndarray, basis: str, domain: A
         return approximate(prior, Continuous(name), _TOLERANCE).form
     sample = as_column(prior, name)
     sample, support = prior_support(sample[~np.isnan(sample)], name, values, domain)
-    return fit_form(sample, support, basis)[0]
+    return fit_form(sample, None, support, basis, TermCount())[0]
 
 
 def prior_support(

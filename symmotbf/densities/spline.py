@@ -6,17 +6,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc
 
-from symmotbf.algebra.basis import Basis
+from symmotbf.densities.fitter import Fit, TermCount
 from symmotbf.densities.ruler import Ruler
 from symmotbf.densities.support import Floats, Support, Terms, row_counts, short_decimal
-from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.errors import TooLargeError
 
 MAX_TERMS = 200
 SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 18, 26, 34, 50, 66, 98)
@@ -112,13 +111,11 @@ def best_mixture(
     return max(fits, key=lambda fit: fit[0])[1:]
 
 
-def check_terms(n_terms: Any, max_terms: Any = None) -> None:
-    """Refuse a user's fixed or largest number of splines if it cannot be one."""
-    for name, given in (("n_terms", n_terms), ("max_terms", max_terms)):
-        if given is not None and not (isinstance(given, Integral) and int(given) >= 1):
-            raise SymMoTBFError(f"{name} must be a whole number of at least 1, not {given!r}")
-    if n_terms is not None and n_terms > MAX_TERMS:
-        raise TooLargeError(f"a spline has at most {MAX_TERMS} terms, not {n_terms}")
+def fixed_size(size: TermCount) -> int | None:
+    """The number of splines that the user asks for, if any."""
+    if size.n_terms is not None and size.n_terms > MAX_TERMS:
+        raise TooLargeError(f"a spline has at most {MAX_TERMS} terms, not {size.n_terms}")
+    return size.n_terms
 
 
 def splines_on(
@@ -142,28 +139,20 @@ def splines_on(
 
 
 def fit_spline(
-    values: ArrayLike,
-    support: Support,
-    weights: ArrayLike | None = None,
-    n_terms: int | None = None,
-    max_terms: int | None = None,
-) -> tuple[Basis, Floats, int]:
+    values: ArrayLike, weights: ArrayLike | None, support: Support, size: TermCount
+) -> Fit:
     """Fit ``f = Σ wⱼ Bⱼ``, a mixture of `n_terms` quadratic B-splines, by maximum likelihood.
 
     The knots' spacing, and by default their number up to `max_terms`, maximise
     ``Σ log f(x) − 0.3 · n_terms · log N``.
-
-    Returns
-    -------
-    The basis, the density's coefficients, and its number of parameters.
     """
-    check_terms(n_terms, max_terms)
+    n_terms = fixed_size(size)
     x = np.asarray(values, dtype=float)
     ruler = Ruler.of(x, support, row_counts(weights, len(x)))
-    has_shores = not (n_terms or max_terms)  # They would add terms.
-    most = min(max_terms or MAX_TERMS, 4 + ruler.size / 8, len(ruler.values) + 2)
-    sizes = [n_terms] if n_terms else [size for size in SIZES if size <= most]
-    layouts = [(size, even) for size in sizes for even in _EVENNESS if not even or 3 < size < 40]
+    has_shores = size.is_free  # They would add terms.
+    most = min(size.max_terms or MAX_TERMS, 4 + ruler.size / 8, len(ruler.values) + 2)
+    sizes = [n_terms] if n_terms else [n for n in SIZES if n <= most]
+    layouts = [(n, even) for n in sizes for even in _EVENNESS if not even or 3 < n < 40]
     candidates = [splines_on(ruler, *layout, has_shores, is_rounded=False) for layout in layouts]
     bins, penalty = ruler.knots(ruler.edges(384)), max(1, 0.3 * math.log(ruler.size))
     best = best_mixture(ruler, candidates, bins, penalty, steps=40)[0]
@@ -172,4 +161,4 @@ def fit_spline(
     mixture = mixture_weights(splines.bin_masses(bins), ruler.histogram(bins), 0.1, steps=100)
     body = splines.coefficients(mixture)
     basis, rows = support.complete(splines.knots.tolist(), splines.terms, [body], [x], [weights])
-    return basis, rows[0], splines.size + len(support.atoms)
+    return Fit(basis, rows, splines.size + len(support.atoms))

@@ -23,9 +23,10 @@ from symmotbf.algebra.variables import Continuous, Discrete, Name
 from symmotbf.densities.interpolation import check_tolerance
 from symmotbf.densities.support import short_decimal
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.model.conditionals import ExpressionCPD
 from symmotbf.model.cpd import CPD
-from symmotbf.model.gaussian import Regression, regression_of
+from symmotbf.model.cpds.gaussian import Regression, regression_of
+from symmotbf.model.cpds.softmax import LogitCPD
+from symmotbf.model.cpds.written import ExpressionCPD
 from symmotbf.model.model import Model
 
 MAX_COEFFICIENTS = 1 << 22
@@ -124,7 +125,7 @@ class _Translator:
             margin = self.sigmas * deviations
             own = list(zip(*map(np.ravel, (low - margin, high + margin, densities)), strict=True))
             spans[cpd.child] = own
-        elif isinstance(cpd.child, Discrete) and hasattr(cpd, "layers"):
+        elif isinstance(cpd, LogitCPD):
             widths = np.array([span[0][1] - span[0][0] for span in spans.values()])
             steepness = np.minimum(
                 abs(cpd.layers[0][0]) / _LOGITS_IN_CELL, _MAX_FIRST_CELLS / widths

@@ -8,6 +8,7 @@ import pandas as pd
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Name
 from symmotbf.densities import priors
+from symmotbf.densities.fitter import TermCount
 from symmotbf.densities.results import BlendedDistribution, FittedDistribution
 from symmotbf.densities.samples import as_column, fit_form
 from symmotbf.densities.support import Support, row_counts
@@ -73,7 +74,7 @@ def fit_density(
     if not len(values):
         raise SymMoTBFError(f"the sample of {name!r} is empty, or all gaps and zero weights")
     support = Support.of(name, values, domain, weights)
-    form, size = fit_form(values, support, basis, weights, n_terms, max_terms)
+    form, size = fit_form(values, weights, support, basis, TermCount(n_terms, max_terms))
     if prior is None:
         if prior_rows is not None:
             raise SymMoTBFError("prior_rows is the confidence in a prior, but no prior is given")

@@ -19,11 +19,8 @@ from symmotbf.algebra.variables import Continuous, Name, as_tuple
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.cache import Cache
 from symmotbf.inference.evidence import Findings, read_evidence, with_event
-from symmotbf.inference.plan import Plan
-from symmotbf.inference.potentials import is_positive
-from symmotbf.inference.question import Question, Route, Total
-from symmotbf.inference.routes import METHODS, route_for
-from symmotbf.inference.schedule import (
+from symmotbf.inference.planning.plan import Plan
+from symmotbf.inference.planning.schedule import (
     Problem,
     Schedule,
     Scheduler,
@@ -31,6 +28,9 @@ from symmotbf.inference.schedule import (
     multiply_all,
     propagate,
 )
+from symmotbf.inference.potentials import is_positive
+from symmotbf.inference.question import Question, Route, Total
+from symmotbf.inference.routes import METHODS, route_for
 from symmotbf.model.distributions import point_mass
 from symmotbf.model.model import Model
 from symmotbf.model.ratio import Ratio

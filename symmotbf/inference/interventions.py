@@ -12,10 +12,10 @@ from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.densities.approximation import approximate
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD
 from symmotbf.model.cpd import CPD
-from symmotbf.model.gaussian import GaussianCPD, regression_of
-from symmotbf.model.mixtures import GaussianMixture
+from symmotbf.model.cpds.gaussian import GaussianCPD, regression_of
+from symmotbf.model.cpds.written import ExpressionCPD, InputCPD, TabularCPD
+from symmotbf.model.mixtures.distributions import GaussianMixture
 from symmotbf.model.model import Model
 
 

@@ -16,8 +16,8 @@ from symmotbf.algebra.scaling import Scaled, observed, rescaled, weighted
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.planning.schedule import Problem, Request
 from symmotbf.inference.question import Question, Total
-from symmotbf.inference.schedule import Problem, Request
 from symmotbf.model.distributions import distribution_of
 from symmotbf.model.draws import draw_rest
 

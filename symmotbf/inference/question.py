@@ -12,7 +12,7 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Number
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.inference.evidence import Findings
-from symmotbf.inference.schedule import Schedule, Scheduler
+from symmotbf.inference.planning.schedule import Schedule, Scheduler
 from symmotbf.model.cpd import CPD
 from symmotbf.model.model import Model
 

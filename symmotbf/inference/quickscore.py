@@ -18,9 +18,9 @@ from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.inference.engines import Engine, Groups
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.question import Total
+from symmotbf.model.cpds.noisy_or import NoisyOrCPD
 from symmotbf.model.distributions import DiscreteDistribution, distribution_of
 from symmotbf.model.model import Model
-from symmotbf.model.noisy_or import NoisyOrCPD
 
 # Every factor is at most one, so nothing that matters has underflowed in a total above this.
 _LEAST_FLOAT_TOTAL = 1e-250

@@ -11,15 +11,15 @@ from typing import Any
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.frames.parts import components
 from symmotbf.inference.gaussian.dense import DenseGaussians, NotDense
 from symmotbf.inference.gaussian.route import gaussian_route
-from symmotbf.inference.numerical import interpolated_posterior
-from symmotbf.inference.parts import components
+from symmotbf.inference.planning.schedule import eliminate, multiply_all
 from symmotbf.inference.potentials import Potentials
 from symmotbf.inference.question import Question, Route, Total
-from symmotbf.inference.schedule import eliminate, multiply_all
-from symmotbf.inference.tables import Tables
-from symmotbf.inference.tabulation import NotTabular
+from symmotbf.inference.tables.numerical import interpolated_posterior
+from symmotbf.inference.tables.route import Tables
+from symmotbf.inference.tables.tabulation import NotTabular
 
 METHODS = ("auto", "algebra")
 

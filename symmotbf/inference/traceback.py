@@ -13,14 +13,14 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.arrays import ROWS, arranged, log_max, log_sum, run_in_logs
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.gaussian.route import ConditionalGaussians
-from symmotbf.inference.grids import Cells
+from symmotbf.inference.planning.schedule import Problem, Schedule, eliminate
 from symmotbf.inference.potentials import Potentials
 from symmotbf.inference.question import Question
-from symmotbf.inference.schedule import Problem, Schedule, eliminate
-from symmotbf.inference.tabulation import Tabulation
+from symmotbf.inference.tables.arrays import ROWS, arranged, log_max, log_sum, run_in_logs
+from symmotbf.inference.tables.grids import Cells
+from symmotbf.inference.tables.tabulation import Tabulation
 from symmotbf.model.draws import Choices, Densities
 from symmotbf.model.model import Model
 

@@ -24,7 +24,7 @@ from symmotbf.io.bif_syntax import (
 )
 from symmotbf.io.guards import MAX_ENTRIES, check_limit, located
 from symmotbf.io.tables import table_size, without_rounding
-from symmotbf.model.conditionals import TabularCPD
+from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.validation import described
 
 

@@ -42,15 +42,15 @@ from symmotbf.io.json_expressions import (
 )
 from symmotbf.io.json_trees import read_tree, write_tree
 from symmotbf.io.tables import table_size
-from symmotbf.model.arguments import check_shape
-from symmotbf.model.conditionals import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.cpd import CPD, DECLARED_KINDS
-from symmotbf.model.deterministic import DeterministicCPD
-from symmotbf.model.form_cpd import FormCPD
-from symmotbf.model.gaussian import MultiplexerCPD
-from symmotbf.model.noisy_or import NoisyOrCPD
-from symmotbf.model.softmax import MLPCPD
-from symmotbf.model.tree import TreeCPD
+from symmotbf.model.cpds.arguments import check_shape
+from symmotbf.model.cpds.deterministic import DeterministicCPD
+from symmotbf.model.cpds.form_cpd import FormCPD
+from symmotbf.model.cpds.gaussian import MultiplexerCPD
+from symmotbf.model.cpds.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.softmax import MLPCPD
+from symmotbf.model.cpds.tree import TreeCPD
+from symmotbf.model.cpds.written import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.validation import validated
 
 Fields = dict[str, Any]

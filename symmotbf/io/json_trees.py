@@ -10,7 +10,7 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import check_limit, listed, whole
 from symmotbf.io.json_algebra import from_fields, read_scalar
 from symmotbf.io.json_expressions import read_state, write_state
-from symmotbf.model.tree import Node, Split
+from symmotbf.model.cpds.tree import Node, Split
 
 MAX_TREE_DEPTH = 400
 

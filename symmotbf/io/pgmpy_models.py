@@ -11,7 +11,7 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.extras import import_extra
 from symmotbf.io.guards import unexpected
 from symmotbf.io.tables import tables_of, without_rounding
-from symmotbf.model.conditionals import TabularCPD
+from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.model import Model
 
 

@@ -12,7 +12,7 @@ from symmotbf.densities.support import Floats
 from symmotbf.learning.table import Axis, Ints
 from symmotbf.learning.trees import Tree
 from symmotbf.learning.trend import Trend
-from symmotbf.model.tree import Node, Split
+from symmotbf.model.cpds.tree import Node, Split
 
 Test: TypeAlias = float | frozenset[int]
 Box: TypeAlias = dict[int, int]  # for each parent that was split, a bit for each code that is left

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from symmotbf.inference.ordering import elimination_order
+from symmotbf.inference.planning.ordering import elimination_order
 from symmotbf.learning.graphs import Parents
 
 MAX_CLIQUE_ENTRIES = 250_000

@@ -240,9 +240,13 @@ def _spelt_alike(states: Iterable[State]) -> str | None:
     spellings = defaultdict(list)
     for state in states:
         if isinstance(state, str):
-            plain = " ".join(unicodedata.normalize("NFKC", state).casefold().split()).rstrip(".")
-            spellings[plain].append(repr(state))
+            spellings[plain_spelling(state)].append(repr(state))
     groups = [", ".join(group) for group in spellings.values() if len(group) > 1]
     if not groups:
         return None
     return f"has states that are spelt nearly alike, and are kept apart: {'; '.join(groups)}"
+
+
+def plain_spelling(state: State) -> str:
+    """A state's text, apart from case, spaces, a full stop and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", str(state)).casefold().split()).rstrip(".")

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.variables import Name, as_tuple, name_of, unknown_name
-from symmotbf.densities.cdf_fit import fit_leaves
+from symmotbf.checks import check_amount, check_count
+from symmotbf.densities.fitter import Fitter, TermCount
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.boxes import cuts_in, overlay
 from symmotbf.learning.cliques import cliques_over
@@ -20,16 +20,15 @@ from symmotbf.learning.column_kinds import check_frame
 from symmotbf.learning.family import Family, levels_up_to
 from symmotbf.learning.frequencies import as_table, as_tree, fit_discrete
 from symmotbf.learning.graphs import Parents
-from symmotbf.learning.options import Work, check_count
-from symmotbf.learning.prior_boxes import with_prior_splits
-from symmotbf.learning.priors import apply_prior
+from symmotbf.learning.priors.boxes import with_prior_splits
+from symmotbf.learning.priors.pooling import apply_prior
 from symmotbf.learning.spline_leaves import fit_splines
 from symmotbf.learning.structure.motbf_score import MoTBFScore
 from symmotbf.learning.table import FINEST, ContinuousColumn, Table, complete_rows
+from symmotbf.learning.work import Work
 from symmotbf.model.cpd import CPD
-from symmotbf.model.tree import TreeCPD
+from symmotbf.model.cpds.tree import TreeCPD
 
-_BASES = ("spline", "mop", "mte")
 _LEAST_ROWS_FOR_A_CURVE = 15
 
 
@@ -44,15 +43,16 @@ class Learner:
     pseudocount: float | None = None
 
     def __post_init__(self) -> None:
-        if self.basis not in _BASES:
-            raise SymMoTBFError(f"basis must be one of {_BASES}, not {self.basis!r}")
-        for name in ("max_intervals", "n_terms", "max_terms"):
-            check_count(name, getattr(self, name), least=1)
-        if self.basis == "spline" and (self.n_terms or self.max_terms):
+        Fitter.named(self.basis)
+        check_count("max_intervals", self.max_intervals, least=1, optional=True)
+        if not self.size.is_free and self.basis == "spline":
             raise SymMoTBFError('n_terms and max_terms of a conditional need basis="mop" or "mte"')
-        count = self.pseudocount
-        if count is not None and not (isinstance(count, Real) and 0 <= count < math.inf):
-            raise SymMoTBFError(f"pseudocount must be a number of at least 0, not {count!r}")
+        if self.pseudocount is not None:
+            check_amount("pseudocount", self.pseudocount)
+
+    @property
+    def size(self) -> TermCount:
+        return TermCount(self.n_terms, self.max_terms)
 
     def beside(self, prior: Any, n_rows: int) -> Learner:
         """The learner for the data, which leaves half of the intervals to a longer prior frame."""
@@ -76,17 +76,16 @@ class Learner:
         family = Family(column, others, [finest[parent] for parent in parents], rows)
         if not isinstance(column, ContinuousColumn):
             return fit_discrete(family, self.pseudocount)
+        # Spline leaves borrow rows from each other, which no other basis can.
         return fit_splines(family) if self.basis == "spline" else self._fit_curves(family, column)
 
     def _fit_curves(self, family: Family, child: ContinuousColumn) -> TreeCPD:
-        """One MOP or MTE, by least squares on the CDF, in each leaf of a tree."""
+        """A density in each leaf of a tree, fitted to that leaf's rows alone."""
         tree = family.tree_for_values(child.normal_scores(family.rows), _LEAST_ROWS_FOR_A_CURVE)
         boxes, values = overlay([tree]), child.values[family.rows]
         samples = [values[tree.leaf_of == node] for node in boxes.nodes[:, 0]]
-        basis, leaves, n_parameters = fit_leaves(
-            samples, child.support, self.basis, self.n_terms, self.max_terms
-        )
-        return family.cpd(boxes.root, leaves, basis, n_parameters)
+        fit = Fitter.named(self.basis).each(samples, child.support, self.size)
+        return family.cpd(boxes.root, fit.rows, fit.basis, fit.n_parameters)
 
     def fit_all(self, table: Table, parents: Parents, max_entries: int, work: Work) -> list[CPD]:
         """Every CPD, with continuous parents cut as finely as cliques of `max_entries` allow."""

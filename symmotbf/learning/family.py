@@ -14,7 +14,7 @@ from symmotbf.algebra.variables import Variable
 from symmotbf.densities.support import Floats
 from symmotbf.learning.table import Axis, Column, DiscreteColumn, Ints
 from symmotbf.learning.trees import Tree, grow_on_classes, grow_on_values
-from symmotbf.model.tree import Node, TreeCPD
+from symmotbf.model.cpds.tree import Node, TreeCPD
 
 _MAX_ORDERED_CLASSES = 6
 

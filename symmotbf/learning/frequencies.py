@@ -15,9 +15,9 @@ from symmotbf.learning.family import Family
 from symmotbf.learning.table import Axis, DiscreteColumn, Ints
 from symmotbf.learning.trees import Tree
 from symmotbf.learning.trend import Trend
-from symmotbf.model.conditionals import TabularCPD
 from symmotbf.model.cpd import CPD
-from symmotbf.model.tree import TreeCPD
+from symmotbf.model.cpds.tree import TreeCPD
+from symmotbf.model.cpds.written import TabularCPD
 
 # A table with more entries than this, and than there are rows, says no more than the tree does.
 _SMALL_TABLE = 2048

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import networkx as nx
 
 from symmotbf.algebra.variables import Name, name_of, unknown_name
+from symmotbf.checks import check_acyclic
 from symmotbf.errors import SymMoTBFError
 
 Parents: TypeAlias = Sequence[frozenset[int]]  # for each column, the positions of its parents
@@ -53,12 +54,6 @@ def read_arcs(arcs: Any, names: Sequence[Name], what: str) -> list[tuple[Name, N
         parent, child = (names[names.index(name_of(name))] for name in pair)
         pairs.append((parent, child))
     return pairs
-
-
-def check_acyclic(graph: nx.DiGraph, what: str) -> None:
-    if not nx.is_directed_acyclic_graph(graph):
-        cycle = [repr(parent) for parent, _ in nx.find_cycle(graph)]
-        raise SymMoTBFError(f"there is a cycle in {what}: {' -> '.join([*cycle, cycle[0]])}")
 
 
 def parents_in(graph: nx.DiGraph, names: Sequence[Name]) -> Parents:

@@ -21,7 +21,7 @@ from symmotbf.learning.frequencies import shrunk_frequencies
 from symmotbf.learning.scales import NORMAL, Scales
 from symmotbf.learning.table import ContinuousColumn, Ints, thinned
 from symmotbf.learning.trend import best_line, fit_trend
-from symmotbf.model.tree import TreeCPD
+from symmotbf.model.cpds.tree import TreeCPD
 
 LEAST_ROWS = 8  # With fewer complete rows in the body, its shape ignores the parents.
 _MAX_JUDGES = 10_000

@@ -17,7 +17,7 @@ from symmotbf.densities.ruler import Ruler, scattered
 from symmotbf.densities.support import Floats, Support, short_decimal
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.column_kinds import Reading, read_columns
-from symmotbf.learning.prior_columns import read_with_prior
+from symmotbf.learning.priors.columns import read_with_prior
 from symmotbf.learning.scales import NORMAL, Scales, log_scale
 
 Ints: TypeAlias = NDArray[np.integer]

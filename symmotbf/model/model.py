@@ -13,9 +13,10 @@ import sympy
 from symmotbf.algebra.form import Form, common_arithmetic
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.variables import Discrete, Name, Variable, distinct, name_of, unknown_name
+from symmotbf.checks import check_acyclic
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.conditionals import InputCPD
 from symmotbf.model.cpd import CPD
+from symmotbf.model.cpds.written import InputCPD
 
 DEFAULT_MAX_ENTRIES = 1 << 27
 
@@ -73,12 +74,8 @@ class Model:
             seen.add(name)
         else:
             return tuple(self._cpds)
-        try:
-            return tuple(nx.topological_sort(self.graph))
-        except nx.NetworkXUnfeasible:
-            cycle = [repr(parent) for parent, _ in nx.find_cycle(self.graph)]
-            path = " -> ".join([*cycle, cycle[0]])
-            raise SymMoTBFError(f"the network has a cycle: {path}") from None
+        check_acyclic(self.graph, "the network")
+        return tuple(nx.topological_sort(self.graph))
 
     def __reduce__(self) -> tuple[type, tuple]:
         return type(self), (self.cpds, self.max_entries)  # without the caches

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 
-from symmotbf.densities.families import family_named
+from symmotbf.densities.families import Polynomials
 from symmotbf.densities.joint import fit_joint
 from symmotbf.densities.likelihood_program import LikelihoodProgram
 from symmotbf.densities.programs import FLOOR
@@ -107,7 +107,7 @@ def test_the_largest_polynomial_can_be_asked_for():
 
 
 def test_cvxopt_finds_the_maximum_that_a_general_optimiser_does():
-    family, t = family_named("mop"), (np.arange(12) + 0.5) / 12
+    family, t = Polynomials.shared(), (np.arange(12) + 0.5) / 12
     design = [family.evaluate(t)[0][:, :size] for size in (3, 4)]
     controls = [family.controls(size, 2) for size in (3, 4)]
     shares = np.exp(-30 * np.subtract.outer(t, t) ** 2).ravel()

@@ -5,14 +5,14 @@ from scipy import stats
 
 import symmotbf as sm
 from symmotbf.algebra.variables import Discrete
-from symmotbf.densities.cdf_fit import fit_leaves
+from symmotbf.densities.fitter import Fitter, TermCount
 from symmotbf.densities.support import Support
 from symmotbf.densities.univariate import fit_density
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.prior_samples import generate_prior_data
-from symmotbf.learning.priors import apply_prior
+from symmotbf.learning.priors.pooling import apply_prior
+from symmotbf.learning.priors.samples import generate_prior_data
+from symmotbf.model.cpds.tree import Split, TreeCPD
 from symmotbf.model.model import Model
-from symmotbf.model.tree import Split, TreeCPD
 
 TRUTH = stats.norm(5, 1)
 FEW = TRUTH.rvs(13, random_state=4)
@@ -98,7 +98,10 @@ def learned():
     frame, tree = population(20, 0), Split(0, 0.0, 0, 1)
     x, y = (Support.of(name, frame[name], "data") for name in "xy")
     sides = [frame[frame.x < 0], frame[frame.x >= 0]]
-    root, leaves = fit_leaves([frame.x], x, "mop"), fit_leaves([s.y for s in sides], y, "mop")
+    root, leaves = (
+        Fitter.named("mop").each([frame.x], x, TermCount()),
+        Fitter.named("mop").each([s.y for s in sides], y, TermCount()),
+    )
     shares = np.array([[(s.kind == k).mean() for k in ("low", "high")] for s in sides])
     return frame, [
         TreeCPD(x.variable, [], 0, root[1], root[0], root[2], 20),

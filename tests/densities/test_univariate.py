@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from symmotbf.algebra.form import Form
-from symmotbf.densities.cdf_fit import fit_leaves
+from symmotbf.densities.fitter import Fitter, TermCount
 from symmotbf.densities.support import Support
 from symmotbf.densities.univariate import fit_density
 from symmotbf.errors import SymMoTBFError, TooLargeError
@@ -206,8 +206,8 @@ def test_a_failed_solve_is_an_error(solver, monkeypatch):
 def test_leaves_share_a_basis_and_equal_their_separate_fits(basis):
     support = Support.of("x", BIMODAL, "data")
     samples = [BIMODAL, BIMODAL[:150], BIMODAL[:2], np.full(4, 0.5), np.zeros(0)]
-    functions, leaves, size = fit_leaves(samples, support, basis)
-    alone = [fit_leaves([sample], support, basis) for sample in samples]
+    functions, leaves, size = Fitter.named(basis).each(samples, support, TermCount())
+    alone = [Fitter.named(basis).each([sample], support, TermCount()) for sample in samples]
     assert size == sum(count for *_, count in alone)
     for leaf, (own, (row,), _) in zip(leaves, alone, strict=True):
         first, second = (

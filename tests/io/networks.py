@@ -13,7 +13,7 @@ import symmotbf as sm
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
 from symmotbf.model.cpd import CPD
-from symmotbf.model.tree import Split
+from symmotbf.model.cpds.tree import Split
 
 a, b, c = (sm.Discrete(name, ["no", "yes"]) for name in "abc")
 x, y = sm.Continuous("x", 0, 1), sm.Continuous("y", 0, 1)

@@ -49,7 +49,8 @@ def test_every_class_of_cpd_has_an_entry_and_a_saved_file():
     concrete = {k for k in classes if not k.__subclasses__() or k.__name__ in sm.__all__} - {CPD}
     assert concrete <= {kind.cpd_class for kind in kinds().values()}
     kept = {cpd["kind"] for file in SAVED.glob("*.json") for cpd in strictly_parsed(file)["cpds"]}
-    assert kept == set(kinds())
+    ours = {name for name, kind in kinds().items() if kind.cpd_class in classes}
+    assert kept == ours
 
 
 def yes(name, evidence=None):

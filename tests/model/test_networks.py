@@ -9,7 +9,7 @@ from sympy import Rational
 
 import symmotbf as sm
 from symmotbf.algebra.basis import Basis
-from symmotbf.model.tree import Split
+from symmotbf.model.cpds.tree import Split
 
 A, B = sm.Discrete("a", ["no", "yes"]), sm.Discrete("b", [1, 2, 3])
 X, Y = sm.Continuous("x", 0, 1), sm.Continuous("y", 0, 1)

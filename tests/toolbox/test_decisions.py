@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import special, stats
 
 import symmotbf as sm
-from symmotbf.inference import decisions
+from symmotbf.inference.decisions import diagram as decisions
 from tests.toolbox.models import binary
 
 

@@ -16,11 +16,11 @@ from scipy.linalg import lapack
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.gaussian.posteriors import CERTAIN, NO_STATES
 from symmotbf.inference.gaussian.requirements import require_values
+from symmotbf.inference.planning.schedule import Problem, Schedule, Step, multiply_all
 from symmotbf.inference.question import Question, Total
-from symmotbf.inference.schedule import Problem, Schedule, Step, multiply_all
-from symmotbf.model.gaussian import LOG_ROOT_TWO_PI, regression_of
-from symmotbf.model.mixtures import mixture_of
-from symmotbf.model.normals import Normals
+from symmotbf.model.cpds.gaussian import LOG_ROOT_TWO_PI, regression_of
+from symmotbf.model.mixtures.distributions import mixture_of
+from symmotbf.model.mixtures.normals import Normals
 
 # Up to so many variables a dense matrix is quicker than rotations: always, and if cliques are wide.
 _FEW, _FEW_IF_WIDE = 400, 2500

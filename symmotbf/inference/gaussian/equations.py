@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.errors import TooLargeError
-from symmotbf.model.normals import ROUNDING
+from symmotbf.model.mixtures.normals import ROUNDING
 
 # Less precision than this says nothing of a variable, and its reciprocal would soon overflow.
 NEGLIGIBLE = 1e-200

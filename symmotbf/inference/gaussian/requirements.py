@@ -13,8 +13,8 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.question import Question
 from symmotbf.model.cpd import CPD
-from symmotbf.model.form_cpd import FormCPD
-from symmotbf.model.gaussian import regression_of
+from symmotbf.model.cpds.form_cpd import FormCPD
+from symmotbf.model.cpds.gaussian import regression_of
 
 _WAY_OUT = "translate the network with to_motbf(), or use ForwardSampling"
 

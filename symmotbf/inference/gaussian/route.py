@@ -18,7 +18,6 @@ import numpy as np
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.inference.arrays import ROWS, arranged, log_sum, run_in_logs
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.gaussian.equations import Equation, eliminated, solved
 from symmotbf.inference.gaussian.posteriors import CERTAIN, NO_STATES, Mixtures
@@ -29,10 +28,18 @@ from symmotbf.inference.gaussian.requirements import (
     too_many_intervals,
 )
 from symmotbf.inference.gaussian.system import Moments, System, check_components
+from symmotbf.inference.planning.schedule import (
+    Problem,
+    Request,
+    Schedule,
+    Step,
+    eliminate,
+    propagate,
+)
 from symmotbf.inference.question import Question, Total
-from symmotbf.inference.schedule import Problem, Request, Schedule, Step, eliminate, propagate
+from symmotbf.inference.tables.arrays import ROWS, arranged, log_sum, run_in_logs
 from symmotbf.model.cpd import CPD
-from symmotbf.model.normals import draw_between, log_mass, standardized
+from symmotbf.model.mixtures.normals import draw_between, log_mass, standardized
 
 
 class Answers(NamedTuple):

@@ -24,9 +24,9 @@ from symmotbf.inference.gaussian.equations import (
     eliminated,
     solved,
 )
-from symmotbf.inference.schedule import Problem, Request, Schedule, Scheduler, Step
-from symmotbf.model.gaussian import EQUALITY_TOLERANCE, LOG_ROOT_TWO_PI, LinearGaussianCPD
-from symmotbf.model.normals import outweighed
+from symmotbf.inference.planning.schedule import Problem, Request, Schedule, Scheduler, Step
+from symmotbf.model.cpds.gaussian import EQUALITY_TOLERANCE, LOG_ROOT_TWO_PI, LinearGaussianCPD
+from symmotbf.model.mixtures.normals import outweighed
 
 MAX_COMPONENTS = 1 << 18
 

@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import xlogy
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.inference.expectations import Cases
+from symmotbf.inference.frames.expectations import Cases
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Prior, Values
-from symmotbf.model.conditionals import TabularCPD
 from symmotbf.model.cpd import CPD
-from symmotbf.model.form_cpd import LeafCPD
-from symmotbf.model.tree import TreeCPD
+from symmotbf.model.cpds.form_cpd import LeafCPD
+from symmotbf.model.cpds.tree import TreeCPD
+from symmotbf.model.cpds.written import TabularCPD
 
 
 class Boxed(Estimator):

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.inference.expectations import Cases
+from symmotbf.inference.frames.expectations import Cases
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Values, location_and_scale
 from symmotbf.model.cpd import CPD
-from symmotbf.model.noisy_or import NoisyOrCPD
-from symmotbf.model.softmax import ACTIVATIONS, MLPCPD, SoftmaxCPD
+from symmotbf.model.cpds.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.softmax import ACTIVATIONS, MLPCPD, SoftmaxCPD
 
 # Each activation's derivative, from its value.
 _SLOPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {

@@ -13,16 +13,16 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.expectations import Cases
+from symmotbf.inference.frames.expectations import Cases
 from symmotbf.learning.parameters.boxed import from_counts
 from symmotbf.learning.parameters.estimator import Prior
 from symmotbf.learning.parameters.leaves import Densities
 from symmotbf.learning.parameters.space import Space
-from symmotbf.model.conditionals import TabularCPD
 from symmotbf.model.cpd import CPD
+from symmotbf.model.cpds.tree import TreeCPD
+from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.frames import encode, gaps
 from symmotbf.model.model import Model
-from symmotbf.model.tree import TreeCPD
 
 
 def read_frame(model: Model, frame: pd.DataFrame, unseen: str = "error") -> dict[Name, np.ndarray]:

@@ -9,17 +9,15 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.variables import Name
-from symmotbf.checks import check_amount, generator
+from symmotbf.checks import check_amount, check_count, generator
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
-from symmotbf.inference.expectations import Expectations
-from symmotbf.learning.options import Work, check_count
+from symmotbf.inference.frames.expectations import Expectations
 from symmotbf.learning.parameters.complete import read_frame
 from symmotbf.learning.parameters.estimator import Prior
 from symmotbf.learning.parameters.space import Point, Space
+from symmotbf.learning.work import Work, quiet_seconds
 from symmotbf.model.frames import gaps
 from symmotbf.model.model import Model
-
-_QUIET_SECONDS = 5
 
 
 class Run(NamedTuple):
@@ -92,12 +90,12 @@ def runs_of_em(
     """A run from the model's own values, and one from each random start."""
     from tqdm import tqdm
 
-    for name, count in (("max_iter", max_iter), ("restarts", restarts)):
-        check_count(name, "None" if count is None else count, least=0)
+    check_count("max_iter", max_iter, least=0)
+    check_count("restarts", restarts, least=0)
     check_amount("tolerance", tolerance)
     space, source, runs = climber.space, generator(rng), []
-    delay, is_hidden = (_QUIET_SECONDS, False) if progress is None else (0, not progress)
-    with tqdm(desc="EM", total=max_iter * (restarts + 1), delay=delay, disable=is_hidden) as bar:
+    total = max_iter * (restarts + 1)
+    with tqdm(desc="EM", total=total, delay=quiet_seconds(progress)) as bar:
 
         def tick(value: float) -> None:
             bar.set_postfix_str(f"log-likelihood {value:.8g}", refresh=False)

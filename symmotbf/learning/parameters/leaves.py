@@ -23,7 +23,7 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.densities.spline import Splines
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.expectations import Cases
+from symmotbf.inference.frames.expectations import Cases
 from symmotbf.learning.parameters.anchors import best_rows, next_tilt, tilted
 from symmotbf.learning.parameters.boxed import Boxed
 from symmotbf.learning.parameters.estimator import Goal, Values

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.inference.expectations import Cases
+from symmotbf.inference.frames.expectations import Cases
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Values, location_and_scale
 from symmotbf.model.cpd import CPD
-from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
+from symmotbf.model.cpds.gaussian import GaussianCPD, MultiplexerCPD
 
 _LEAST_VARIANCE = 1e-12  # relative to the child's over all states
 _LEAST_ROWS = 1e-100

@@ -19,12 +19,12 @@ from symmotbf.learning.parameters.estimator import Estimator, Goal, Prior, Value
 from symmotbf.learning.parameters.leaves import Densities
 from symmotbf.learning.parameters.regressions import Regressions, with_one_variance
 from symmotbf.model.cpd import CPD
-from symmotbf.model.deterministic import DeterministicCPD
-from symmotbf.model.form_cpd import LeafCPD
-from symmotbf.model.gaussian import GaussianCPD, MultiplexerCPD
+from symmotbf.model.cpds.deterministic import DeterministicCPD
+from symmotbf.model.cpds.form_cpd import LeafCPD
+from symmotbf.model.cpds.gaussian import GaussianCPD, MultiplexerCPD
+from symmotbf.model.cpds.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.model import Model
-from symmotbf.model.noisy_or import NoisyOrCPD
-from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
 
 Point: TypeAlias = dict[Name, Values]  # by the first name of each group of tied CPDs
 

@@ -18,13 +18,13 @@ from symmotbf.learning.parameters.estimator import Prior
 from symmotbf.learning.parameters.leaves import Densities
 from symmotbf.learning.parameters.space import Space
 from symmotbf.learning.table import Table
-from symmotbf.model.conditionals import TabularCPD
 from symmotbf.model.cpd import CPD
-from symmotbf.model.gaussian import GaussianCPD
+from symmotbf.model.cpds.gaussian import GaussianCPD
+from symmotbf.model.cpds.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.softmax import MLPCPD, SoftmaxCPD
+from symmotbf.model.cpds.tree import Node, Split, TreeCPD
+from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.model import Model
-from symmotbf.model.noisy_or import NoisyOrCPD
-from symmotbf.model.softmax import MLPCPD, SoftmaxCPD
-from symmotbf.model.tree import Node, Split, TreeCPD
 
 FAMILIES = ("motbf", "table", "gaussian", "softmax", "mlp", "noisy_or")
 _ALIASES = {"perceptron": "mlp", "tabular": "table", "tree": "motbf", "noisy-or": "noisy_or"}

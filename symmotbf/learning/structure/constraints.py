@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symmotbf.algebra.variables import as_tuple
+from symmotbf.checks import check_acyclic, check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.cliques import MAX_CLIQUE_ENTRIES, cliques_over
-from symmotbf.learning.graphs import Parents, as_dag, check_acyclic, graph_of, parents_in, read_arcs
-from symmotbf.learning.options import check_count
+from symmotbf.learning.graphs import Parents, as_dag, graph_of, parents_in, read_arcs
 from symmotbf.learning.table import Table
 
 
@@ -43,7 +43,7 @@ class Constraints:
         max_clique_entries: float | None = None,
     ) -> Constraints:
         """Check the user's constraints against the table and against each other."""
-        check_count("max_parents", max_parents, least=0)
+        check_count("max_parents", max_parents, least=0, optional=True)
         max_entries = clique_limit(max_clique_entries)
         names, size = table.names, len(table.names)
         allowed = ~np.eye(size, dtype=bool)
@@ -122,5 +122,5 @@ def clique_limit(given: Any) -> int:
         return MAX_CLIQUE_ENTRIES
     if isinstance(given, float) and given >= 1:
         return math.floor(min(given, 1e100))
-    check_count("max_clique_entries", given, least=1)
+    check_count("max_clique_entries", given, least=1, optional=True)
     return int(given)

@@ -12,10 +12,10 @@ from scipy.special import gammaln
 
 from symmotbf.densities.support import Floats
 from symmotbf.learning.graphs import Parents
-from symmotbf.learning.options import Work
 from symmotbf.learning.structure.counting import Counter, check_discrete
 from symmotbf.learning.structure.scores import Score
 from symmotbf.learning.table import Ints
+from symmotbf.learning.work import Work
 
 
 class CountScore(Score):

@@ -11,12 +11,13 @@ import networkx as nx
 import numpy as np
 
 from symmotbf.algebra.variables import Name, as_tuple, name_of
+from symmotbf.checks import check_count
 from symmotbf.densities.support import Floats
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.graphs import Parents, graph_of
-from symmotbf.learning.options import Work, check_count
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.work import Work
 
 MAX_COLUMNS = 10
 MAX_LISTED = 5
@@ -74,7 +75,7 @@ def all_dags(nodes: int | Iterable[Name]) -> list[nx.DiGraph]:
     More than five nodes raise `TooLargeError`.
     """
     if isinstance(nodes, Integral):
-        check_count("nodes", nodes, least=0)
+        check_count("nodes", nodes, least=0, optional=True)
     names = range(nodes) if isinstance(nodes, Integral) else list(map(name_of, as_tuple(nodes)))
     if len(names) > MAX_LISTED:
         raise TooLargeError(f"DAGs are listed for up to {MAX_LISTED} nodes, not {len(names)}")

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import chdtrc, entr, gammaln, ndtr
 
 from symmotbf.algebra.variables import Name
+from symmotbf.checks import chosen
 from symmotbf.densities.support import Floats
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.options import chosen
 from symmotbf.learning.structure.counting import Counter, check_discrete, is_discrete
 from symmotbf.learning.structure.residuals import Regressions, residual_p_value
 from symmotbf.learning.table import Column, ContinuousColumn, Ints, Table

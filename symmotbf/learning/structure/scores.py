@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symmotbf.learning.graphs import Parents
-from symmotbf.learning.options import Work
 from symmotbf.learning.spline_leaves import LEAST_ROWS
 from symmotbf.learning.table import Ints, Table
+from symmotbf.learning.work import Work
 
 _HOPELESS = 1e100  # stands for infinity where scores are subtracted
 # A parent with gaps leaves fewer rows for the child's other parameters: half a nat each, for ten.

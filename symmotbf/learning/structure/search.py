@@ -15,9 +15,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from symmotbf.algebra.variables import Name
+from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.graphs import Parents, as_dag, graph_of, parents_in
-from symmotbf.learning.options import Work, chosen
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.count_scores import BIC, K2, BDeu
 from symmotbf.learning.structure.counting import is_discrete
@@ -31,6 +31,7 @@ from symmotbf.learning.structure.pc import pc
 from symmotbf.learning.structure.scores import Score, common_rows
 from symmotbf.learning.structure.spanning import chow_liu, naive_bayes, tan
 from symmotbf.learning.table import Ints, Table
+from symmotbf.learning.work import Work
 
 SCORES: Mapping[str, type[Score]] = {
     "motbf": MoTBFScore,

@@ -15,10 +15,11 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.variables import Name, name_of
+from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.learning.options import Work, check_count
 from symmotbf.learning.structure.independence import DataTest, GSquared, Test, by_names, choose_test
 from symmotbf.learning.table import Table
+from symmotbf.learning.work import Work
 
 ALPHA = 0.05
 MAX_TESTS = 5_000_000  # for sets of one size
@@ -42,7 +43,7 @@ class Skeleton:
     ) -> None:
         if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
             raise SymMoTBFError(f"alpha must be a number between 0 and 1, not {alpha!r}")
-        check_count("max_given", max_given, least=0)
+        check_count("max_given", max_given, least=0, optional=True)
         self.graph = nx.complete_graph(size)
         self._test, self._alpha, self._work = test, float(alpha), work
         by_default = _MAX_GIVEN_FOR_COUNTS if isinstance(test, GSquared) else size

@@ -6,9 +6,9 @@ import networkx as nx
 import numpy as np
 
 from symmotbf.learning.graphs import Parents
-from symmotbf.learning.options import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.work import Work
 
 
 def naive_bayes(score: Score, constraints: Constraints, work: Work, target: int) -> Parents:

@@ -14,10 +14,9 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.variables import Name
-from symmotbf.checks import generator
+from symmotbf.checks import check_count, generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.graphs import Parents, graph_of
-from symmotbf.learning.options import Work, check_count
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.interventions import read_interventions
@@ -26,6 +25,7 @@ from symmotbf.learning.structure.moves import arc_matrix
 from symmotbf.learning.structure.scores import common_rows
 from symmotbf.learning.structure.search import make_score, run_method, search
 from symmotbf.learning.table import Table
+from symmotbf.learning.work import Work
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +55,7 @@ class StructureSample:
 
     def most_common(self, count: int = 1) -> list[tuple[nx.DiGraph, float]]:
         """The commonest DAGs, each with its share."""
-        check_count("count", count, least=0)
+        check_count("count", count, least=0, optional=True)
         commonest = Counter(self._counts).most_common(count)
         return [(graph_of(parents, self.names), n / self.size) for parents, n in commonest]
 
@@ -112,8 +112,8 @@ def sample_structures(
     start
         The chain starts at the peak that hill climbing reaches from this DAG, or from no arcs.
     """
-    check_count("size", size, least=1, optional=False)
-    check_count("burn_in", burn_in, least=0)
+    check_count("size", size, least=1)
+    check_count("burn_in", burn_in, least=0, optional=True)
     burn_in = size // 10 if burn_in is None else burn_in
     table = Table.of(frame, discrete, continuous)
     constraints = Constraints.of(table, max_parents, required, forbidden, tiers, np.inf)
@@ -158,7 +158,7 @@ def bootstrap_structure(
     """
     from joblib import Parallel, delayed
 
-    check_count("size", size, least=1, optional=False)
+    check_count("size", size, least=1)
     table = Table.of(frame, discrete, continuous)
     constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
     is_set = read_interventions(interventions, table, frame.index)

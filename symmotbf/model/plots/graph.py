@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib import font_manager, patches, path, text, textpath
 
 from symmotbf.algebra.variables import Continuous, Discrete, as_tuple
+from symmotbf.checks import check_acyclic
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.model import Model
 from symmotbf.model.plots import canvas
@@ -117,8 +118,7 @@ def _oriented(structure: Any) -> tuple[nx.DiGraph, set[frozenset]]:
         raise TooLargeError(f"a picture holds up to {MAX_NODES} nodes, not {len(dag)}")
     two_way = [(a, b) for a, b in dag.edges if a != b and dag.has_edge(b, a)]
     dag.remove_edges_from(two_way)
-    if not nx.is_directed_acyclic_graph(dag):
-        raise SymMoTBFError(f"the graph has a cycle through {nx.find_cycle(dag)[0][0]!r}")
+    check_acyclic(dag, "the graph")
     order = {node: place for place, node in enumerate(nx.topological_sort(dag))}
     dag.add_edges_from((a, b) for a, b in two_way if order[a] < order[b])
     return dag, set(map(frozenset, two_way))

@@ -22,8 +22,8 @@ from symmotbf.model.reports.typesetting import Case
 
 if TYPE_CHECKING:
     from symmotbf.model.cpd import CPD
+    from symmotbf.model.cpds.tree import TreeCPD
     from symmotbf.model.model import Model
-    from symmotbf.model.tree import TreeCPD
 
 DISPLAYED_ROWS = 20
 MAX_TABLE_ENTRIES = 100_000

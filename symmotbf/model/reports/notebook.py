@@ -15,8 +15,8 @@ from symmotbf.model.reports.summary import summary
 from symmotbf.model.reports.typesetting import Case
 
 if TYPE_CHECKING:
-    from symmotbf.model.conditionals import TabularCPD
     from symmotbf.model.cpd import CPD
+    from symmotbf.model.cpds.written import TabularCPD
     from symmotbf.model.model import Model
 
 _DISPLAYED_CHARACTERS = 4_000

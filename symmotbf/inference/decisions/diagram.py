@@ -1,0 +1,366 @@
+"""Influence diagrams, with or without memory, solved on the exact engines."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+from typing import Any, TypeAlias
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from symmotbf.algebra import numbers
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Number
+from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.variables import (
+    Discrete,
+    Name,
+    Variable,
+    as_tuple,
+    distinct,
+    name_of,
+    unknown_name,
+)
+from symmotbf.densities.translation import translated
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.decisions.gaussian import gaussian_expectation
+from symmotbf.inference.engines import VariableElimination
+from symmotbf.inference.evidence import Findings, read_evidence
+from symmotbf.model.cpd import CPD
+from symmotbf.model.cpds.arguments import by_parent_states, check_shape
+from symmotbf.model.cpds.deterministic import DeterministicCPD
+from symmotbf.model.cpds.written import TabularCPD
+from symmotbf.model.distributions import state_index
+from symmotbf.model.model import Model
+
+# For each decision that has a policy, the code of its action, with an axis for each parent.
+Strategy: TypeAlias = dict[Name, np.ndarray]
+
+MAX_SEARCHED_STRATEGIES = 1 << 14
+_MAX_SEARCHED_ENTRIES = 1 << 18
+# A float gain smaller than this share of the values compared is rounding.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Solution:
+    """A strategy and its worth.
+
+    Attributes
+    ----------
+    policies
+        For each decision, a Series of actions indexed by the states of what it sees.
+    is_optimal
+        Whether the strategy is proved best. If not, no change to a single policy improves it.
+    cpds
+        The chance nodes and the policies: `BayesianNetwork(cpds)` follows the strategy.
+    """
+
+    expected_utility: Any
+    policies: dict[Name, pd.Series]
+    is_optimal: bool
+    cpds: tuple[CPD, ...]
+
+    def __repr__(self) -> str:
+        verdict = "optimal" if self.is_optimal else "a local optimum, not proved best"
+        policies = (policy.to_frame().to_string(max_rows=32) for policy in self.policies.values())
+        worth = self.expected_utility
+        shown = f"{worth:.10g}" if isinstance(worth, float) else worth
+        return "\n\n".join([f"Expected utility {shown} ({verdict})", *policies])
+
+
+class InfluenceDiagram:
+    """Chance nodes, decisions, and utilities whose expected sum is to be maximised.
+
+    Parameters
+    ----------
+    cpds
+        Those of the chance nodes, which may be continuous and may have decisions as parents.
+    decisions
+        For each discrete decision variable, the discrete variables that it sees. It remembers
+        nothing else.
+    utilities
+        Potentials of any of the variables. A table may be written `(variables, values)`, with an
+        axis for each variable or as a dict keyed by their states.
+    """
+
+    def __init__(
+        self,
+        cpds: Iterable[CPD],
+        decisions: Mapping[Discrete, Iterable[Any]],
+        utilities: Iterable[Any],
+    ) -> None:
+        if not isinstance(decisions, Mapping):
+            raise SymMoTBFError("decisions must map each decision variable to what it sees")
+        self.cpds = as_tuple(cpds)
+        chance = [cpd.child for cpd in self.cpds if isinstance(cpd, CPD)]
+        known = {v.name: v for v in distinct([*chance, *decisions], "chance nodes and decisions")}
+        self.decisions = {d: _seen(d, seen, known) for d, seen in decisions.items()}
+        # A decision with no policy yet acts at random, so that every situation can arise.
+        self._undecided = {d.name: _uniform(d, seen) for d, seen in self.decisions.items()}
+        self._model = Model([*self.cpds, *self._undecided.values()])
+        self.utilities = tuple(_utility(utility, known) for utility in as_tuple(utilities))
+
+    def __repr__(self) -> str:
+        decisions = (cpd.title.removeprefix("TabularCPD") for cpd in self._undecided.values())
+        return (
+            f"InfluenceDiagram of {len(self.cpds)} chance nodes, {len(self.utilities)} utilities "
+            f"and the decisions {', '.join(decisions)}"
+        )
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """The DAG; the k-th utility is the node `("utility", k)`."""
+        graph = self._model.graph
+        for position, utility in enumerate(self.utilities):
+            graph.add_node(node := ("utility", position))
+            graph.add_edges_from((name, node) for name in utility.form.names)
+        return graph
+
+    def to_motbf(self, tolerance: float = 1e-3) -> InfluenceDiagram:
+        """The diagram with Gaussian and softmax CPDs translated, within a total variation each."""
+        cpds = translated(self._model, tolerance)[: len(self.cpds)]
+        return InfluenceDiagram(cpds, self.decisions, self.utilities)
+
+    def expected_utility(self, policies: Mapping[Any, Any], evidence: Any = None) -> Any:
+        """The worth of a strategy.
+
+        A policy is one action, a Series or dict keyed by the states that the decision sees, or a
+        function of those states.
+        """
+        given = {name_of(key): policy for key, policy in policies.items()}
+        if strangers := [name for name in given if name not in self._undecided]:
+            raise unknown_name(strangers[0], self._undecided, "decision")
+        if missing := [name for name in self._undecided if name not in given]:
+            raise SymMoTBFError(f"the decision {missing[0]!r} has no policy")
+        strategy = {name: _actions(self._undecided[name], given[name]) for name in self._undecided}
+        return self._worth(strategy, read_evidence(self._model, evidence))
+
+    def solve(self, evidence: Any = None) -> Solution:
+        """The best strategy that can be found, by single policy updating.
+
+        A decision whose best policy does not depend on those still open is settled first; where
+        that settles all, the diagram is soluble. The rest are searched exhaustively if they have
+        few enough strategies, and otherwise improved in turn until none changes.
+
+        Evidence on a decision fixes it. Evidence on a chance node is known to every decision, and
+        must not be a consequence of one that is still open.
+        """
+        findings = read_evidence(self._model, evidence)
+        strategy = {
+            name: np.full(cpd.form.coefficients.shape[:-1], findings.points[name])
+            for name, cpd in self._undecided.items()
+            if name in findings.points
+        }
+        remaining = [n for n in self._model.order if n in self._undecided and n not in strategy]
+        graph = self._graph_given(findings, remaining)
+        while settled := [n for n in remaining if _is_extremal(graph, n, remaining, findings)]:
+            strategy |= self._best(settled[-1:], strategy, findings, graph)
+            remaining.remove(settled[-1])
+        is_optimal = self._is_searchable(remaining)
+        if remaining and is_optimal:
+            by_size = sorted(remaining, key=self._n_policies)
+            strategy |= self._best(by_size, strategy, findings, graph)
+        is_stable = is_optimal
+        while not is_stable:
+            earlier = dict(strategy)
+            for name in reversed(remaining):
+                strategy |= self._best([name], strategy, findings, graph)
+            is_stable = all(np.array_equal(strategy[n], earlier.get(n, -1)) for n in remaining)
+        policies = {name: _series(cpd, strategy[name]) for name, cpd in self._undecided.items()}
+        worth = self._worth(strategy, findings)
+        return Solution(worth, policies, is_optimal, self._following(strategy).cpds)
+
+    def _graph_given(self, findings: Findings, remaining: Sequence[Name]) -> nx.DiGraph:
+        """The graph with nodes for the open policies, and for evidence that is not a point."""
+        graph = self.graph
+        for name in self._undecided.keys() - remaining:
+            graph.remove_edges_from(list(graph.in_edges(name)))
+        for name in (*findings.points, *findings.weights):
+            above = nx.ancestors(graph, name) | {name}
+            if causes := [decision for decision in remaining if decision in above]:
+                raise SymMoTBFError(
+                    f"the evidence on {name!r} depends on the decision {causes[0]!r}, which is "
+                    "still open; give that decision one action in the evidence"
+                )
+        graph.add_edges_from((("policy", name), name) for name in remaining)
+        graph.add_edges_from((name, ("evidence", name)) for name in findings.weights)
+        return graph
+
+    def _n_policies(self, name: Name) -> float:
+        *seen, actions = self._undecided[name].form.coefficients.shape
+        return actions ** min(math.prod(seen), 64)
+
+    def _is_searchable(self, names: Sequence[Name]) -> bool:
+        strategies = math.prod(sorted(map(self._n_policies, names))[:-1])
+        variables: Any = {v for name in names for v in self._undecided[name].variables}
+        entries = math.prod(len(variable.states) for variable in variables)
+        return strategies <= MAX_SEARCHED_STRATEGIES and entries <= _MAX_SEARCHED_ENTRIES
+
+    def _following(self, strategy: Strategy) -> Model:
+        policies = (
+            _deterministic(cpd, strategy[name]) if name in strategy else cpd
+            for name, cpd in self._undecided.items()
+        )
+        return Model([*self.cpds, *policies])
+
+    def _expectation(
+        self, strategy: Strategy, findings: Findings, utilities: Sequence[Form], kept: list[Name]
+    ) -> Form:
+        """What each combination of states of `kept` adds to the expected sum of the utilities."""
+        if findings.symbols:
+            raise SymMoTBFError("an influence diagram needs values as evidence, not symbols")
+        engine = VariableElimination(self._following(strategy))
+        variables = [self._model.variables[name] for name in kept]
+        terms = [Form.constant(numbers.convert(0, True)).spanning(variables)]
+        findings = engine.with_targets(findings, kept)
+        if not engine.total(findings).value:
+            raise findings.impossible(self._model)
+        for utility in utilities:
+            for name in findings.points.keys() & utility.names:
+                utility = utility.restricted(name, findings.points[name])
+            others = [name for name in utility.names if name not in kept]
+            if names := (*kept, *others):
+                (joint,) = engine.posteriors((names,), findings)
+                if isinstance(joint, Potential):
+                    utility = joint.form.summed_product(utility, others)
+                elif any(form.bases for form in findings.weights.values()):
+                    raise SymMoTBFError(
+                        f"a utility of the Gaussian {list(utility.bases)} cannot be combined with "
+                        "evidence on an interval; solve the diagram's to_motbf()"
+                    )
+                else:
+                    utility = gaussian_expectation(joint, utility, kept)
+            terms.append(utility)
+        return reduce(operator.add, terms)
+
+    def _worth(self, strategy: Strategy, findings: Findings) -> Any:
+        total = self._expectation(strategy, findings, [u.form for u in self.utilities], [])
+        return total.arithmetic.shown(total.coefficients[()])
+
+    def _best(
+        self, names: Sequence[Name], strategy: Strategy, findings: Findings, graph: nx.DiGraph
+    ) -> Strategy:
+        """The best policies for these decisions together, the others being as they are."""
+        below = set().union(*(nx.descendants(graph, name) for name in names))
+        utilities = [u.form for k, u in enumerate(self.utilities) if ("utility", k) in below]
+        families = [self._undecided[name].form.names for name in names]
+        others = {name: actions for name, actions in strategy.items() if name not in names}
+        kept = list(dict.fromkeys(itertools.chain(*families)))
+        gains = self._expectation(others, findings, utilities, kept)
+        return _searched(gains, families, strategy.get(names[-1]))[1]
+
+
+def _is_extremal(graph: nx.DiGraph, name: Name, remaining: list[Name], findings: Findings) -> bool:
+    """Whether no other open policy bears on what is best for this decision."""
+    below = nx.descendants(graph, name)
+    utilities = {node for node in below if isinstance(node, tuple) and node[0] == "utility"}
+    policies = {("policy", other) for other in remaining if other != name}
+    seen = {name, *graph.predecessors(name), *findings.points}
+    seen.update(("evidence", other) for other in findings.weights)
+    return not (utilities and policies) or nx.is_d_separator(graph, policies, utilities, seen)
+
+
+def _searched(
+    gains: Form, families: Sequence[list[Name]], current: np.ndarray | None
+) -> tuple[Number, Strategy]:
+    """Try every policy of each decision but the last, whose best reply can be read off."""
+    family, *later = families
+    if not later:
+        table = gains.aligned(family)
+        actions = np.zeros(table.shape[:-1], np.intp) if current is None else current.copy()
+        for row in np.ndindex(actions.shape):
+            for action, gain in enumerate(table[row]):
+                if _exceeds(gain, table[row][actions[row]]):
+                    actions[row] = action
+        return np.take_along_axis(table, actions[..., None], -1).sum(), {family[-1]: actions}
+    needed = set().union(*later)
+    variables = [gains.variable(name) for name in family]
+    *seen, n_actions = (len(variable.states) for variable in variables)
+    best: Any = None
+    for codes in itertools.product(range(n_actions), repeat=math.prod(seen)):
+        actions = np.reshape(codes, seen)
+        policy = Form(variables, {}, np.identity(n_actions, int)[actions], gains.arithmetic)
+        rest = (gains * policy).marginalized(name for name in family if name not in needed)
+        worth, strategy = _searched(rest, later, current)
+        if best is None or _exceeds(worth, best[0]):
+            best = worth, strategy | {family[-1]: actions}
+    return best
+
+
+def _exceeds(new: Number, old: Number) -> bool:
+    if isinstance(new, float):
+        return new - old > _ROUNDING * max(abs(new), abs(old))
+    if (sign := numbers.sign(new - old)) is None:
+        raise SymMoTBFError(
+            "the best action depends on symbolic parameters; give them values, or compare "
+            "strategies with expected_utility()"
+        )
+    return sign > 0
+
+
+def _seen(decision: Any, seen: Any, known: Mapping[Name, Variable]) -> tuple[Any, ...]:
+    parents = []
+    for key in as_tuple(seen):
+        if name_of(key) not in known:
+            raise unknown_name(name_of(key), known)
+        parents.append(known[name_of(key)])
+    for variable in (decision, *parents):
+        if not isinstance(variable, Discrete):
+            raise SymMoTBFError(
+                f"a decision and what it sees must be discrete, and {variable.name!r} is not; "
+                "a ThresholdCPD can turn a measurement into states"
+            )
+    return tuple(parents)
+
+
+def _utility(utility: Any, known: Mapping[Name, Variable]) -> Potential:
+    if isinstance(utility, tuple) and len(utility) == 2:
+        variables = distinct(utility[0], "the variables of a utility")
+        what = f"the utility of {[variable.name for variable in variables]}"
+        table, arithmetic = numbers.read_array(by_parent_states(utility[1], variables, what), what)
+        if not all(isinstance(variable, Discrete) for variable in variables):
+            raise SymMoTBFError(f"{what} has a continuous variable, so it must be a Potential")
+        check_shape(table, variables, (), what)
+        utility = Potential.of(Form(variables, {}, table, arithmetic))
+    if not isinstance(utility, Potential):
+        raise SymMoTBFError(f"a utility is a Potential or (variables, values), not {utility!r}")
+    for variable in utility.variables:
+        if variable.name not in known:
+            raise unknown_name(variable.name, known)
+        if variable != known[variable.name]:
+            raise SymMoTBFError(f"a utility has {variable}, which is {known[variable.name]}")
+    if strangers := [p.name for p in utility.parameters if p.name in map(str, known)]:
+        raise SymMoTBFError(f"a utility uses {strangers[0]!r} without listing it as a variable")
+    return utility
+
+
+def _uniform(decision: Discrete, seen: Sequence[Discrete]) -> TabularCPD:
+    shape = [len(variable.states) for variable in (*seen, decision)]
+    return TabularCPD(decision, np.full(shape, Fraction(1, shape[-1])), seen)
+
+
+def _actions(cpd: Any, policy: Any) -> np.ndarray:
+    """A user's policy as the code of an action for each row."""
+    if isinstance(policy, pd.Series):
+        policy = policy.to_dict() if cpd.parents else policy.item()
+    rule = policy if callable(policy) or isinstance(policy, Mapping) else lambda *_: policy
+    return DeterministicCPD(cpd.child, rule, cpd.parents).form.coefficients.argmax(axis=-1)
+
+
+def _series(cpd: Any, actions: np.ndarray) -> pd.Series:
+    index = state_index(cpd.parents) if cpd.parents else [""]
+    return pd.Series([cpd.child.states[code] for code in actions.flat], index, name=cpd.child.name)
+
+
+def _deterministic(cpd: Any, actions: np.ndarray) -> DeterministicCPD:
+    rows = itertools.product(*(parent.states for parent in cpd.parents))
+    states = (cpd.child.states[code] for code in actions.flat)
+    return DeterministicCPD(cpd.child, dict(zip(rows, states, strict=True)), cpd.parents)

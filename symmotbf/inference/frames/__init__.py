@@ -1,0 +1,1 @@
+"""Exact answers for every row of a frame at once."""

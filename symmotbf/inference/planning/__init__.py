@@ -1,0 +1,1 @@
+"""The order of work, from scopes and sizes alone."""

@@ -1,0 +1,1 @@
+"""The exact route that reduces a network to arrays."""

@@ -1,0 +1,1 @@
+"""Prior knowledge in a network's conditionals."""

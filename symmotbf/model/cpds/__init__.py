@@ -1,0 +1,1 @@
+"""The kinds of CPD, and the reading of their arguments."""

@@ -1,0 +1,1 @@
+"""Mixtures of Gaussians, which conditional Gaussian networks answer with."""
