@@ -1,4 +1,4 @@
-"""What every conditional probability distribution offers, and those held as one normal form."""
+"""What every conditional probability distribution offers."""
 
 from __future__ import annotations
 
