@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.blocks import Block, evaluator
+from symmotbf.algebra.layout import Layout, times_exp
 from symmotbf.algebra.numbers import Number
 from symmotbf.errors import SymMoTBFError
 
@@ -23,20 +24,6 @@ Terms: TypeAlias = tuple[tuple[Number, int], ...]  # the (rate, degree) of each 
 # Counting the cuts below each value beats a binary search up to about this many.
 _FEW_CUTS = 40
 _FEW_FUNCTIONS = 100  # up to which a dense matrix of values beats a sparse one
-
-
-class _Layout(NamedTuple):
-    """Each region's functions, padded to one width so that they evaluate together."""
-
-    function: np.ndarray
-    weight: np.ndarray
-    rising_power: np.ndarray
-    falling_power: np.ndarray
-    slope: np.ndarray
-    rate: np.ndarray
-    anchor: np.ndarray
-    edge: np.ndarray
-    far_end: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +83,11 @@ class Basis:
     @property
     def n_regions(self) -> int:
         return len(self.terms) + len(self.points)
+
+    @cached_property
+    def width(self) -> int:
+        """The most functions in one region, and at least one."""
+        return max(1, *np.diff(self.starts).tolist())
 
     @cached_property
     def regions(self) -> np.ndarray:
@@ -204,56 +196,26 @@ class Basis:
         return region
 
     @cached_property
-    def _layout(self) -> _Layout:
-        width = max(1, *np.diff(self.starts))
-        layout = _Layout(*np.zeros((len(_Layout._fields), self.n_regions + 1, width)))
-        layout = layout._replace(function=layout.function.astype(np.intp))
-        for start, block in self.blocks():
-            cell, orders = self.regions[start], np.arange(block.degree + 1)
-            place = cell, start - self.starts[cell] + orders
-            falling, far_end = (orders[::-1], block.high) if block.bounded else (0, block.edge)
-            entries = (start + orders, block.weights, orders, falling, block.slope, block.rate)
-            for field, entry in zip(
-                layout, (*entries, block.anchor, block.edge, far_end), strict=True
-            ):
-                field[place] = entry
-        for region in range(len(self.terms), self.n_regions):
-            layout.function[region, 0], layout.weight[region, 0] = self.starts[region], 1.0
-        return layout
+    def _layout(self) -> Layout:
+        return Layout([block for _, block in self.blocks()], self.starts, len(self.points))
 
     def factors(self, x: np.ndarray, region: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
-        """For each of `x`, rows of function indices, their polynomial parts and their exponents.
+        """`Layout.factors` at each of `x`.
 
         Giving the `region` evaluates that region's formula, at its ends too.
         """
         region = self.locate(x) if region is None else region
-        layout = self._layout
-        x = np.where(region < self.n_regions, x, 0.0)[:, None]
-
-        def each(field: np.ndarray) -> np.ndarray:
-            return field.take(region, axis=0)
-
-        polynomials = each(layout.weight)
-        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            if layout.rising_power.any():
-                slope = each(layout.slope)
-                polynomials *= (slope * (x - each(layout.edge))) ** each(layout.rising_power)
-                polynomials *= (slope * (each(layout.far_end) - x)) ** each(layout.falling_power)
-            exponents = each(layout.rate) * (x - each(layout.anchor))
-        return each(layout.function), polynomials, exponents
+        return self._layout.factors(np.where(region < self.n_regions, x, 0.0), region)
 
     def values(self, x: np.ndarray, region: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
-        """For each of `x`, a row of function indices and a row of those functions' values."""
+        """For each of `x`, a column of function indices and one of those functions' values."""
         index, polynomials, exponents = self.factors(x, region)
-        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-            scales = np.exp(exponents)
-            # Far out, the exponential wins over a power that has overflowed.
-            return index, np.where(scales > 0, polynomials * scales, 0.0)
+        return index, times_exp(polynomials, exponents)
 
     def matrix(self, x: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
         """Every function at each of `x`, a row for each value."""
         index, values = self.values(x, region)
-        flat = (index + self.size * np.arange(len(x))[:, None]).ravel()
+        flat = (index + self.size * np.arange(len(x))).ravel()
         dense = np.bincount(flat, values.ravel(), minlength=max(1, len(x) * self.size))
         return dense[: len(x) * self.size].reshape(len(x), self.size)
 
@@ -262,8 +224,8 @@ class Basis:
         if self.size <= _FEW_FUNCTIONS:
             return rows @ self.matrix(x, region).T
         index, values = self.values(x, region)
-        starts = index.shape[1] * np.arange(len(x) + 1)
-        matrix = csr_array((values.ravel(), index.ravel(), starts), (len(x), self.size))
+        starts = len(index) * np.arange(len(x) + 1)
+        matrix = csr_array((values.T.ravel(), index.T.ravel(), starts), (len(x), self.size))
         return (matrix @ rows.reshape(-1, self.size).T).T.reshape(*rows.shape[:-1], len(x))
 
     def probes(self, density: int = 3, reach: float = 40) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from symmotbf.algebra import constants, numbers
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.layout import times_exp
 from symmotbf.algebra.variables import Name
 
 Columns: TypeAlias = Mapping[Name, np.ndarray]  # state codes, or floats
@@ -18,15 +19,15 @@ _CHUNK_ENTRIES = 1 << 15
 _FAR_EXPONENT = 300
 # Floats are trusted for an exact potential until its terms cancel by this factor.
 _MAX_CANCELLATION = 1e5
+_ONE, _ZERO = np.ones((1, 1)), np.zeros((1, 1))
 
 
 def values_at(form: Form, columns: Columns) -> np.ndarray:
     """A float form at each row: the rows' axis comes first, then the variables not given."""
-    with np.errstate(all="ignore"):
-        chunks = [
-            np.einsum("nk,nkr->nr", np.where(exponents > -750, weights * np.exp(exponents), 0), c)
-            for c, weights, exponents in _terms(form, columns)
-        ]
+    chunks = [
+        np.einsum("kn,knr->nr", times_exp(weights, exponents), coefficients)
+        for coefficients, weights, exponents in _terms(form, columns)
+    ]
     return _joined(form, columns, chunks)
 
 
@@ -45,14 +46,14 @@ def scaled_logs_at(form: Form, columns: Columns) -> tuple[np.ndarray, np.ndarray
     with np.errstate(all="ignore"):
         for coefficients, weights, exponents in _terms(form, columns):
             if np.abs(exponents).max(initial=0) < _FAR_EXPONENT:
-                totals = np.einsum("nk,nkr->nr", weights * np.exp(exponents), coefficients)
+                totals = np.einsum("kn,knr->nr", times_exp(weights, exponents), coefficients)
                 chunks.append(np.emath.log(totals))
                 shifts.append(np.zeros(len(totals)))
                 continue
             terms = coefficients * weights[:, :, None]
             exponents = np.where(terms != 0, exponents[:, :, None], -np.finfo(float).max)
-            tops = exponents.max(axis=1)
-            totals = (terms * np.exp(exponents - tops[:, None])).sum(axis=1)
+            tops = exponents.max(axis=0)
+            totals = (terms * np.exp(exponents - tops)).sum(axis=0)
             shifts.append(tops.max(axis=1) * totals.any(axis=1))
             chunks.append(np.emath.log(totals) + (tops - tops.max(axis=1, keepdims=True)))
     return _joined(form, columns, chunks), np.concatenate(shifts)
@@ -70,26 +71,30 @@ def _joined(form: Form, columns: Columns, chunks: list[np.ndarray]) -> np.ndarra
 
 
 def _terms(form: Form, columns: Columns) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """In chunks of rows: the coefficients that matter, their polynomial parts and exponents."""
+    """In chunks of rows: the coefficients that matter, their polynomial parts and exponents.
+
+    The first axis runs over the terms, and the second over the rows.
+    """
     given = [name for name in form.names if name in columns]
     array = form.aligned(given + [name for name in form.names if name not in columns])
     rest = math.prod(array.shape[len(given) :])
-    width = math.prod(max(1, *np.diff(form.bases[n].starts)) for n in given if n in form.bases)
+    width = math.prod(form.bases[n].width for n in given if n in form.bases)
     step = max(1, _CHUNK_ENTRIES // max(1, width * rest))
     size, leading = len(columns[given[0]]) if given else 1, array.shape[: len(given)]
     # Rearranging a large array for a few rows would cost more than picking their entries from it.
     is_picked = 0 < 8 * size * width < math.prod(leading) and array.size > 0
     table = array if is_picked else array.reshape(-1, rest) if array.size else np.zeros((1, rest))
     for start in range(0, max(1, size), step):
-        index, weights, exponents = np.zeros((1, 1), np.intp), np.ones((1, 1)), np.zeros((1, 1))
+        index, weights, exponents = np.zeros((1, 1), np.intp), _ONE, _ZERO
         for name, length in zip(given, leading, strict=True):
-            column = columns[name][start : start + step]
-            entries = column[:, None]
+            entries = columns[name][None, start : start + step]
             if name in form.bases:
-                entries, polynomials, powers = form.bases[name].factors(column)
-                weights = _row_outer(np.multiply, weights, polynomials)
-                exponents = _row_outer(np.add, exponents, powers)
-            index = _row_outer(np.add, length * index, entries)
+                entries, polynomials, powers = form.bases[name].factors(entries[0])
+                if weights is _ONE:
+                    weights, exponents = polynomials, powers
+                else:
+                    weights, exponents = _multiplied(weights, exponents, polynomials, powers)
+            index = entries if name == given[0] else _outer(np.add, length * index, entries)
         if is_picked:
             picked = table[np.unravel_index(index, leading)].reshape(*index.shape, rest)
         else:
@@ -97,15 +102,25 @@ def _terms(form: Form, columns: Columns) -> Iterator[tuple[np.ndarray, np.ndarra
         yield picked, weights, exponents
 
 
-def _row_outer(operation: np.ufunc, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    pairs = operation(left[:, :, None], right[:, None])
-    return pairs.reshape(len(pairs), left.shape[1] * right.shape[1])
+def _multiplied(*parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The products of two sets of terms, each given as polynomial parts and exponents."""
+    left, left_exponents, right, right_exponents = parts
+    if len(left_exponents) > 1 or len(right_exponents) > 1:
+        left_exponents = np.broadcast_to(left_exponents, left.shape)
+        right_exponents = np.broadcast_to(right_exponents, right.shape)
+    with np.errstate(all="ignore"):
+        return _outer(np.multiply, left, right), _outer(np.add, left_exponents, right_exponents)
+
+
+def _outer(operation: np.ufunc, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    pairs = operation(left[:, None], right)
+    return pairs.reshape(len(left) * len(right), pairs.shape[2])
 
 
 def evaluate(form: Form, columns: Columns) -> np.ndarray:
     """Floats at rows of encoded values; exact forms are evaluated exactly where floats cancel."""
     floats = form.as_float()
-    result = np.array(values_at(floats, columns))
+    result = values_at(floats, columns)
     if form.exact and form.bases and (floats.coefficients < 0).any():
         sizes = values_at(floats.with_coefficients(np.abs(floats.coefficients)), columns)
         for row in np.flatnonzero(np.abs(result) * _MAX_CANCELLATION < sizes):

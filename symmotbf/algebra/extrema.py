@@ -132,7 +132,7 @@ def suprema(basis: Basis, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     def value(coefficients: np.ndarray, at: np.ndarray) -> np.ndarray:
         index, values = basis.values(at, region)
-        return np.einsum("nk,nk->n", coefficients[row[:, None], index], values)
+        return np.einsum("kn,kn->n", coefficients[row, index], values)
 
     best = x[top]
     if not basis.is_stepwise and len(top):

@@ -56,7 +56,7 @@ def observed(form: Form, name: Name, value: Number) -> Scaled:
     if name not in form.bases or not _is_far(form, name, [float(value)]):
         return Scaled(form.restricted(name, value), 0.0)
     index, polynomials, exponents = (
-        a[0] for a in form.bases[name].factors(np.array([float(value)]))
+        a[:, 0] for a in np.broadcast_arrays(*form.bases[name].factors(np.array([float(value)])))
     )
     rows = np.moveaxis(form.coefficients, form.axis(name), 0)[index].reshape(len(index), -1)
     used = (polynomials != 0) & (rows != 0).any(axis=1)

@@ -154,10 +154,12 @@ class ContinuousDistribution(_Univariate, Quantiles, Scored):
                     return sympy.Integer(below if value <= low else above)
                 return self._shown(form.restricted(name, value))
         x = encoded_array(self.variable, x)
-        result = np.maximum(evaluate(form, {name: x.ravel()}), 0).reshape(x.shape)
-        result = np.where((x < float(low)) | (x == -math.inf), below, result)
-        result = np.where((x > float(high)) | (x == math.inf), above, result)
-        result = np.minimum(result, 1.0) if below or above else result
+        result = evaluate(form, {name: x.ravel()}).reshape(x.shape)
+        np.clip(result, 0, 1 if below or above else None, out=result)
+        if below:
+            result[(x < float(low)) | (x == -math.inf)] = below
+        if above:
+            result[(x > float(high)) | (x == math.inf)] = above
         return result if result.ndim else float(result)
 
     @cached_property

@@ -73,7 +73,7 @@ class Densities:
         heights = rng.random(len(rows))
         doubtful = np.flatnonzero(heights >= floors.take(step))
         index, functions = self.basis.values(x[doubtful])
-        densities = np.einsum("nk,nk->n", self.rows[rows[doubtful, None], index], functions)
+        densities = np.einsum("kn,kn->n", self.rows[rows[doubtful], index], functions)
         rejected = doubtful[heights[doubtful] * envelope.rows.take(step[doubtful]) >= densities]
         if rejected.size:
             x[rejected] = self._by_rejection(rows[rejected], rng)
@@ -167,12 +167,12 @@ class Densities:
         result, pending, last = x.copy(), np.arange(len(x)), high - low
         for _ in range(_MAX_ROOT_STEPS):
             index, functions = basis.values(x, cells)
-            index += rows[:, None] * basis.size
+            index += rows * basis.size
             terms = integral.coefficients.take(index) * functions
-            excess = terms.sum(axis=1) - wanted
-            step = excess / np.einsum("nk,nk->n", slopes.take(index), functions)
+            excess = terms.sum(axis=0) - wanted
+            step = excess / np.einsum("kn,kn->n", slopes.take(index), functions)
             low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
-            is_noise = np.abs(excess) <= 4e-16 * np.abs(terms).sum(axis=1)
+            is_noise = np.abs(excess) <= 4e-16 * np.abs(terms).sum(axis=0)
             is_safe = (low <= x - step) & (x - step <= high) & (2 * np.abs(step) <= last)
             moved = np.where(is_noise, x, np.where(is_safe, x - step, (low + high) / 2))
             # Convergence is quadratic, so after a step this small nothing is left to gain.

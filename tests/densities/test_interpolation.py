@@ -11,7 +11,7 @@ def relative_error(function, basis, coefficients):
     cuts = np.array(basis.cuts)
     x = cuts[:-1, None] + np.diff(cuts)[:, None] * (np.arange(1500) + 0.5) / 1500
     index, values = basis.values(x.ravel())
-    fitted = (coefficients[index] * values).sum(axis=1).reshape(x.shape)
+    fitted = (coefficients[index] * values).sum(axis=0).reshape(x.shape)
     widths = np.diff(cuts)
     return widths @ np.abs(function(x) - fitted).mean(axis=1) / (widths @ function(x).mean(axis=1))
 

@@ -73,7 +73,7 @@ class Densities(Boxed):
     def statistics(self, cases: Cases) -> _Sample:
         child = cases.columns[self.template.child.name]
         if cases.masses is None:
-            places, values = self.basis.values(child.ravel())
+            places, values = (part.T for part in self.basis.values(child.ravel()))
             child = np.arange(child.size).reshape(child.shape)
         else:
             places, values = np.indices(cases.masses.shape)[1], cases.masses
