@@ -98,7 +98,7 @@ class NetworkEstimator(BaseEstimator):
         continuous = self._named(self.continuous, features)
         frame = features.reset_index(drop=True)
         if target is not None:
-            frame = frame.assign(**{target.name: target})
+            frame = pd.concat([frame, target], axis=1)
             discrete += [target.name] * isinstance(target.dtype, pd.CategoricalDtype)
         # A fold may hold one value of a column, or none, whatever was declared for the whole.
         continuous = [n for n in continuous if n not in frame or frame[n].nunique() > 1]

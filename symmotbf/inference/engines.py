@@ -16,6 +16,7 @@ from symmotbf.algebra import constants
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.variables import Continuous, Name, as_tuple
+from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.cache import Cache
 from symmotbf.inference.evidence import Findings, read_evidence, with_event
@@ -160,8 +161,7 @@ class ExactEngine(Engine):
         self, network: Model, method: str = "auto", max_entries: int | None = None
     ) -> None:
         super().__init__(network)
-        if method not in METHODS:
-            raise SymMoTBFError(f"method must be one of {METHODS}, not {method!r}")
+        chosen(dict.fromkeys(METHODS), method, "method")
         self.method, self.max_entries = method, max_entries or network.max_entries
         self._routes: Cache[Route] = Cache()
 

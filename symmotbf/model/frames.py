@@ -71,6 +71,8 @@ def _refuse_near_misses(variables: Mapping[Name, Variable], columns: pd.Index) -
 
 def _encoded(variable: Variable, column: pd.Series, unseen: str) -> np.ndarray:
     if not isinstance(variable, Discrete):
+        if column.dtype.kind in "iuf":
+            return column.to_numpy(dtype=float, na_value=np.nan)
         numbers = pd.to_numeric(column, errors="coerce")
         unread = (
             numbers.isna() & column.notna() if column.dtype.kind not in "mM" else column.notna()

@@ -18,6 +18,7 @@ from scipy.special import softmax
 import symmotbf as sm
 from symmotbf.learning.graphs import parents_in
 from symmotbf.learning.structure import mcmc
+from symmotbf.learning.structure.branching import best_branching
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.search import make_score
 from symmotbf.learning.table import Table
@@ -199,3 +200,17 @@ def test_another_process_gives_the_same_results():
 def test_bad_searches(call, message):
     with pytest.raises(sm.SymMoTBFError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_best_branching_is_as_heavy_as_that_of_networkx(seed):
+    rng = np.random.default_rng(seed)
+    size = rng.integers(1, 12)
+    weights = rng.integers(-3, 9, (size, size)).astype(float)
+    weights = weights + weights.T if seed % 2 else weights
+    weights[(rng.random((size, size)) < 0.3) | np.eye(size, dtype=bool)] = -np.inf
+    graph = nx.DiGraph()
+    graph.add_weighted_edges_from((*arc, weights[*arc]) for arc in np.argwhere(weights > 0))
+    arcs = best_branching(weights)
+    assert not arcs or nx.is_branching(nx.DiGraph(arcs))
+    assert sum(weights[arc] for arc in arcs) == nx.maximum_branching(graph).size("weight")

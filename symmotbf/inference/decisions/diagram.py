@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
 from typing import Any, TypeAlias
 
 import networkx as nx
@@ -29,9 +28,9 @@ from symmotbf.algebra.variables import (
     unknown_name,
 )
 from symmotbf.densities.translation import translated
-from symmotbf.errors import SymMoTBFError
+from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.inference.decisions.gaussian import gaussian_expectation
-from symmotbf.inference.engines import VariableElimination
+from symmotbf.inference.engines import Engine, Groups, ShenoyShafer, VariableElimination
 from symmotbf.inference.evidence import Findings, read_evidence
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.arguments import by_parent_states, check_shape
@@ -106,6 +105,7 @@ class InfluenceDiagram:
         # A decision with no policy yet acts at random, so that every situation can arise.
         self._undecided = {d.name: _uniform(d, seen) for d, seen in self.decisions.items()}
         self._model = Model([*self.cpds, *self._undecided.values()])
+        self._latest: dict[Name, tuple[np.ndarray, CPD]] = {}  # each decision's latest policy
         self.utilities = tuple(_utility(utility, known) for utility in as_tuple(utilities))
 
     def __repr__(self) -> str:
@@ -161,9 +161,9 @@ class InfluenceDiagram:
         }
         remaining = [n for n in self._model.order if n in self._undecided and n not in strategy]
         graph = self._graph_given(findings, remaining)
-        while settled := [n for n in remaining if _is_extremal(graph, n, remaining, findings)]:
-            strategy |= self._best(settled[-1:], strategy, findings, graph)
-            remaining.remove(settled[-1])
+        while settled := _last_extremal(graph, remaining, findings):
+            strategy |= self._best(settled, strategy, findings, graph)
+            remaining.remove(*settled)
         is_optimal = self._is_searchable(remaining)
         if remaining and is_optimal:
             by_size = sorted(remaining, key=self._n_policies)
@@ -206,10 +206,15 @@ class InfluenceDiagram:
 
     def _following(self, strategy: Strategy) -> Model:
         policies = (
-            _deterministic(cpd, strategy[name]) if name in strategy else cpd
+            self._policy(name, strategy[name]) if name in strategy else cpd
             for name, cpd in self._undecided.items()
         )
         return Model([*self.cpds, *policies])
+
+    def _policy(self, name: Name, actions: np.ndarray) -> CPD:
+        if name not in self._latest or self._latest[name][0] is not actions:
+            self._latest[name] = actions, _deterministic(self._undecided[name], actions)
+        return self._latest[name][1]
 
     def _expectation(
         self, strategy: Strategy, findings: Findings, utilities: Sequence[Form], kept: list[Name]
@@ -217,29 +222,19 @@ class InfluenceDiagram:
         """What each combination of states of `kept` adds to the expected sum of the utilities."""
         if findings.symbols:
             raise SymMoTBFError("an influence diagram needs values as evidence, not symbols")
-        engine = VariableElimination(self._following(strategy))
-        variables = [self._model.variables[name] for name in kept]
-        terms = [Form.constant(numbers.convert(0, True)).spanning(variables)]
+        engine = ShenoyShafer(self._following(strategy))
         findings = engine.with_targets(findings, kept)
         if not engine.total(findings).value:
             raise findings.impossible(self._model)
-        for utility in utilities:
-            for name in findings.points.keys() & utility.names:
-                utility = utility.restricted(name, findings.points[name])
-            others = [name for name in utility.names if name not in kept]
-            if names := (*kept, *others):
-                (joint,) = engine.posteriors((names,), findings)
-                if isinstance(joint, Potential):
-                    utility = joint.form.summed_product(utility, others)
-                elif any(form.bases for form in findings.weights.values()):
-                    raise SymMoTBFError(
-                        f"a utility of the Gaussian {list(utility.bases)} cannot be combined with "
-                        "evidence on an interval; solve the diagram's to_motbf()"
-                    )
-                else:
-                    utility = gaussian_expectation(joint, utility, kept)
-            terms.append(utility)
-        return reduce(operator.add, terms)
+        utilities = [_given(utility, findings) for utility in utilities]
+        groups = [tuple(dict.fromkeys([*kept, *utility.names])) for utility in utilities]
+        joints = _joints(engine, tuple(dict.fromkeys(filter(None, groups))), findings)
+        terms = [
+            _weighted(utility, joints[group], kept, findings) if group else utility
+            for utility, group in zip(utilities, groups, strict=True)
+        ]
+        nothing = Form.constant(numbers.convert(0, True))
+        return sum(terms, nothing.spanning([self._model.variables[name] for name in kept]))
 
     def _worth(self, strategy: Strategy, findings: Findings) -> Any:
         total = self._expectation(strategy, findings, [u.form for u in self.utilities], [])
@@ -256,6 +251,40 @@ class InfluenceDiagram:
         kept = list(dict.fromkeys(itertools.chain(*families)))
         gains = self._expectation(others, findings, utilities, kept)
         return _searched(gains, families, strategy.get(names[-1]))[1]
+
+
+def _given(utility: Form, findings: Findings) -> Form:
+    for name in findings.points.keys() & utility.names:
+        utility = utility.restricted(name, findings.points[name])
+    return utility
+
+
+def _joints(engine: Engine, groups: Groups, findings: Findings) -> dict[tuple[Name, ...], Any]:
+    """The posterior of each group: in one pass if all are discrete and their cliques fit."""
+    variables = engine.network.variables
+    if groups and all(isinstance(variables[name], Discrete) for g in groups for name in g):
+        with suppress(TooLargeError):
+            return dict(zip(groups, engine.posteriors(groups, findings), strict=True))
+    one_by_one = VariableElimination(engine.network).posteriors(groups, findings)
+    return dict(zip(groups, one_by_one, strict=True))
+
+
+def _weighted(utility: Form, joint: Any, kept: list[Name], findings: Findings) -> Form:
+    """A utility times the joint posterior of its variables and `kept`, summed over the others."""
+    if isinstance(joint, Potential):
+        return joint.form.summed_product(utility, [n for n in utility.names if n not in kept])
+    if any(form.bases for form in findings.weights.values()):
+        raise SymMoTBFError(
+            f"a utility of the Gaussian {list(utility.bases)} cannot be combined with "
+            "evidence on an interval; solve the diagram's to_motbf()"
+        )
+    return gaussian_expectation(joint, utility, kept)
+
+
+def _last_extremal(graph: nx.DiGraph, remaining: list[Name], findings: Findings) -> list[Name]:
+    """The last decision that can be settled now, if there is one."""
+    extremal = (n for n in reversed(remaining) if _is_extremal(graph, n, remaining, findings))
+    return list(itertools.islice(extremal, 1))
 
 
 def _is_extremal(graph: nx.DiGraph, name: Name, remaining: list[Name], findings: Findings) -> bool:

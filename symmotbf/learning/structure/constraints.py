@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -84,14 +84,19 @@ class Constraints:
             and math.prod(sizes) <= self.max_entries
         )
 
-    def without_clique_limit(self) -> Constraints:
-        sizes = (column.axis(self.level).size for column in self.table.columns)
-        return replace(self, max_entries=math.prod(sizes))
-
     def oversized(self, parents: Parents, level: int | None = None) -> list[set[int]]:
         """The cliques of two or more columns that pass the limit."""
         sizes = [column.axis(level or self.level).size for column in self.table.columns]
         return [c for c in cliques_over(parents, sizes, self.max_entries) if len(c) > 1]
+
+    def checked_last(self, search: Callable[[Constraints], Parents]) -> Parents:
+        """Search without the clique limit, and again with it only if the result passes it.
+
+        Checking the cliques at each step costs as much as a cheap score, and they seldom pass.
+        """
+        sizes = (column.axis(self.level).size for column in self.table.columns)
+        free = search(replace(self, max_entries=math.prod(sizes)))
+        return search(self) if self.oversized(free) else free
 
     def check(self, parents: Parents, what: str) -> None:
         """Refuse arcs that break a constraint, even with the coarsest cells."""

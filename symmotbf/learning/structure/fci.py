@@ -37,8 +37,7 @@ def learn_pag(
     names, p_value = names_and_test(frame, test, discrete, continuous)
     with Work(n_jobs, progress, unit="edges") as work:
         skeleton = Skeleton(len(names), p_value, alpha, max_given, work)
-        pools = _Marks(skeleton).possible_separators()
-        skeleton.thin(lambda x, y: pools[x, y])
+        skeleton.thin(_Marks(skeleton).possible_separators())
         at = _Marks(skeleton).completed()
     pag = PAG()
     pag.add_nodes_from(names)

@@ -31,10 +31,7 @@ def hill_climb(
     """
     start = constraints.required if start is None else start
     if score.is_cheap:
-        # Checking the cliques costs as much as the scores, and they seldom pass the limit.
-        free = _climb_and_turn(score, constraints.without_clique_limit(), work, start)
-        is_too_large = constraints.oversized(free)
-        return _climb_and_turn(score, constraints, work, start) if is_too_large else free
+        return constraints.checked_last(lambda limits: _climb_and_turn(score, limits, work, start))
     allowed = constraints.allowed & score.candidates
     climber = _Climber(score, constraints, work, start)
     climber.climb(allowed & ~score.table.continuous_to_discrete)

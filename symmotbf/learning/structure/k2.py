@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,12 @@ from symmotbf.learning.work import Work
 
 def k2(score: Score, constraints: Constraints, work: Work, order: Iterable[Name]) -> Parents:
     """Each column takes the earlier one that most raises its score, until none does."""
-    positions, parents = _positions(constraints, order), constraints.required
+    search = partial(_in_order, score, work, _positions(constraints, order))
+    return constraints.checked_last(search) if score.is_cheap else search(constraints)
+
+
+def _in_order(score: Score, work: Work, positions: list[int], constraints: Constraints) -> Parents:
+    parents = constraints.required
     for place, child in enumerate(positions):
         left = [p for p in positions[:place] if constraints.allowed[p, child]]
         left = [p for p in left if p not in parents[child]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from numbers import Real
 from typing import Any
@@ -27,7 +27,7 @@ MAX_TESTS = 5_000_000  # for sets of one size
 _MAX_GIVEN_FOR_COUNTS = 5  # more columns leave too few rows in a stratum for G² to see an edge
 _SETS_WORTH_NARROWING = 30
 
-_Pools = Callable[[int, int], frozenset[int]]
+_Pools = Mapping[tuple[int, int], frozenset[int]]
 _Group = tuple[tuple[int, frozenset[int]], list[int]]  # (x, its pool), and some of its neighbours
 
 
@@ -49,18 +49,24 @@ class Skeleton:
         by_default = _MAX_GIVEN_FOR_COUNTS if isinstance(test, GSquared) else size
         self._max_given = by_default if max_given is None else max_given
         self._p_values: dict[tuple, float] = {}
-        self._removals: dict[tuple[int, int], tuple[Sequence[frozenset[int]], int]] = {}
+        self._removals: dict[tuple[int, int], tuple[frozenset[int], frozenset[int], int]] = {}
         self._separators: dict[tuple[int, int], list[frozenset[int]]] = {}
         self._are_twins = cache(test.are_twins) if isinstance(test, DataTest) else lambda *_: False
-        self.thin(lambda x, y: frozenset(self.graph[x]))
+        self.thin()
 
-    def thin(self, pool_of: _Pools) -> None:
+    def thin(self, fixed_pools: _Pools | None = None) -> None:
         """Remove each edge x – y that a subset of either end's pool separates, small sets first.
 
-        ``pool_of(x, y)`` includes y, so that the edges of x can share their pool and their tests.
+        The pool of (x, y) is by default the neighbours of x. It includes y, so that the edges of x
+        can share their pool and their tests.
         """
         for size in range(self._max_given + 1):
-            pools = {arc: pool_of(*arc) for arc in self.graph.to_directed(as_view=True).edges}
+            around = {x: frozenset(others) for x, others in self.graph.adjacency()}
+            pools = {
+                (x, y): fixed_pools[x, y] if fixed_pools else around[x]
+                for x, others in self.graph.adjacency()
+                for y in others
+            }
             n_tests = sum(math.comb(len(pool) - 1, size) for pool in pools.values())
             if not n_tests:
                 break
@@ -76,7 +82,7 @@ class Skeleton:
             self._work.map(partial(self._separate, size, separated), groups.items())
             self.graph.remove_edges_from(separated)
             for x, y in separated:
-                self._removals[x, y] = (pools[x, y] - {y}, pools[y, x] - {x}), size
+                self._removals[x, y] = pools[x, y], pools[y, x], size
 
     def unshielded(self) -> Iterator[tuple[int, int, int]]:
         """Each path x – middle – y whose ends are not adjacent, once."""
@@ -100,7 +106,9 @@ class Skeleton:
     def _best_separators(self, x: int, y: int) -> list[frozenset[int]]:
         """Of all the sets of the size that removed an edge, those with the highest p-value."""
         if (x, y) not in self._separators:
-            found = {s: round(self._p_value(x, y, s), 7) for s in _subsets(*self._removals[x, y])}
+            of_x, of_y, size = self._removals[x, y]
+            sets = _subsets([of_x - {y}, of_y - {x}], size)
+            found = {s: round(self._p_value(x, y, s), 7) for s in sets}
             # Sets that are far from separating need no look for copies.
             found = {
                 s: p

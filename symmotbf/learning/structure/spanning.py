@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import networkx as nx
 import numpy as np
 
 from symmotbf.learning.graphs import Parents
+from symmotbf.learning.structure.branching import best_branching
 from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.moves import arc_matrix
 from symmotbf.learning.structure.scores import Score
 from symmotbf.learning.work import Work
 
@@ -42,22 +43,17 @@ def _with_tree(
     """
     is_tan = base is not constraints.required
     fixed = [own - {target} if is_tan else own for own in base]
-    arcs = [
-        (parent, child)
-        for parent, child in np.argwhere(constraints.allowed).tolist()
-        if child != target and parent not in base[child] and not fixed[child]
-        if len(base[child]) < constraints.max_parents
+    is_open = constraints.allowed & ~arc_matrix(base)
+    is_open &= [
+        child != target and not fixed[child] and len(own) < constraints.max_parents
+        for child, own in enumerate(base)
     ]
-
-    gains = np.array(work.map(lambda arc: score.gain(arc[1], base[arc[1]], arc[0]), arcs))
-    gains = gains.clip(-1e9, 1e9).round(6)
+    gains = np.clip(score.gains(base, np.argwhere(is_open), work), -1e9, 1e9).round(6)
     # Each arc is worth more than any choice among them, so that the branching spans.
     bonus = 1 + len(base) * 2 * float(np.abs(gains).max(initial=0))
-    graph = nx.DiGraph()
-    graph.add_weighted_edges_from((*arc, bonus + g) for arc, g in zip(arcs, gains, strict=True))
-    for child, own in enumerate(fixed):
-        graph.add_edges_from(((parent, child) for parent in own), weight=2 * bonus * len(base))
+    weights = np.where(arc_matrix(fixed), 2 * bonus * len(base), -np.inf)
+    weights[is_open] = bonus + gains
     parents = list(base)
-    for parent, child in nx.maximum_branching(graph).edges:
+    for parent, child in best_branching(weights):
         parents[child] |= {parent}
     return parents

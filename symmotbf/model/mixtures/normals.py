@@ -16,7 +16,8 @@ ROUNDING = 1e-14
 # Beyond this many deviations from its peak a normal density has no mass that floats can see.
 _REACH = 9.0
 _NODES = 64
-_MAX_BISECTIONS = 200
+_MAX_ROOT_STEPS = 400
+_SCORE_NOISE = 4e-15
 
 
 def _leftward(low: Any, high: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,16 +66,34 @@ def _quadrature(low: np.ndarray, high: np.ndarray, log_total: Any) -> tuple[np.n
     return nodes, weights * np.exp(-0.5 * nodes**2 - LOG_ROOT_TWO_PI - log_total[..., None])
 
 
-def bisected(is_reached: Callable, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The least float in each bracket at which a rising condition holds."""
-    high = np.where(is_reached(low), low, high)
-    for _ in range(_MAX_BISECTIONS):
-        middle = low + (high - low) / 2
-        if not ((low < middle) & (middle < high)).any():
+@np.errstate(all="ignore")
+def quantiles_between(
+    cdf: Callable, levels: np.ndarray, low: np.ndarray, high: np.ndarray, is_smooth: bool
+) -> np.ndarray:
+    """In each bracket, the least x at which `cdf(x, rows)` reaches its level.
+
+    In normal scores a mixture is nearly straight, so this is the secant method on those, with a
+    bisection after any step that gains little. A jump is found to the last bit.
+    """
+    rows, wanted = np.arange(len(levels)), ndtri(levels)
+    before, x = low, high
+    earlier, excess = (ndtri(cdf(end, rows)) - wanted for end in (low, high))
+    is_gaining, is_open = np.ones(len(rows), bool), earlier < 0
+    result = np.where(is_open, high, low)
+    for _ in range(_MAX_ROOT_STEPS):
+        middle, secant = low + (high - low) / 2, x - excess * (x - before) / (excess - earlier)
+        going = np.flatnonzero(is_open & (low < middle) & (middle < high))
+        if not going.size:
             break
-        reached = is_reached(middle)
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return high
+        moved = np.where(is_gaining & (low < secant) & (secant < high), secant, middle)
+        rows, before, earlier, x, low, high = (
+            array[going] for array in (rows, x, excess, moved, low, high)
+        )
+        excess = ndtri(cdf(x, rows)) - wanted[rows]
+        low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
+        is_open = abs(excess) >= _SCORE_NOISE * is_smooth
+        is_gaining, result[rows] = 2 * abs(excess) < abs(earlier), np.where(is_open, high, x)
+    return result
 
 
 @np.errstate(all="ignore")
@@ -89,12 +108,17 @@ def mixture_quantiles(
     weights: np.ndarray, means: np.ndarray, deviations: np.ndarray, level: float
 ) -> np.ndarray:
     """One quantile of each row's mixture of normals."""
+    if level > 0.5 and deviations.all():  # The lower tail keeps its digits.
+        return -mixture_quantiles(weights, -means, deviations, 1 - level)
+    weights, means, deviations = np.broadcast_arrays(weights, means, deviations)
+
+    def cdf(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        shares = weights[rows] * normal_cdfs(x[:, None] - means[rows], deviations[rows])
+        return np.minimum(shares.sum(axis=1), 1)
+
     own = means + deviations * ndtri(level)
-
-    def is_reached(x: np.ndarray) -> np.ndarray:
-        return (weights * normal_cdfs(x[:, None] - means, deviations)).sum(axis=1) >= level
-
-    return bisected(is_reached, own.min(axis=1), own.max(axis=1))
+    levels = np.full(len(own), level)
+    return quantiles_between(cdf, levels, own.min(axis=1), own.max(axis=1), bool(deviations.all()))
 
 
 class Chain(NamedTuple):

@@ -87,7 +87,7 @@ def expression(term: Term, variables: Sequence[Continuous], digits: int | None) 
         else:
             conditions += [gap >= 0 for gap in (-low, high) if not gap.has(sympy.oo)]
     density = number(scale, few) * mass * sympy.exp(exponent)
-    return sympy.Piecewise((density, sympy.And(*conditions)), (0, True))
+    return sympy.Piecewise((density, sympy.And(*conditions)), (0, True)) if conditions else density
 
 
 def formula(term: Term, variables: Sequence[Continuous], notation: Notation, digits: int) -> str:
