@@ -97,10 +97,13 @@ class Basis:
     @cached_property
     def cells(self) -> list[list[tuple[int, Block]]]:
         """Each cell's blocks, with the position of their first function."""
-        cells = []
-        for (low, high), terms, start in zip(pairwise(self.cuts), self.terms, self.starts):  # noqa: B905
-            starts = accumulate((degree + 1 for _, degree in terms), initial=start)
-            cells.append([(next(starts), Block(low, high, *term, self.exact)) for term in terms])
+        cells: list[list[tuple[int, Block]]] = []
+        start = 0
+        for (low, high), terms in zip(pairwise(self.cuts), self.terms, strict=True):
+            cells.append([])
+            for rate, degree in terms:
+                cells[-1].append((start, Block(low, high, rate, degree, self.exact)))
+                start += degree + 1
         return cells
 
     def blocks(self) -> Iterator[tuple[int, Block]]:

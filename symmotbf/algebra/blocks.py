@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -49,6 +49,22 @@ def _weights(degree: int, bounded: bool, exact: bool) -> np.ndarray:
 
 def _powers(base: Number, degree: int, exact: bool) -> np.ndarray:
     return numbers.array([base**k for k in range(degree + 1)], exact)
+
+
+@lru_cache(maxsize=512)
+def _derivative_pattern(n: int, bounded: bool, exact: bool) -> np.ndarray:
+    k = np.arange(n + 1)
+    pattern = np.eye(n + 1, k=1, dtype=int)
+    if bounded:
+        pattern = np.diag(n - k[:-1], 1) + np.diag(2 * k - n) - np.diag(k[1:], -1)
+    return numbers.array(pattern, exact)
+
+
+@lru_cache(maxsize=512)
+def _integral_pattern(size: int, bounded: bool, from_right: bool, exact: bool) -> np.ndarray:
+    if bounded:
+        return numbers.array(np.tri(size + 1, size, -1, dtype=int) ^ from_right, exact)
+    return numbers.array(np.eye(size + 1, size, -1, dtype=int), exact)
 
 
 class Block(NamedTuple):
@@ -123,22 +139,15 @@ class Block(NamedTuple):
         return hyp1f1(orders, n + 2, -abs(self.rate) * width) * (width / (n + 1))
 
     def _polynomial_derivative(self) -> np.ndarray:
-        n = self.degree
-        matrix = numbers.zeros((n + 1, n + 1), self.exact)
-        for k in range(n):
-            matrix[k, k + 1] = (n - k if self.bounded else 1) * self.slope
-            if self.bounded:
-                matrix[k + 1, k] = -(k + 1) * self.slope
-        if self.bounded:
-            np.fill_diagonal(matrix, [(2 * k - n) * self.slope for k in range(n + 1)])
-        return matrix
+        return _derivative_pattern(self.degree, self.bounded, self.exact) * self.slope
 
     def _diagonal(self, value: Number) -> np.ndarray:
         return np.diag(numbers.array([value] * (self.degree + 1), self.exact))
 
     def derivative(self) -> np.ndarray:
         """The matrix that takes coefficients to those of the derivative, in this block."""
-        return self._polynomial_derivative() + self._diagonal(self.rate)
+        matrix = self._polynomial_derivative()
+        return matrix + self._diagonal(self.rate) if self.rate else matrix
 
     def primitive(self) -> np.ndarray:
         """The inverse of `derivative`, for a rate that is not zero: integration by parts."""
@@ -179,28 +188,17 @@ class Block(NamedTuple):
 
         An unbounded cell has only its edge to start from.
         """
-        size = self.degree + 1
+        pattern = _integral_pattern(self.degree + 1, self.bounded, from_right, self.exact)
         if self.bounded:
-            before = np.tri(size + 1, size, -1, dtype=bool)
-            pattern, value = before ^ from_right, (self.high - self.low) / size
-        else:
-            pattern, value = np.eye(size + 1, size, -1, dtype=bool), 1 / self.slope
-            value = -value if from_right else value
-        return numbers.array(np.where(pattern, value, 0 * self.one), self.exact)
+            return pattern * ((self.high - self.low) / (self.degree + 1))
+        return pattern * ((-1 if from_right else 1) / self.slope)
 
     def expand(self, products: Sequence[Sequence[tuple[Line, int]]]) -> np.ndarray:
         """The coefficients, a column each, of products of powers of linear functions."""
-        unit: Line = (self.edge, 0, self.one)
-        columns = []
-        for factors in products:
-            spare = self.degree - sum(power for _, power in factors)
-            column = numbers.array([self.one], self.exact)
-            for line, power in (*factors, (unit, spare)):
-                if power:
-                    pair = self._coordinates(line)
-                    column = np.convolve(column, _binomial(*pair, power, self.exact))
-            columns.append(column / self.weights)
-        return np.stack(columns, axis=1)
+        lines = {line for factors in products for line, power in factors if power}
+        pairs = {line: self._coordinates(line) for line in lines}
+        key = tuple(tuple((pairs[line], k) for line, k in factors if k) for factors in products)
+        return _expanded(key, self.degree, self.bounded, self.exact)
 
     def _coordinates(self, line: Line) -> tuple[Number, Number]:
         """A linear function as a multiple of `falling` plus a multiple of `rising`."""
@@ -240,15 +238,39 @@ def evaluator(cell: Sequence[Block]) -> Callable[[Number], np.ndarray]:
     return values
 
 
+@lru_cache(maxsize=512)
+def _expanded(products: tuple, degree: int, bounded: bool, exact: bool) -> np.ndarray:
+    """`Block.expand` in a cell's own coordinates, which are often the same from cell to cell."""
+    one = numbers.convert(1, exact)
+    columns = []
+    for factors in products:
+        spare = degree - sum(power for _, power in factors)
+        factors = (*factors, ((one, one * bounded), spare)) if spare or not factors else factors
+        columns.append(reduce(np.convolve, (_binomial(*pair, k, exact) for pair, k in factors)))
+    return np.array(columns).T / _weights(degree, bounded, exact)[:, None]
+
+
 @lru_cache(maxsize=4096)
 def _binomial(first: Number, second: Number, power: int, exact: bool) -> np.ndarray:
     terms = [first ** (power - k) * second**k for k in range(power + 1)]
     return _weights(power, True, exact) * numbers.array(terms, exact)
 
 
-@lru_cache(maxsize=4096)
 def conversion(source: Block, target: Block) -> np.ndarray:
     """The matrix that rewrites `source` in `target`, of the same rate and no lower degree."""
+    if source.low == target.low and source.high == target.high:
+        return _elevation(source.degree, target.degree, source.bounded, source.exact)
+    return _conversion(source, target)
+
+
+@lru_cache(maxsize=512)
+def _elevation(lower: int, higher: int, bounded: bool, exact: bool) -> np.ndarray:
+    zero, end = numbers.convert(0, exact), numbers.convert(1 if bounded else math.inf, exact)
+    return _conversion(*(Block(zero, end, zero, degree, exact) for degree in (lower, higher)))
+
+
+@lru_cache(maxsize=4096)
+def _conversion(source: Block, target: Block) -> np.ndarray:
     if source == target:
         return source._diagonal(source.one)
     rising, falling = source.lines

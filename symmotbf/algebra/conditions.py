@@ -95,7 +95,7 @@ class Grid:
                 f"the condition {relation} does not compare one variable with a number: "
                 "pieces must be boxes whose cuts are numbers"
             )
-        cut = numbers.real(found[0], f"the cut in {relation}")
+        cut = numbers.real(found[0], f"a cut of {symbol.name!r}")
         self.has_irrational_cuts |= numbers.is_float(cut)
         sense = relation.rel_op if found[1] else relation.rel_op.translate(_MIRROR)
         return self.axes[symbol], numbers.convert(cut, True), sense

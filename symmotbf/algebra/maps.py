@@ -42,13 +42,14 @@ class LinearMap:
     @classmethod
     def of(cls, size: int, patches: Iterable[tuple[int, int, np.ndarray]]) -> LinearMap:
         """The sum of dense matrices, each placed at its first row and column."""
-        rows, columns, weights = [np.zeros(0, int)], [np.zeros(0, int)], []
-        for row, column, matrix in patches:
-            i, j = matrix.nonzero()
-            rows.append(i + row)
-            columns.append(j + column)
-            weights.append(matrix[i, j])
-        return cls(size, *map(np.concatenate, (rows, columns, weights or [np.zeros(0)])))
+        if not (patches := list(patches)):
+            return cls(size, np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+        tops, lefts, heights, widths = np.array([(i, j, *m.shape) for i, j, m in patches]).T
+        sizes = heights * widths
+        patch = np.repeat(np.arange(len(patches)), sizes)
+        i, j = np.divmod(np.arange(len(patch)) - (sizes.cumsum() - sizes)[patch], widths[patch])
+        weights = np.concatenate([matrix for *_, matrix in patches], axis=None)
+        return cls(size, tops[patch] + i, lefts[patch] + j, weights)
 
     def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The row, column and weight of each entry."""
@@ -84,10 +85,11 @@ def merged_terms(terms: Iterable[tuple[Number, int]]) -> Terms:
         raise TooLargeError(
             f"a closed form would have more than {MAX_RATES:,} different exponentials in one piece"
         )
-    return tuple(sorted(degrees.items(), key=lambda term: _rate_order(term[0])))
+    return tuple(degrees.items() if len(degrees) < 2 else sorted(degrees.items(), key=_rate_order))
 
 
-def _rate_order(rate: Number) -> tuple[str, Number]:
+def _rate_order(term: tuple[Number, int]) -> tuple[str, Number]:
+    rate = term[0]
     return (repr(rate), 0) if isinstance(rate, Constant) else ("", rate)
 
 
@@ -165,17 +167,18 @@ def product(left: Basis, right: Basis) -> Product:
     )
     basis = Basis(cuts, terms, points, exact)
 
-    at_points = np.arange(-len(points), 0)
-    ones = numbers.zeros(len(points), exact) + 1
-    pairs = [(a.size + at_points, b.size + at_points, basis.size + at_points, ones)]
+    at_points = np.arange(len(points))
+    starts = [tuple(own.size - len(points) for own in (a, b, basis))]
+    pairs: list[tuple] = [(*[at_points] * 3, numbers.zeros(len(points), exact) + 1)]
     for cell_a, cell_b, cell, rates in zip(a.cells, b.cells, basis.cells, sums, strict=True):
         by_rate = {block.rate: (start, block) for start, block in cell}
         for i, p in cell_a:
             for j, q in cell_b:
                 row, target = by_rate[rates[p.rate + q.rate]]
-                m, n, order, weights = _block_pairs(p, q, target)
-                pairs.append((i + m, j + n, row + order, weights))
-    first, second, rows, weights = map(np.concatenate, zip(*pairs, strict=True))
+                starts.append((i, j, row))
+                pairs.append(_block_pairs(p, q, target))
+    *places, weights = map(np.concatenate, zip(*pairs, strict=True))
+    first, second, rows = places + np.repeat(starts, [len(pair[0]) for pair in pairs], axis=0).T
     collect = LinearMap(basis.size, rows, np.arange(len(rows)), weights)
     return Product(basis, embedding(left, a), embedding(right, b), first, second, collect)
 
@@ -196,11 +199,10 @@ def pairing(left: Basis, right: Basis, atoms: tuple[Number, ...]) -> tuple[Linea
 
 def _block_pairs(left: Block, right: Block, target: Block) -> tuple[np.ndarray, ...]:
     """Left function, right function, target function and weight of each term of a product."""
-    natural = target._replace(degree=left.degree + right.degree)
-    weights = blocks.product_weights(left, right, natural).ravel()
-    first, second = np.divmod(np.arange(weights.size), right.degree + 1)
-    order = first + second
-    if target.bounded and target.degree > natural.degree:
+    first, second, order = _orders(left.degree, right.degree)
+    weights = blocks.product_weights(left, right, target).ravel()
+    if target.bounded and target.degree > left.degree + right.degree:
+        natural = target._replace(degree=left.degree + right.degree)
         unit = target._replace(rate=0 * target.one, degree=target.degree - natural.degree)
         raised = weights[:, None] * blocks.product_weights(natural, unit, target)[order]
         pair, extra = np.divmod(np.arange(raised.size), unit.degree + 1)
@@ -208,10 +210,16 @@ def _block_pairs(left: Block, right: Block, target: Block) -> tuple[np.ndarray, 
     return first, second, order, weights
 
 
+@lru_cache(maxsize=_CACHED_MAPS)
+def _orders(left: int, right: int) -> tuple[np.ndarray, ...]:
+    first, second = np.divmod(np.arange((left + 1) * (right + 1)), right + 1)
+    return first, second, first + second
+
+
 def _rate_sums(left: Terms, right: Terms, exact: bool) -> dict[Number, Number]:
     """Each sum of two rates, and what stands for it once sums equal to rounding are merged."""
     sums = {r + s: r + s for r, _ in left for s, _ in right}
-    if not exact and len(sums) > 0:
+    if not exact and any(sums):
         noise = _RATE_ROUNDING * max(abs(rate) for rate, _ in left + right)
         sums = {total: total if abs(total) > noise else 0.0 for total in sums}
         for before, total in pairwise(sorted(sums)):
@@ -281,10 +289,27 @@ def _local_moments(basis: Basis, order: int) -> tuple[np.ndarray, np.ndarray]:
     for start, block in basis.blocks():
         if block.integrable:
             span = slice(start, start + block.degree + 1)
-            powers = block._replace(rate=0 * block.one, degree=order)
-            raised = block._replace(degree=block.degree + order)
-            orders = np.add.outer(np.arange(block.degree + 1), np.arange(order + 1))
-            products = blocks.product_weights(block, powers, raised) * raised.integrals()[orders]
-            offsets = powers.expand([[((block.anchor, 1, 0), k)] for k in range(order + 1)])
-            anchors[span], local[:, span] = block.anchor, (products @ offsets).T
+            anchors[span], local[:, span] = block.anchor, _block_moments(block, order)
     return anchors, local
+
+
+def _block_moments(block: Block, order: int) -> np.ndarray:
+    if block.bounded and not block.rate:
+        width = block.high - block.low
+        scales = numbers.array([[width ** (k + 1)] for k in range(order + 1)], block.exact)
+        return _unit_moments(block.degree, order, block.exact) * scales
+    return _integrated_powers(block, order)
+
+
+@lru_cache(maxsize=_CACHED_MAPS)
+def _unit_moments(degree: int, order: int, exact: bool) -> np.ndarray:
+    zero, one = (numbers.convert(end, exact) for end in (0, 1))
+    return _integrated_powers(Block(zero, one, zero, degree, exact), order)
+
+
+def _integrated_powers(block: Block, order: int) -> np.ndarray:
+    powers = block._replace(rate=0 * block.one, degree=order)
+    raised = block._replace(degree=block.degree + order)
+    orders = np.add.outer(np.arange(block.degree + 1), np.arange(order + 1))
+    products = blocks.product_weights(block, powers, raised) * raised.integrals()[orders]
+    return (products @ powers.expand([[((block.anchor, 1, 0), k)] for k in range(order + 1)])).T

@@ -44,6 +44,7 @@ _REWRITES: dict[Any, Callable[[Any], sympy.Basic]] = {
     **dict.fromkeys((sympy.Min, sympy.Max, sympy.Heaviside), lambda f: f.rewrite(sympy.Piecewise)),
     **dict.fromkeys((sympy.sinh, sympy.cosh), lambda f: f.rewrite(sympy.exp)),
 }
+_UNREAL = sympy.nan, sympy.zoo, sympy.I
 
 
 def parse(expr: sympy.Expr, variables: Sequence[Variable]) -> Form:
@@ -57,9 +58,9 @@ def parse(expr: sympy.Expr, variables: Sequence[Variable]) -> Form:
 
 
 def _parse(expr: sympy.Expr, variables: Sequence[Variable]) -> Form:
-    for unreal in (sympy.nan, sympy.zoo, sympy.I):
-        if expr.has(unreal):
-            raise SymMoTBFError(f"the expression holds {unreal}, which is not a finite real number")
+    if expr.has(*_UNREAL):
+        unreal = next(filter(expr.has, _UNREAL))
+        raise SymMoTBFError(f"the expression holds {unreal}, which is not a finite real number")
     expr = _in_plain_terms(expr, variables)
     grid = Grid(expr, variables)
     form = _assemble(grid, _Expansion(grid).pieces(expr))

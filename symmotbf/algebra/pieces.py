@@ -117,13 +117,15 @@ def _to_written(block: Block) -> np.ndarray:
     if not _is_in_powers(block):
         return np.diag(block.weights * shift)
     n, (rising, falling) = block.degree, block.lines
-    powers = Block(_origin(block), math.inf, 0 * block.one, n, block.exact)
+    # With the block's own unit of distance, all cells have the same expansion.
+    powers = Block(_origin(block), math.inf, -abs(block.slope), n, block.exact)
     matrix = powers.expand([[(rising, k), (falling, n - k)] for k in range(n + 1)])
-    return matrix * powers.weights[:, None] * (block.weights * shift)
+    scales = powers.weights * [powers.slope**k for k in range(n + 1)]
+    return matrix * scales[:, None] * (block.weights * shift)
 
 
 def _offset(x: sympy.Symbol, origin: sympy.Expr, exact: bool) -> sympy.Expr:
-    return sympy.Add(x, -origin, evaluate=exact) if not origin.is_zero else x
+    return sympy.Add(x, -origin, evaluate=exact) if origin else x
 
 
 def _power(base: sympy.Expr, power: int, exact: bool) -> tuple[sympy.Expr, ...]:
@@ -212,7 +214,7 @@ def _pieces(form: Form, digits: int | None, peak: float | None) -> Iterator[Piec
         summands = [
             sympy.Mul(value, *(factor for f in fs for factor in f.factors), evaluate=form.exact)
             for value, (_, fs) in zip(written, terms, strict=True)
-            if not value.is_zero
+            if value
         ]
         box = tuple(extent for extent, _, _ in regions)
         yield Piece(box, sympy.Add(*summands, evaluate=form.exact))
