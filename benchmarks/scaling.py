@@ -32,7 +32,7 @@ from scaling_peers import Call
 from sympy.core.cache import clear_cache
 
 from symmotbf import TooLargeError
-from symmotbf.algebra import blocks, constants, maps
+from symmotbf.algebra import basis, blocks, constants, maps
 
 GROUPS = scaling_calls.GROUPS | scaling_learning.GROUPS
 TARGET_LEAD, MOST_GROWTH, NOTICEABLE = 2, 15, 0.01
@@ -57,7 +57,7 @@ def interrupt(deadline, *_):
 
 def empty_caches():
     clear_cache()
-    for module in (blocks, constants, maps):
+    for module in (basis, blocks, constants, maps):
         for function in vars(module).values():
             # The unbounded caches hold constants, which no input changes.
             if hasattr(function, "cache_info") and function.cache_info().maxsize:

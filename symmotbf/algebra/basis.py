@@ -6,7 +6,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import TypeAlias
 
@@ -237,11 +237,16 @@ class Basis:
         There are about `density` of them for each degree of freedom, and they follow a tail
         until it has fallen by `exp(-reach)`.
         """
-        grids = [
-            _probes(low, high, terms, density, reach)
-            for (low, high), terms in zip(pairwise(self.cuts), self.terms, strict=True)
-        ]
-        return np.concatenate(grids), np.repeat(np.arange(len(grids)), [len(g) for g in grids])
+        return _all_probes(self, density, reach)
+
+
+@lru_cache(maxsize=64)
+def _all_probes(basis: Basis, density: int, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    grids = [
+        _probes(low, high, terms, density, reach)
+        for (low, high), terms in zip(pairwise(basis.cuts), basis.terms, strict=True)
+    ]
+    return np.concatenate(grids), np.repeat(np.arange(len(grids)), [len(g) for g in grids])
 
 
 def _probes(low: float, high: float, terms: Terms, density: int, reach: float) -> np.ndarray:

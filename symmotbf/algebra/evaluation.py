@@ -15,7 +15,7 @@ from symmotbf.algebra.variables import Name
 
 Columns: TypeAlias = Mapping[Name, np.ndarray]  # state codes, or floats
 
-_CHUNK_ENTRIES = 1 << 15
+_CHUNK_TERMS, _CHUNK_ENTRIES = 1 << 15, 1 << 17
 _FAR_EXPONENT = 300
 # Floats are trusted for an exact potential until its terms cancel by this factor.
 _MAX_CANCELLATION = 1e5
@@ -47,7 +47,7 @@ def scaled_logs_at(form: Form, columns: Columns) -> tuple[np.ndarray, np.ndarray
         for coefficients, weights, exponents in _terms(form, columns):
             if np.abs(exponents).max(initial=0) < _FAR_EXPONENT:
                 totals = np.einsum("kn,knr->nr", times_exp(weights, exponents), coefficients)
-                chunks.append(np.emath.log(totals))
+                chunks.append(_log(totals))
                 shifts.append(np.zeros(len(totals)))
                 continue
             terms = coefficients * weights[:, :, None]
@@ -55,8 +55,12 @@ def scaled_logs_at(form: Form, columns: Columns) -> tuple[np.ndarray, np.ndarray
             tops = exponents.max(axis=0)
             totals = (terms * np.exp(exponents - tops)).sum(axis=0)
             shifts.append(tops.max(axis=1) * totals.any(axis=1))
-            chunks.append(np.emath.log(totals) + (tops - tops.max(axis=1, keepdims=True)))
+            chunks.append(_log(totals) + (tops - tops.max(axis=1, keepdims=True)))
     return _joined(form, columns, chunks), np.concatenate(shifts)
+
+
+def _log(values: np.ndarray) -> np.ndarray:
+    return np.log(values.astype(complex) if (values < 0).any() else values)
 
 
 def real_logs(logs: np.ndarray) -> np.ndarray:
@@ -79,7 +83,7 @@ def _terms(form: Form, columns: Columns) -> Iterator[tuple[np.ndarray, np.ndarra
     array = form.aligned(given + [name for name in form.names if name not in columns])
     rest = math.prod(array.shape[len(given) :])
     width = math.prod(form.bases[n].width for n in given if n in form.bases)
-    step = max(1, _CHUNK_ENTRIES // max(1, width * rest))
+    step = max(1, min(_CHUNK_TERMS, _CHUNK_ENTRIES // max(1, rest)) // width)
     size, leading = len(columns[given[0]]) if given else 1, array.shape[: len(given)]
     # Rearranging a large array for a few rows would cost more than picking their entries from it.
     is_picked = 0 < 8 * size * width < math.prod(leading) and array.size > 0

@@ -43,6 +43,9 @@ class Reading:
     states: tuple[State, ...] = ()
 
 
+_EMPTY = Reading("empty", "has no values", np.empty(0))
+
+
 def column_types(
     frame: pd.DataFrame, discrete: Iterable[Name] = (), continuous: Iterable[Name] = ()
 ) -> pd.DataFrame:
@@ -114,8 +117,6 @@ def _refused(reason: str) -> Reading:
 
 
 def _read(column: pd.Series, declared: str | None) -> Reading:
-    if column.isna().all():
-        return Reading("empty", "has no values", np.empty(0))
     if column.dtype.kind in "iuf":
         return _read_numbers(column, declared)
     is_category = isinstance(column.dtype, pd.CategoricalDtype)
@@ -127,6 +128,8 @@ def _read(column: pd.Series, declared: str | None) -> Reading:
         )
     except (TypeError, NotImplementedError):
         return _refused(f"holds collections such as {column.dropna().iloc[0]!r}; drop it")
+    if codes.max(initial=-1) < 0:
+        return _EMPTY
     labels = [_label(value) for value in found.tolist()]
     for label in labels:
         if not isinstance(label, str | int | float):
@@ -176,7 +179,8 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
     x = column.to_numpy(dtype=float, na_value=np.nan)
     seen = ~np.isnan(x)
     distinct, rows = np.unique(x[seen]), int(seen.sum())
-    count = len(distinct)
+    if not (count := len(distinct)):
+        return _EMPTY
     if np.isinf(distinct).any():
         infinite = distinct[np.isinf(distinct)][0]
         return _refused(f"holds {infinite}; replace it with NaN or a finite value")

@@ -74,8 +74,8 @@ class Model:
             seen.add(name)
         else:
             return tuple(self._cpds)
-        check_acyclic(self.graph, "the network")
-        return tuple(nx.topological_sort(self.graph))
+        check_acyclic(graph := self.graph, "the network")
+        return tuple(nx.topological_sort(graph))
 
     def __reduce__(self) -> tuple[type, tuple]:
         return type(self), (self.cpds, self.max_entries)  # without the caches

@@ -246,3 +246,16 @@ def test_a_parameter_never_becomes_a_variable_or_breaks_its_sign():
             change()
     with pytest.raises(sm.SymMoTBFError, match="against the sign"):
         p.subs({"rate": -1})
+
+
+@pytest.mark.parametrize("size", [7, 300])
+def test_evaluation_at_few_and_at_many_values_is_that_of_sympy(size):
+    x, y = sm.Continuous("x"), sm.Continuous("y", 0, 2)
+    u, v = x.symbol, y.symbol
+    tails = u**2 * sympy.exp(u) + u * sympy.exp(3 * u), (1 + u) * sympy.exp(-u / 2)
+    pieces = (tails[0], u < -1), (0, u < 0), (2, u < 1), (u**5 - u + sympy.exp(u), u < 3)
+    expr = 0.5 * sympy.Piecewise(*pieces, (tails[1], True)) * (1 + v**2)
+    rng = np.random.default_rng(size)
+    at = {"x": rng.uniform(-6, 8, size), "y": rng.uniform(0, 2, size)}
+    expected = sympy.lambdify([u, v], expr)(at["x"], at["y"])
+    assert sm.Potential(expr, [x, y])(at) == pytest.approx(expected, rel=1e-12)

@@ -148,3 +148,10 @@ def test_text_among_new_numbers_is_named():
     model = sm.MoTBFRegressor().fit(np.arange(30.0)[:, None], np.arange(30))
     with pytest.raises(sm.SymMoTBFError, match="'x0' must hold numbers"):
         model.predict([["many"]])
+
+
+def test_a_frame_of_many_columns_raises_no_warning_from_pandas():
+    rng = np.random.default_rng(0)
+    features = rng.integers(2, size=(60, 120))
+    model = sm.MoTBFClassifier(structure="naive_bayes").fit(features, features[:, 0])
+    assert model.score(features, features[:, 0]) > 0.9

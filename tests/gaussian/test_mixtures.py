@@ -1,6 +1,7 @@
 """The distributions that Gaussian queries return."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy
 from pytest import approx
@@ -103,3 +104,25 @@ def test_plots():
     bn = network()
     for posterior in (bn.query("x"), bn.query([X, Y]), bn.query([S, X]), bn[Y]):
         assert posterior.plot(ax=figure.Figure().add_subplot()).has_data()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_quantiles_of_random_mixtures_invert_both_tails(seed):
+    rng = np.random.default_rng(seed)
+    size, unit = rng.integers(2, 40), 10.0 ** rng.integers(-9, 10)
+    weights, means = rng.dirichlet(np.full(size, 0.5)), unit * rng.normal(0, 20, size)
+    deviations = unit * 10 ** rng.uniform(-2, 2, size)
+    which = sm.Discrete("which", range(size))
+    bn = sm.BayesianNetwork(
+        [sm.TabularCPD(which, weights), sm.GaussianCPD(X, means, deviations**2, parents=[which])]
+    )
+    parts, levels = stats.norm(means, deviations), np.append(rng.uniform(0, 0.5, 50), 2.0**-40)
+    assert parts.cdf(bn.query("x").icdf(levels)[:, None]) @ weights == approx(levels, rel=1e-9)
+    assert parts.sf(bn.query("x").icdf(1 - levels)[:, None]) @ weights == approx(levels, rel=1e-9)
+    interval = bn.predict_interval(pd.DataFrame(index=[0]), "x", 0.9).to_numpy()
+    assert parts.cdf(interval.T) @ weights == approx([0.05, 0.95], rel=1e-9)
+
+
+def test_a_quantile_between_two_atoms_is_the_lower_one():
+    d = network(variances=(0, 0)).query("x")
+    assert d.icdf([0.1, 0.3, 0.31, 0.9]).tolist() == [0, 0, 4, 4]

@@ -224,3 +224,15 @@ def test_a_pag_prints_and_pickles():
 def test_bad_tests(learn, options, message):
     with pytest.raises(sm.SymMoTBFError, match=message):
         learn(pd.DataFrame({"x": np.sqrt(range(30)), "label": list("abc") * 10}), **options)
+
+
+@pytest.mark.parametrize("test", ["g2", "fisher_z"])
+@pytest.mark.parametrize("n_given", [0, 1, 2])
+def test_tests_run_together_are_those_run_alone(test, n_given):
+    rng = np.random.default_rng(n_given)
+    cause = rng.integers(3, size=400)
+    frame = pd.DataFrame({n: (cause + rng.integers(n, size=400)) // 2 for n in range(2, 8)})
+    run = choose_test(test, Table.of(frame), np.arange(400))
+    columns = np.array(list(itertools.permutations(range(6), 2 + n_given)))
+    alone = [run(x, y, given) for x, y, *given in columns.tolist()]
+    assert run.many(columns) == pytest.approx(alone, rel=1e-9, abs=1e-300)

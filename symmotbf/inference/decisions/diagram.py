@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -16,7 +15,6 @@ import pandas as pd
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.numbers import Number
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import (
     Discrete,
@@ -28,9 +26,9 @@ from symmotbf.algebra.variables import (
     unknown_name,
 )
 from symmotbf.densities.translation import translated
-from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.inference.decisions.gaussian import gaussian_expectation
-from symmotbf.inference.engines import Engine, Groups, ShenoyShafer, VariableElimination
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.decisions.search import Strategy, best_policies, last_extremal
+from symmotbf.inference.decisions.utilities import expected_sum
 from symmotbf.inference.evidence import Findings, read_evidence
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.arguments import by_parent_states, check_shape
@@ -39,13 +37,8 @@ from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.distributions import state_index
 from symmotbf.model.model import Model
 
-# For each decision that has a policy, the code of its action, with an axis for each parent.
-Strategy: TypeAlias = dict[Name, np.ndarray]
-
 MAX_SEARCHED_STRATEGIES = 1 << 14
 _MAX_SEARCHED_ENTRIES = 1 << 18
-# A float gain smaller than this share of the values compared is rounding.
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -161,7 +154,7 @@ class InfluenceDiagram:
         }
         remaining = [n for n in self._model.order if n in self._undecided and n not in strategy]
         graph = self._graph_given(findings, remaining)
-        while settled := _last_extremal(graph, remaining, findings):
+        while settled := last_extremal(graph, remaining, findings):
             strategy |= self._best(settled, strategy, findings, graph)
             remaining.remove(*settled)
         is_optimal = self._is_searchable(remaining)
@@ -216,28 +209,10 @@ class InfluenceDiagram:
             self._latest[name] = actions, _deterministic(self._undecided[name], actions)
         return self._latest[name][1]
 
-    def _expectation(
-        self, strategy: Strategy, findings: Findings, utilities: Sequence[Form], kept: list[Name]
-    ) -> Form:
-        """What each combination of states of `kept` adds to the expected sum of the utilities."""
-        if findings.symbols:
-            raise SymMoTBFError("an influence diagram needs values as evidence, not symbols")
-        engine = ShenoyShafer(self._following(strategy))
-        findings = engine.with_targets(findings, kept)
-        if not engine.total(findings).value:
-            raise findings.impossible(self._model)
-        utilities = [_given(utility, findings) for utility in utilities]
-        groups = [tuple(dict.fromkeys([*kept, *utility.names])) for utility in utilities]
-        joints = _joints(engine, tuple(dict.fromkeys(filter(None, groups))), findings)
-        terms = [
-            _weighted(utility, joints[group], kept, findings) if group else utility
-            for utility, group in zip(utilities, groups, strict=True)
-        ]
-        nothing = Form.constant(numbers.convert(0, True))
-        return sum(terms, nothing.spanning([self._model.variables[name] for name in kept]))
-
     def _worth(self, strategy: Strategy, findings: Findings) -> Any:
-        total = self._expectation(strategy, findings, [u.form for u in self.utilities], [])
+        total = expected_sum(
+            self._following(strategy), findings, [u.form for u in self.utilities], []
+        )
         return total.arithmetic.shown(total.coefficients[()])
 
     def _best(
@@ -249,90 +224,8 @@ class InfluenceDiagram:
         families = [self._undecided[name].form.names for name in names]
         others = {name: actions for name, actions in strategy.items() if name not in names}
         kept = list(dict.fromkeys(itertools.chain(*families)))
-        gains = self._expectation(others, findings, utilities, kept)
-        return _searched(gains, families, strategy.get(names[-1]))[1]
-
-
-def _given(utility: Form, findings: Findings) -> Form:
-    for name in findings.points.keys() & utility.names:
-        utility = utility.restricted(name, findings.points[name])
-    return utility
-
-
-def _joints(engine: Engine, groups: Groups, findings: Findings) -> dict[tuple[Name, ...], Any]:
-    """The posterior of each group: in one pass if all are discrete and their cliques fit."""
-    variables = engine.network.variables
-    if groups and all(isinstance(variables[name], Discrete) for g in groups for name in g):
-        with suppress(TooLargeError):
-            return dict(zip(groups, engine.posteriors(groups, findings), strict=True))
-    one_by_one = VariableElimination(engine.network).posteriors(groups, findings)
-    return dict(zip(groups, one_by_one, strict=True))
-
-
-def _weighted(utility: Form, joint: Any, kept: list[Name], findings: Findings) -> Form:
-    """A utility times the joint posterior of its variables and `kept`, summed over the others."""
-    if isinstance(joint, Potential):
-        return joint.form.summed_product(utility, [n for n in utility.names if n not in kept])
-    if any(form.bases for form in findings.weights.values()):
-        raise SymMoTBFError(
-            f"a utility of the Gaussian {list(utility.bases)} cannot be combined with "
-            "evidence on an interval; solve the diagram's to_motbf()"
-        )
-    return gaussian_expectation(joint, utility, kept)
-
-
-def _last_extremal(graph: nx.DiGraph, remaining: list[Name], findings: Findings) -> list[Name]:
-    """The last decision that can be settled now, if there is one."""
-    extremal = (n for n in reversed(remaining) if _is_extremal(graph, n, remaining, findings))
-    return list(itertools.islice(extremal, 1))
-
-
-def _is_extremal(graph: nx.DiGraph, name: Name, remaining: list[Name], findings: Findings) -> bool:
-    """Whether no other open policy bears on what is best for this decision."""
-    below = nx.descendants(graph, name)
-    utilities = {node for node in below if isinstance(node, tuple) and node[0] == "utility"}
-    policies = {("policy", other) for other in remaining if other != name}
-    seen = {name, *graph.predecessors(name), *findings.points}
-    seen.update(("evidence", other) for other in findings.weights)
-    return not (utilities and policies) or nx.is_d_separator(graph, policies, utilities, seen)
-
-
-def _searched(
-    gains: Form, families: Sequence[list[Name]], current: np.ndarray | None
-) -> tuple[Number, Strategy]:
-    """Try every policy of each decision but the last, whose best reply can be read off."""
-    family, *later = families
-    if not later:
-        table = gains.aligned(family)
-        actions = np.zeros(table.shape[:-1], np.intp) if current is None else current.copy()
-        for row in np.ndindex(actions.shape):
-            for action, gain in enumerate(table[row]):
-                if _exceeds(gain, table[row][actions[row]]):
-                    actions[row] = action
-        return np.take_along_axis(table, actions[..., None], -1).sum(), {family[-1]: actions}
-    needed = set().union(*later)
-    variables = [gains.variable(name) for name in family]
-    *seen, n_actions = (len(variable.states) for variable in variables)
-    best: Any = None
-    for codes in itertools.product(range(n_actions), repeat=math.prod(seen)):
-        actions = np.reshape(codes, seen)
-        policy = Form(variables, {}, np.identity(n_actions, int)[actions], gains.arithmetic)
-        rest = (gains * policy).marginalized(name for name in family if name not in needed)
-        worth, strategy = _searched(rest, later, current)
-        if best is None or _exceeds(worth, best[0]):
-            best = worth, strategy | {family[-1]: actions}
-    return best
-
-
-def _exceeds(new: Number, old: Number) -> bool:
-    if isinstance(new, float):
-        return new - old > _ROUNDING * max(abs(new), abs(old))
-    if (sign := numbers.sign(new - old)) is None:
-        raise SymMoTBFError(
-            "the best action depends on symbolic parameters; give them values, or compare "
-            "strategies with expected_utility()"
-        )
-    return sign > 0
+        gains = expected_sum(self._following(others), findings, utilities, kept)
+        return best_policies(gains, families, strategy.get(names[-1]))[1]
 
 
 def _seen(decision: Any, seen: Any, known: Mapping[Name, Variable]) -> tuple[Any, ...]:

@@ -162,6 +162,8 @@ def _like(original: pd.Series, values: Any) -> pd.Series:
         filled = as_categories(filled, original.dtype)
         new = [value for value in filled.dropna().unique() if value not in original.cat.categories]
         return filled.astype(original.cat.add_categories(new).dtype)
+    if filled.dtype == original.dtype:
+        return filled
     try:
         recast = filled.astype(original.dtype)
     except (TypeError, ValueError):

@@ -42,7 +42,7 @@ class Counter:
         self.starts = np.cumsum(self.sizes) - self.sizes
         # Tables are mostly counted on the same rows, whose codes are then gathered only once.
         self._usual_rows = usual_rows
-        self._codes = [column.codes[usual_rows] for column in table.columns]
+        self._codes = np.array([column.codes[usual_rows] for column in table.columns])
 
     @cached_property
     def x_log_x(self) -> NDArray[np.float64]:
@@ -54,6 +54,25 @@ class Counter:
         """The counts in complete `rows`: an axis for all of `given`, and one for each of `last`."""
         cells, shape = self._cells(given, last, rows)
         return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+
+    def many(self, columns: Ints) -> Ints | None:
+        """`counts` in the usual rows for each row (x, y, *given) of `columns`, padded with zeros.
+
+        None if those tables would be much larger than the data.
+        """
+        sizes = np.take(self.sizes, columns)
+        shape = [sizes[:, 2:].prod(axis=1, dtype=float).max(), *sizes[:, :2].max(axis=0)]
+        if math.prod(shape) > 2 * len(self._usual_rows):
+            return None
+        n_strata, n_x, n_y = map(int, shape)
+        cells = np.zeros((len(columns), len(self._usual_rows)), np.int32)
+        sizes[:, :2] = n_x, n_y
+        for place in [*range(2, columns.shape[1]), 0, 1]:
+            cells *= sizes[:, place, None].astype(np.int32)
+            cells += self._codes[columns[:, place]]
+        size = n_strata * n_x * n_y
+        flat = cells + size * np.arange(len(columns))[:, None]
+        return np.bincount(flat.ravel(), None, size * len(columns)).reshape(-1, n_strata, n_x, n_y)
 
     def against_all(self, given: Sequence[int], child: int, rows: Ints) -> Ints | None:
         """`counts` with one more axis, the states of all columns in a row; None if too large."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
@@ -25,16 +26,27 @@ _EXPLAINED = 1e-10  # of a variance: what is left is rounding
 _TWIN_CORRELATION = 0.95
 _TWIN_INFORMATION = 0.8  # of the entropy of either column
 _STEPS = 1024
+_MATRICES_AT_ONCE = 256
+_CELLS_AT_ONCE, _FEW_TESTS = 1 << 16, 4
 _ZERO = 1e-6  # A lower G² is rounding, which the square root in χ²'s tail would swell.
 _MOST_SWELLING = 3  # of the null mean of G² over its freedom; two rows reach 4 · log 2
 
 
-class DataTest:
+class DataTest(abc.ABC):
     """A test on `rows`, less those in which one of its columns has a gap."""
+
+    at_once = 0  # how many tests `many` should take; none if there are gaps
 
     def __init__(self, table: Table, rows: Ints) -> None:
         self.table, self.rows = table, rows
         self._is_gappy = [not column.observed.all() for column in table.columns]
+
+    @abc.abstractmethod
+    def __call__(self, x: int, y: int, given: Sequence[int]) -> float: ...
+
+    def many(self, columns: Ints) -> Floats | None:
+        """The p-value of each row (x, y, *given); None if they are no quicker together."""
+        return None
 
     def are_twins(self, x: int, y: int) -> bool:
         """Whether two columns say nearly the same, perhaps in other units or with other labels."""
@@ -57,23 +69,24 @@ class DataTest:
         return Counter(self.table, self.rows)
 
     def _g_squared(self, x: int, y: int, given: Sequence[int]) -> float:
-        return self._of_table(self._counter.counts(given, [x, y], self._complete([x, y, *given])))
+        counts = self._counter.counts(given, [x, y], self._complete([x, y, *given]))
+        return self._of_tables(counts[None]).item()
 
-    def _of_table(self, counts: Ints) -> float:
-        """The p-value of G² for counts by (stratum, x, y)."""
-        of_x, of_y = np.einsum("sxy->xs", counts), np.einsum("sxy->ys", counts)
+    def _of_tables(self, counts: Ints) -> Floats:
+        """The p-values of G² for counts by (table, stratum, x, y)."""
+        of_x, of_y = np.einsum("tsxy->xts", counts), np.einsum("tsxy->yts", counts)
         sizes, term = of_x.sum(axis=0), self._counter.x_log_x.take
-        margins = term(of_x).sum() + term(of_y).sum() - term(sizes).sum()
-        statistic = 2 * (term(counts).sum() - margins)
-        freedom = np.maximum((of_x > 0).sum(axis=0) - 1, 0) @ ((of_y > 0).sum(axis=0) - 1)
-        if not freedom or statistic < _ZERO:
-            return 1.0
+        margins = (term(of_x).sum(axis=0) + term(of_y).sum(axis=0) - term(sizes)).sum(axis=1)
+        statistic = 2 * (term(counts).sum(axis=(1, 2, 3)) - margins)
+        by_stratum = np.maximum((of_x > 0).sum(axis=0) - 1, 0) * ((of_y > 0).sum(axis=0) - 1)
+        freedom = by_stratum.sum(axis=1)
         null_mean = 2 * (_expected_terms(of_x, of_y, sizes) - margins)
-        return float(chdtrc(min(max(freedom, null_mean), _MOST_SWELLING * freedom), statistic))
+        adjusted = np.minimum(np.maximum(freedom, null_mean), _MOST_SWELLING * freedom)
+        return np.where((freedom > 0) & (statistic >= _ZERO), chdtrc(adjusted, statistic), 1.0)
 
 
-def _expected_terms(of_x: Ints, of_y: Ints, sizes: Ints) -> float:
-    """The mean of ``Σ k · log k`` over the cells, if the rows of each stratum are shuffled.
+def _expected_terms(of_x: Ints, of_y: Ints, sizes: Ints) -> Floats:
+    """The mean of ``Σ k · log k`` over each table's cells, if each stratum's rows are shuffled.
 
     With margins r and c of n rows, a cell adds ``r · c / n · E log(1 + j)``, for the hypergeometric
     count j of r − 1 and c − 1 among n − 1. The mean of the logarithm falls short of the logarithm
@@ -84,7 +97,7 @@ def _expected_terms(of_x: Ints, of_y: Ints, sizes: Ints) -> float:
     variance = mean * (n - r) * ((n - c) / ((n - 1) * np.maximum(n - 2, 1)))
     inverse = 1 / (1 + mean)
     shortfall = _shortfalls().take((inverse * _STEPS).astype(np.intp)) * inverse**2
-    return float(np.vdot(np.log1p(mean) - variance * shortfall, r * (c / n)))
+    return np.einsum("xyts,xyts->t", np.log1p(mean) - variance * shortfall, r * (c / n))
 
 
 @cache
@@ -106,6 +119,12 @@ class GSquared(DataTest):
     def __init__(self, table: Table, rows: Ints) -> None:
         check_discrete(table, "the G² test", 'test="mixed"')
         super().__init__(table, rows)
+        if not any(self._is_gappy) and 0 < len(rows) <= _CELLS_AT_ONCE // _FEW_TESTS:
+            self.at_once = _CELLS_AT_ONCE // len(rows)
+
+    def many(self, columns: Ints) -> Floats | None:
+        counts = self._counter.many(columns)
+        return None if counts is None else self._of_tables(counts)
 
     def __call__(self, x: int, y: int, given: Sequence[int]) -> float:
         return self._g_squared(x, y, given)
@@ -132,11 +151,14 @@ class GSquared(DataTest):
         statistic[(freedom == 0) | (statistic < _ZERO)] = 0
         bounds = chdtrc(np.maximum(freedom, 1) * [[1], [_MOST_SWELLING]], statistic) > alpha
         # The null mean is costly, so it is found only where it could change the verdict.
-        return [
-            surely
-            or (maybe and self._of_table(counts[..., starts[y] :][..., : counter.sizes[y]]) > alpha)
-            for y, surely, maybe in zip(others, *bounds.tolist(), strict=True)
-        ]
+        verdicts, maybe = bounds
+        if (unsure := np.flatnonzero(maybe & ~verdicts)).size:
+            columns = np.take(others, unsure)
+            sizes = np.take(counter.sizes, columns)[:, None]
+            states = np.arange(sizes.max())
+            padded = counts.take(starts[columns, None] + states, 2, mode="clip") * (states < sizes)
+            verdicts[unsure] = self._of_tables(np.moveaxis(padded, 2, 0)) > alpha
+        return verdicts.tolist()
 
 
 class FisherZ(DataTest):
@@ -145,6 +167,7 @@ class FisherZ(DataTest):
     def __init__(self, table: Table, rows: Ints) -> None:
         super().__init__(table, rows)
         self._values = np.array(list(map(_numbers, table.columns)))
+        self.at_once = 0 if any(self._is_gappy) else _MATRICES_AT_ONCE
 
     @cached_property
     def _correlations(self) -> Floats:
@@ -153,20 +176,28 @@ class FisherZ(DataTest):
     def __call__(self, x: int, y: int, given: Sequence[int]) -> float:
         positions = [x, y, *given]
         rows = self._complete(positions)
-        if (freedom := len(rows) - len(given) - 3) < 1:
-            return 1.0
         if rows is self.rows:
-            matrix = self._correlations[np.ix_(positions, positions)]
-        else:
-            matrix = _correlations(self._values[positions][:, rows])
-        left = matrix[:2, :2]
-        if given:
-            slopes = np.linalg.lstsq(matrix[2:, 2:], matrix[2:, :2], rcond=_EXPLAINED)[0]
-            left = left - matrix[:2, 2:] @ slopes
-        if min(left[0, 0], left[1, 1]) < _EXPLAINED:
+            return self.many(np.array([positions])).item()
+        if len(rows) <= len(given) + 3:
             return 1.0
-        partial = min(abs(left[0, 1]) / math.sqrt(left[0, 0] * left[1, 1]), 1 - 1e-15)
-        return float(2 * ndtr(-math.sqrt(freedom) * math.atanh(partial)))
+        return _fisher_p_values(_correlations(self._values[positions][:, rows])[None], len(rows))[0]
+
+    def many(self, columns: Ints) -> Floats:
+        matrices = self._correlations[columns[:, :, None], columns[:, None]]
+        return _fisher_p_values(matrices, len(self.rows))
+
+
+def _fisher_p_values(matrices: Floats, n_rows: int) -> Floats:
+    """For correlation matrices of (x, y, *given), from which each given column is swept out."""
+    freedom = max(n_rows - matrices.shape[1] - 1, 0)
+    while matrices.shape[1] > 2:
+        pivot, column = matrices[:, -1:, -1:], matrices[:, :-1, -1:]
+        slopes = column / np.where(pivot > _EXPLAINED, pivot, np.inf)
+        matrices = matrices[:, :-1, :-1] - slopes * column.swapaxes(1, 2)
+    variances = matrices[:, [0, 1], [0, 1]]
+    scale = np.where(variances < _EXPLAINED, np.inf, variances).prod(axis=1) ** 0.5
+    partial = np.minimum(abs(matrices[:, 0, 1]) / scale, 1 - 1e-15)
+    return 2 * ndtr(-math.sqrt(freedom) * np.arctanh(partial))
 
 
 def _numbers(column: Column) -> Floats:

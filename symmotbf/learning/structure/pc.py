@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -167,12 +168,18 @@ class _Pattern:
         """
         left, arcs = self.both_ways(), []
 
-        def n_colliders(sink: int) -> int:
-            return sum(self._are_apart(a, b) for a in left.succ[sink] for b in left.pred[sink])
+        def n_colliders(node: int) -> float:
+            after, before = left.succ[node], left.pred[node]
+            if not all(other in before for other in after):
+                return math.inf
+            return sum(self._are_apart(a, b) for a in after for b in before)
 
+        costs = {node: n_colliders(node) for node in left}
         while left:
-            sinks = [node for node in left if set(left.succ[node]) <= set(left.pred[node])]
-            sink = min(reversed(sinks), key=n_colliders)
-            arcs += left.in_edges(sink)
+            sink = min(reversed(costs), key=costs.__getitem__)
+            parents = list(left.pred[sink])
+            arcs += [(parent, sink) for parent in parents]
             left.remove_node(sink)
+            del costs[sink]
+            costs |= {parent: n_colliders(parent) for parent in parents}
         return arcs

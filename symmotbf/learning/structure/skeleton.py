@@ -48,6 +48,7 @@ class Skeleton:
         self._test, self._alpha, self._work = test, float(alpha), work
         by_default = _MAX_GIVEN_FOR_COUNTS if isinstance(test, GSquared) else size
         self._max_given = by_default if max_given is None else max_given
+        self._at_once = test.at_once if isinstance(test, DataTest) else 0
         self._p_values: dict[tuple, float] = {}
         self._removals: dict[tuple[int, int], tuple[frozenset[int], frozenset[int], int]] = {}
         self._separators: dict[tuple[int, int], list[frozenset[int]]] = {}
@@ -107,7 +108,8 @@ class Skeleton:
         """Of all the sets of the size that removed an edge, those with the highest p-value."""
         if (x, y) not in self._separators:
             of_x, of_y, size = self._removals[x, y]
-            sets = _subsets([of_x - {y}, of_y - {x}], size)
+            sets = list(_subsets([of_x - {y}, of_y - {x}], size))
+            self._look_ahead((x, y, given) for given in sets)
             found = {s: round(self._p_value(x, y, s), 7) for s in sets}
             # Sets that are far from separating need no look for copies.
             found = {
@@ -127,18 +129,32 @@ class Skeleton:
         if isinstance(batch, GSquared) and math.comb(len(pool), size) > _SETS_WORTH_NARROWING:
             batch = batch.among(columns := [x, *pool])
         place = {column: at for at, column in enumerate(columns)}
-        for given in _subsets([pool], size):
-            if not others:
-                break
-            tested, known = [y for y in others if y not in given], None
-            if isinstance(batch, GSquared) and len(tested) > 2 + len(columns) // 16:
-                places = [[place[at] for at in some] for some in (tested, given)]
-                known = batch.independent_of(place[x], places[0], places[1], self._alpha)
-            known = known or [self._p_value(x, y, given) > self._alpha for y in tested]
-            for y in itertools.compress(tested, known):
-                if not self._is_masked(x, y, given):
-                    separated |= {(x, y), (y, x)}
-                    others.remove(y)
+        sets = _subsets([pool], size)
+        while others and (some := list(itertools.islice(sets, self._at_once // len(others) + 1))):
+            # For this many, one pass against all the columns is quickest.
+            is_wide = len(others) > 2 + len(columns) // 16 + self._at_once // 4
+            if not (is_wide and isinstance(batch, GSquared)):
+                self._look_ahead((x, y, given) for given in some for y in others if y not in given)
+            for given in some:
+                tested, known = [y for y in others if y not in given], None
+                if is_wide and isinstance(batch, GSquared) and tested:
+                    places = [[place[at] for at in part] for part in (tested, given)]
+                    known = batch.independent_of(place[x], places[0], places[1], self._alpha)
+                known = known or [self._p_value(x, y, given) > self._alpha for y in tested]
+                for y in itertools.compress(tested, known):
+                    if not self._is_masked(x, y, given):
+                        separated |= {(x, y), (y, x)}
+                        others.remove(y)
+
+    def _look_ahead(self, tests: Iterable[tuple[int, int, frozenset[int]]]) -> None:
+        """Run tests on sets of one size together, though a few may turn out not to be needed."""
+        if not (self._at_once and isinstance(self._test, DataTest)):
+            return
+        keys = [key for key in {_key(*test): 0 for test in tests} if key not in self._p_values]
+        for start in range(0, len(keys), 2 * self._at_once):
+            some = keys[start : start + 2 * self._at_once]
+            if (p_values := self._test.many(np.array(some))) is not None:
+                self._p_values.update(zip(some, p_values.tolist(), strict=True))
 
     def _is_masked(self, x: int, y: int, given: frozenset[int]) -> bool:
         """Whether a near copy of one end is given, whose own edge that end would cut in turn."""
@@ -146,14 +162,21 @@ class Skeleton:
             self._p_value(twin, other, given - {twin} | {end}) > self._alpha
             for end, other in ((x, y), (y, x))
             for twin in given
-            if self._are_twins(min(end, twin), max(end, twin))
+            if self._are_related(end, twin) and self._are_twins(min(end, twin), max(end, twin))
         )
 
+    def _are_related(self, x: int, y: int) -> bool:
+        """Whether the two are dependent when nothing is given."""
+        return (x, y) not in self._removals or self._removals[x, y][2] > 0
+
     def _p_value(self, x: int, y: int, given: frozenset[int]) -> float:
-        key = min(x, y), max(x, y), tuple(sorted(given))
-        if key not in self._p_values:
-            self._p_values[key] = self._test(*key)
+        if (key := _key(x, y, given)) not in self._p_values:
+            self._p_values[key] = self._test(key[0], key[1], key[2:])
         return self._p_values[key]
+
+
+def _key(x: int, y: int, given: frozenset[int]) -> tuple[int, ...]:
+    return (x, y, *sorted(given)) if x < y else (y, x, *sorted(given))
 
 
 def _subsets(pools: Iterable[frozenset[int]], size: int) -> Iterator[frozenset[int]]:

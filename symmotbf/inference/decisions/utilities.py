@@ -1,0 +1,69 @@
+"""Expected utilities in a network whose decisions have policies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from symmotbf.algebra import numbers
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.variables import (
+    Discrete,
+    Name,
+)
+from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.inference.decisions.gaussian import gaussian_expectation
+from symmotbf.inference.engines import Engine, Groups, ShenoyShafer, VariableElimination
+from symmotbf.inference.evidence import Findings
+from symmotbf.model.model import Model
+
+
+def expected_sum(
+    model: Model, findings: Findings, utilities: Sequence[Form], kept: list[Name]
+) -> Form:
+    """What each combination of states of `kept` adds to the expected sum of the utilities."""
+    if findings.symbols:
+        raise SymMoTBFError("an influence diagram needs values as evidence, not symbols")
+    engine = ShenoyShafer(model)
+    findings = engine.with_targets(findings, kept)
+    if not engine.total(findings).value:
+        raise findings.impossible(model)
+    utilities = [_given(utility, findings) for utility in utilities]
+    groups = [tuple(dict.fromkeys([*kept, *utility.names])) for utility in utilities]
+    joints = _joints(engine, tuple(dict.fromkeys(filter(None, groups))), findings)
+    terms = [
+        _weighted(utility, joints[group], kept, findings) if group else utility
+        for utility, group in zip(utilities, groups, strict=True)
+    ]
+    nothing = Form.constant(numbers.convert(0, True))
+    return sum(terms, nothing.spanning([model.variables[name] for name in kept]))
+
+
+def _given(utility: Form, findings: Findings) -> Form:
+    for name in findings.points.keys() & utility.names:
+        utility = utility.restricted(name, findings.points[name])
+    return utility
+
+
+def _joints(engine: Engine, groups: Groups, findings: Findings) -> dict[tuple[Name, ...], Any]:
+    """The posterior of each group: in one pass if all are discrete and their cliques fit."""
+    variables = engine.network.variables
+    if groups and all(isinstance(variables[name], Discrete) for g in groups for name in g):
+        with suppress(TooLargeError):
+            return dict(zip(groups, engine.posteriors(groups, findings), strict=True))
+    one_by_one = VariableElimination(engine.network).posteriors(groups, findings)
+    return dict(zip(groups, one_by_one, strict=True))
+
+
+def _weighted(utility: Form, joint: Any, kept: list[Name], findings: Findings) -> Form:
+    """A utility times the joint posterior of its variables and `kept`, summed over the others."""
+    if isinstance(joint, Potential):
+        return joint.form.summed_product(utility, [n for n in utility.names if n not in kept])
+    if any(form.bases for form in findings.weights.values()):
+        raise SymMoTBFError(
+            f"a utility of the Gaussian {list(utility.bases)} cannot be combined with "
+            "evidence on an interval; solve the diagram's to_motbf()"
+        )
+    return gaussian_expectation(joint, utility, kept)
