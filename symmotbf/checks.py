@@ -62,4 +62,4 @@ def generator(rng: Any) -> np.random.Generator:
 def check_acyclic(graph: nx.DiGraph, what: str) -> None:
     if not nx.is_directed_acyclic_graph(graph):
         cycle = [repr(parent) for parent, _ in nx.find_cycle(graph)]
-        raise SymMoTBFError(f"{what} has a cycle: {' -> '.join([*cycle, cycle[0]])}")
+        raise SymMoTBFError(f"there is a cycle in {what}: {' -> '.join([*cycle, cycle[0]])}")

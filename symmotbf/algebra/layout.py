@@ -33,10 +33,11 @@ class Layout:
         function = np.where(counts > 0, first + np.minimum(places, counts - 1), size)
         block = np.repeat(np.arange(len(blocks)), sizes)[function]
 
+        order, is_used = function - (np.cumsum(sizes) - sizes)[block], places < counts
         self.function = np.where(function < size, function, 0)
-        self.weight = np.concatenate([b.weights for b in blocks])[function] * (places < counts)
-        self.rising_power = function - (np.cumsum(sizes) - sizes)[block]
-        self.falling_power = (sizes[block] - 1 - self.rising_power) * (by_block[1, block] > 0)
+        self.weight = np.concatenate([b.weights for b in blocks])[function] * is_used
+        self.rising_power = order * is_used
+        self.falling_power = (sizes[block] - 1 - order) * is_used * (by_block[1, block] > 0)
         self.has_powers, self.has_rates = sizes.max() > 1, by_block[3].any()
         self.slope, self.rate, self.anchor, self.edge, self.far_end = (
             table[:1] if (table == table[:1]).all() else table for table in by_block[2:, block]
@@ -69,7 +70,9 @@ def times_exp(polynomials: np.ndarray, exponents: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         scales = np.exp(exponents)
         values = polynomials * scales
-    return values if scales.all() else np.where(scales > 0, values, 0.0)
+    if scales.min() > 0 and scales.max() < np.inf:
+        return values
+    return np.where((scales > 0) & (polynomials != 0), values, 0.0)
 
 
 def _powers(base: np.ndarray, powers: np.ndarray, region: np.ndarray) -> np.ndarray:

@@ -271,7 +271,12 @@ def _block_integral(block: Block, from_right: bool) -> list[tuple[Block, np.ndar
 
 def moments(basis: Basis, atoms: tuple[Number, ...], order: int, origin: Number) -> np.ndarray:
     """Each function's integral against `(x - origin)**order`, atoms included."""
-    anchors, local = _local_moments(basis, order)
+    try:
+        anchors, local = _local_moments(basis, order)
+    except OverflowError:
+        raise TooLargeError(
+            f"a moment of order {order} needs powers too large for a float"
+        ) from None
     total = numbers.zeros(basis.size, basis.exact)
     for power, moment in enumerate(local):  # Horner's rule for the binomial expansion
         total = total * (anchors - origin) + math.comb(order, power) * moment

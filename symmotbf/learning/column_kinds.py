@@ -127,6 +127,8 @@ def _read(column: pd.Series, declared: str | None) -> Reading:
             else pd.factorize(column)
         )
     except (TypeError, NotImplementedError):
+        if column.isna().all():
+            return _EMPTY
         return _refused(f"holds collections such as {column.dropna().iloc[0]!r}; drop it")
     if codes.max(initial=-1) < 0:
         return _EMPTY

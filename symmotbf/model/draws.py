@@ -16,6 +16,7 @@ from symmotbf.algebra.variables import Continuous
 _MAX_GUIDE_ENTRIES = 1 << 18
 _MAX_ORDER_STATISTIC_DEGREE = 4
 _MAX_ROOT_STEPS = 200
+_LEVEL_ROUNDING = 4e-15
 _FEW_ROWS = 64
 _MAX_ENVELOPE_ENTRIES = 1 << 20
 _LEAST_HALVINGS, _MOST_HALVINGS = 5, 8
@@ -148,10 +149,12 @@ class Densities:
     def _quantiles(self, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
         _, grid, cells, values = self._cumulative
         wanted = np.maximum(levels * values[rows, -1], np.finfo(float).tiny)
+        # An atom, or the start of a gap, counts if it meets the level to rounding.
+        reached = wanted - _LEVEL_ROUNDING * np.minimum(wanted, 1e3 * (values[rows, -1] - wanted))
         below, above = np.zeros(len(rows), np.intp), np.full(len(rows), len(grid) - 1)
         for _ in range(len(grid).bit_length()):
             middle = (below + above) // 2
-            short = values[rows, middle] < wanted
+            short = values[rows, middle] < reached
             below, above = np.where(short, middle, below), np.where(short, above, middle)
         low, high = grid[below], grid[above]
         with np.errstate(all="ignore"):

@@ -73,20 +73,22 @@ def _encoded(variable: Variable, column: pd.Series, unseen: str) -> np.ndarray:
     if not isinstance(variable, Discrete):
         if column.dtype.kind in "iuf":
             return column.to_numpy(dtype=float, na_value=np.nan)
-        numbers = pd.to_numeric(column, errors="coerce")
+        # On Arrow's decimals, `to_numeric` would drop the gaps.
+        values = pd.Series(column.tolist(), column.index, dtype=object)
+        numbers = pd.to_numeric(values, errors="coerce")
         unread = (
             numbers.isna() & column.notna() if column.dtype.kind not in "mM" else column.notna()
         )
         if unread.any():
             raise SymMoTBFError(
-                f"the column {variable.name!r} must hold numbers, not {column[unread].iloc[0]!r}"
+                f"the column {variable.name!r} must hold numbers, not {values[unread].iloc[0]!r}"
             )
         return numbers.to_numpy(dtype=float, na_value=np.nan)
-    positions, values = pd.factorize(column)
+    positions, states = pd.factorize(column)
     try:
         codes = [
             variable.code(value) if unseen == "error" or variable.find(value) is not None else GAP
-            for value in values
+            for value in states
         ]
     except SymMoTBFError as error:
         raise SymMoTBFError(

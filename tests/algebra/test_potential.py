@@ -259,3 +259,10 @@ def test_evaluation_at_few_and_at_many_values_is_that_of_sympy(size):
     at = {"x": rng.uniform(-6, 8, size), "y": rng.uniform(0, 2, size)}
     expected = sympy.lambdify([u, v], expr)(at["x"], at["y"])
     assert sm.Potential(expr, [x, y])(at) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_value_too_large_for_a_float_is_infinite():
+    x = sm.Continuous("x", 0)
+    for far, at in (sympy.exp(x.symbol), 800.0), (x.symbol**2, 1e200):
+        expr = sympy.Piecewise((far, x.symbol > 1), (x.symbol**3, True))
+        assert sm.Potential(1.5 * expr, [x])({"x": at}) == np.inf

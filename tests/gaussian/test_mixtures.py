@@ -112,10 +112,7 @@ def test_quantiles_of_random_mixtures_invert_both_tails(seed):
     size, unit = rng.integers(2, 40), 10.0 ** rng.integers(-9, 10)
     weights, means = rng.dirichlet(np.full(size, 0.5)), unit * rng.normal(0, 20, size)
     deviations = unit * 10 ** rng.uniform(-2, 2, size)
-    which = sm.Discrete("which", range(size))
-    bn = sm.BayesianNetwork(
-        [sm.TabularCPD(which, weights), sm.GaussianCPD(X, means, deviations**2, parents=[which])]
-    )
+    bn = mixed(weights, means, deviations**2)
     parts, levels = stats.norm(means, deviations), np.append(rng.uniform(0, 0.5, 50), 2.0**-40)
     assert parts.cdf(bn.query("x").icdf(levels)[:, None]) @ weights == approx(levels, rel=1e-9)
     assert parts.sf(bn.query("x").icdf(1 - levels)[:, None]) @ weights == approx(levels, rel=1e-9)
@@ -126,3 +123,36 @@ def test_quantiles_of_random_mixtures_invert_both_tails(seed):
 def test_a_quantile_between_two_atoms_is_the_lower_one():
     d = network(variances=(0, 0)).query("x")
     assert d.icdf([0.1, 0.3, 0.31, 0.9]).tolist() == [0, 0, 4, 4]
+
+
+def mixed(weights, means, variances):
+    which = sm.Discrete("which", range(len(weights)))
+    return sm.BayesianNetwork(
+        [sm.TabularCPD(which, weights), sm.GaussianCPD(X, means, variances, parents=[which])]
+    )
+
+
+@pytest.mark.parametrize("size", [3, 10, 49, 1000])
+def test_a_level_that_an_atom_meets_to_rounding_is_that_atom(size):
+    bn, levels = mixed([1 / size] * size, range(size), [0] * size), np.arange(1, size) / size
+    assert bn.query("x").icdf(levels).tolist() == list(range(size - 1))
+    interval = bn.predict_interval(pd.DataFrame(index=[0]), "x", 1 - 2 / size)
+    assert interval.to_numpy().tolist() == [[0, size - 2]]
+
+
+def test_a_quantile_between_distant_components_is_the_same_by_every_call():
+    bn = mixed([0.5, 0.5], [0, 1000], [1, 1])
+    d, rows = bn.query("x"), pd.DataFrame(index=[0])
+    others = [*d.interval(0), *bn.predict_interval(rows, "x", 0).iloc[0]]
+    assert others == approx([d.median()] * 4, abs=0.05)
+    assert d.cdf(d.median()) == approx(0.5)
+
+
+def test_interval_evidence_on_no_variance_or_very_far_out():
+    doubled = sm.BayesianNetwork([sm.GaussianCPD(X, 0, 1), sm.GaussianCPD(Y, 0, 0, [2], [X])])
+    for high, expected in (4, 1), (1, 0):
+        assert doubled.probability({Y.name: sm.Between(0, high)}, {"x": 1.0}) == expected
+    assert mixed([1.0], [2], [0]).query("x", {"x": sm.Between(0, 4)}).mean() == 2
+    for variance in 1e-12, 1e-16, 1e-18, 1e-30:
+        d = mixed([1.0], [0], [variance]).query("x", {"x": sm.Between(1, 2)})
+        assert (d.mean(), d.median()) == approx((1, 1))

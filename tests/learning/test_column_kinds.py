@@ -135,3 +135,18 @@ def test_any_text_or_integer_names_a_column():
     network = sm.fit(frame, "[a b][0|a b][lambda|0:cost ($)]")
     assert list(network.variables) == names
     assert set(network.graph.edges) == {("a b", 0), (0, "lambda"), ("cost ($)", "lambda")}
+
+
+@pytest.mark.parametrize("kind", [pa.null(), pa.string_view(), pa.uint8(), pa.list_(pa.int32())])
+def test_an_arrow_column_of_gaps_is_empty_and_can_be_imputed(kind):
+    frame = pd.DataFrame({"x": pd.Series([None] * 3, dtype=pd.ArrowDtype(kind))})
+    assert sm.column_types(frame).kind["x"] == "empty"
+    bn = sm.BayesianNetwork([sm.GaussianCPD(sm.Continuous("x"), -2.0, 1)])
+    assert bn.impute(frame).x.tolist() == [-2.0] * 3
+
+
+def test_arrow_decimals_with_gaps_score_as_floats_do():
+    floats = pd.DataFrame({"x": [0.25, None, -1.5]})
+    decimals = floats.astype(pd.ArrowDtype(pa.decimal128(6, 2)))
+    bn = sm.BayesianNetwork([sm.GaussianCPD(sm.Continuous("x"), 0, 1)])
+    assert bn.logpdf(decimals).tolist() == bn.logpdf(floats).tolist()

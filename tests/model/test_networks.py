@@ -17,7 +17,7 @@ x, y = X.symbol, Y.symbol
 HALVES = [[0.5, 0.5]] * 3
 
 REFUSED = {
-    "cycle: 'a' -> 'b' -> 'a'": lambda: sm.BayesianNetwork(
+    "cycle in the network: 'a' -> 'b' -> 'a'": lambda: sm.BayesianNetwork(
         [sm.TabularCPD(A, HALVES, [B]), sm.TabularCPD(B, [[1, 0, 0]] * 2, [A])]
     ),
     "'b', a parent of 'a', has no CPD": lambda: sm.BayesianNetwork([sm.TabularCPD(A, HALVES, [B])]),
@@ -147,3 +147,12 @@ def test_an_exact_learned_network_has_a_standard_deviation():
     exact = bn.exact().query("a", {"b": 2})
     assert float(exact.std()) == approx(bn.query("a", {"b": 2}).std(), rel=1e-9)
     assert "cases" in exact.latex()
+
+
+@pytest.mark.parametrize("size", [3, 10, 49])
+def test_a_level_that_a_gap_meets_to_rounding_is_where_it_starts(size):
+    x = sm.Continuous("x", 0, 2 * size)
+    steps = [(1 / size, (x.symbol >= 2 * i) & (x.symbol < 2 * i + 1)) for i in range(size)]
+    pieces = sympy.Piecewise(*steps, (0, True), evaluate=False)
+    d = sm.BayesianNetwork([sm.ExpressionCPD(x, pieces)]).query("x")
+    assert d.icdf(np.arange(1, size) / size) == pytest.approx(np.arange(1, 2 * size - 2, 2))

@@ -214,3 +214,16 @@ def test_the_best_branching_is_as_heavy_as_that_of_networkx(seed):
     arcs = best_branching(weights)
     assert not arcs or nx.is_branching(nx.DiGraph(arcs))
     assert sum(weights[arc] for arc in arcs) == nx.maximum_branching(graph).size("weight")
+
+
+@pytest.mark.parametrize("method", ["chow_liu", "tan", "naive_bayes"])
+@pytest.mark.parametrize("seed", range(15))
+def test_trees_keep_any_required_arcs_without_a_cycle(method, seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame((rng.random((200, 1)) + rng.random((200, 6)) > 1), columns=list("abcdef"))
+    order = rng.permutation(list(frame)).tolist()
+    required = [arc for arc in itertools.combinations(order, 2) if rng.random() < 0.3]
+    most = max([1, *(sum(child == name for _, child in required) for name in order)]) + seed % 2
+    dag = sm.learn_structure(frame, method, target="a", required=required, max_parents=most)
+    assert nx.is_directed_acyclic_graph(dag) and set(required) <= set(dag.edges)
+    assert max(degree for _, degree in dag.in_degree) <= most

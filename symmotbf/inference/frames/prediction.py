@@ -166,10 +166,7 @@ def _like(original: pd.Series, values: Any) -> pd.Series:
         return filled
     try:
         recast = filled.astype(original.dtype)
-    except (TypeError, ValueError):
+        new, old = (c.astype(object).where(c.notna(), None).tolist() for c in (recast, filled))
+    except (TypeError, ValueError, OverflowError, NotImplementedError):
         return filled
-    is_kept = (
-        recast.astype(object).where(recast.notna(), None).tolist()
-        == filled.astype(object).where(filled.notna(), None).tolist()
-    )
-    return recast if is_kept else filled
+    return recast if new == old else filled

@@ -10,7 +10,8 @@ import numpy as np
 from symmotbf.algebra.variables import Variable
 from symmotbf.model.draws import Choices
 from symmotbf.model.mixtures.distributions import mixture_of
-from symmotbf.model.mixtures.normals import Normals, mixture_quantiles
+from symmotbf.model.mixtures.normals import Normals
+from symmotbf.model.mixtures.quantiles import mixture_quantiles
 
 # The states and the weights of a single Gaussian.
 NO_STATES, CERTAIN = np.zeros((1, 0), np.intp), np.ones((1, 1))

@@ -7,16 +7,17 @@ import numpy as np
 from symmotbf.learning.graphs import Parents
 from symmotbf.learning.structure.branching import best_branching
 from symmotbf.learning.structure.constraints import Constraints
-from symmotbf.learning.structure.moves import arc_matrix
+from symmotbf.learning.structure.moves import arc_matrix, moved, paths_in
 from symmotbf.learning.structure.scores import Score
 from symmotbf.learning.work import Work
 
 
 def naive_bayes(score: Score, constraints: Constraints, work: Work, target: int) -> Parents:
     """The target is a parent of every column that the constraints let it be."""
-    is_child = constraints.allowed[target] & (constraints.max_parents > 0)
-    is_child[list(constraints.required[target])] = False
-    return [own | {target} if is_child[at] else own for at, own in enumerate(constraints.required)]
+    required = constraints.required
+    has_room = [len(own) < constraints.max_parents for own in required]
+    is_child = constraints.allowed[target] & has_room & ~paths_in(arc_matrix(required))[:, target]
+    return [own | {target} if is_child[at] else own for at, own in enumerate(required)]
 
 
 def tan(score: Score, constraints: Constraints, work: Work, target: int) -> Parents:
@@ -43,7 +44,8 @@ def _with_tree(
     """
     is_tan = base is not constraints.required
     fixed = [own - {target} if is_tan else own for own in base]
-    is_open = constraints.allowed & ~arc_matrix(base)
+    in_base = arc_matrix(base)
+    is_open = constraints.allowed & ~in_base & ~paths_in(in_base).T
     is_open &= [
         child != target and not fixed[child] and len(own) < constraints.max_parents
         for child, own in enumerate(base)
@@ -53,7 +55,11 @@ def _with_tree(
     bonus = 1 + len(base) * 2 * float(np.abs(gains).max(initial=0))
     weights = np.where(arc_matrix(fixed), 2 * bonus * len(base), -np.inf)
     weights[is_open] = bonus + gains
-    parents = list(base)
-    for parent, child in best_branching(weights):
-        parents[child] |= {parent}
-    return parents
+    while True:
+        arcs = [arc for arc in best_branching(weights) if is_open[arc]]
+        parents = moved(base, arcs)
+        # A branching sees only one of a child's required parents, so the others can close a cycle.
+        paths = paths_in(arc_matrix(parents))
+        if not (on_cycles := [(parent, child) for parent, child in arcs if paths[child, parent]]):
+            return parents
+        weights[min(on_cycles, key=weights.__getitem__)] = -np.inf

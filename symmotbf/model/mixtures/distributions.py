@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,8 @@ from symmotbf.model.distributions import distribution_of
 from symmotbf.model.frames import to_frame
 from symmotbf.model.mixtures import printing
 from symmotbf.model.mixtures.base import Mixture, is_symbolic
-from symmotbf.model.mixtures.normals import Normals, outweighed, quantiles_between
+from symmotbf.model.mixtures.normals import Normals, outweighed
+from symmotbf.model.mixtures.quantiles import grid_quantiles
 from symmotbf.model.summaries import Quantiles, Scored
 
 _MAX_MODE_STARTS = 64
@@ -52,10 +53,6 @@ def mixture_of(
         return distribution_of(Form(variables, {}, table))
     kind = GaussianMixture if len(variables) == 1 else JointGaussianMixture
     return kind(variables, states, weights, normals)
-
-
-def _mirrored(tail: Callable, sign: int, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return tail(sign * x)
 
 
 class GaussianMixture(Mixture, Quantiles, Scored):
@@ -121,17 +118,10 @@ class GaussianMixture(Mixture, Quantiles, Scored):
         reach = np.concatenate([[-_FAR], np.linspace(-4, 4, _GRID_POINTS), [_FAR]])
         grid = np.unique(means + np.outer(reach, deviations))
         grid = grid[np.linspace(0, len(grid) - 1, min(len(grid), 16 + len(levels)), dtype=int)]
-        is_smooth, x = bool(deviations.all()), np.empty(len(levels))
-        # The upper half is the lower half of the mirror image, where the tail keeps its digits.
-        is_upper = (levels > 0.5) & is_smooth
-        for sign, tail, side in ((1, self.cdf, ~is_upper), (-1, self.sf, is_upper)):
-            if side.any():
-                wanted, ends = levels[side] if sign > 0 else 1 - levels[side], sign * grid[::sign]
-                place = np.searchsorted(np.maximum.accumulate(tail(sign * ends)), wanted)
-                low, high = (ends.take(at, mode="clip") for at in (place - 1, place))
-                x[side] = sign * quantiles_between(
-                    partial(_mirrored, tail, sign), wanted, low, high, is_smooth
-                )
+        x = np.empty(len(levels))
+        for upper, tail in enumerate((self.cdf, self.sf)):  # Each tail keeps its own digits.
+            if (side := (levels > 0.5) == upper).any():
+                x[side] = grid_quantiles(tail, levels[side], bool(upper), grid)
         return x
 
     @property

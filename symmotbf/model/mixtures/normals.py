@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from symmotbf.algebra.quadrature import gauss_between
 from symmotbf.model.cpds.gaussian import EQUALITY_TOLERANCE, LOG_ROOT_TWO_PI
@@ -16,8 +16,8 @@ ROUNDING = 1e-14
 # Beyond this many deviations from its peak a normal density has no mass that floats can see.
 _REACH = 9.0
 _NODES = 64
-_MAX_ROOT_STEPS = 400
-_SCORE_NOISE = 4e-15
+# Cut off this many deviations out, a normal's spread is rounding beside its distance.
+_POINTLIKE = 1e7
 
 
 def _leftward(low: Any, high: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -41,8 +41,8 @@ def standardized(low: Any, high: Any, mean: Any, deviation: Any) -> tuple[np.nda
     slack = EQUALITY_TOLERANCE * abs(mean)
     reach = np.where((low <= mean + slack) & (mean - slack <= high), np.inf, 0.0)
     return (
-        np.where(deviation > 0, (low - mean) / deviation, -reach),
-        np.where(deviation > 0, (high - mean) / deviation, reach),
+        np.where(deviation > 0, np.divide(low - mean, deviation), -reach),
+        np.where(deviation > 0, np.divide(high - mean, deviation), reach),
     )
 
 
@@ -67,58 +67,11 @@ def _quadrature(low: np.ndarray, high: np.ndarray, log_total: Any) -> tuple[np.n
 
 
 @np.errstate(all="ignore")
-def quantiles_between(
-    cdf: Callable, levels: np.ndarray, low: np.ndarray, high: np.ndarray, is_smooth: bool
-) -> np.ndarray:
-    """In each bracket, the least x at which `cdf(x, rows)` reaches its level.
-
-    In normal scores a mixture is nearly straight, so this is the secant method on those, with a
-    bisection after any step that gains little. A jump is found to the last bit.
-    """
-    rows, wanted = np.arange(len(levels)), ndtri(levels)
-    before, x = low, high
-    earlier, excess = (ndtri(cdf(end, rows)) - wanted for end in (low, high))
-    is_gaining, is_open = np.ones(len(rows), bool), earlier < 0
-    result = np.where(is_open, high, low)
-    for _ in range(_MAX_ROOT_STEPS):
-        middle, secant = low + (high - low) / 2, x - excess * (x - before) / (excess - earlier)
-        going = np.flatnonzero(is_open & (low < middle) & (middle < high))
-        if not going.size:
-            break
-        moved = np.where(is_gaining & (low < secant) & (secant < high), secant, middle)
-        rows, before, earlier, x, low, high = (
-            array[going] for array in (rows, x, excess, moved, low, high)
-        )
-        excess = ndtri(cdf(x, rows)) - wanted[rows]
-        low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
-        is_open = abs(excess) >= _SCORE_NOISE * is_smooth
-        is_gaining, result[rows] = 2 * abs(excess) < abs(earlier), np.where(is_open, high, x)
-    return result
-
-
-@np.errstate(all="ignore")
 def normal_cdfs(offsets: np.ndarray, deviations: np.ndarray, strict: bool = False) -> np.ndarray:
     """The probability that a centred normal is at most, or if `strict` below, each offset."""
     if deviations.all():
         return ndtr(offsets / deviations)
     return np.where(deviations > 0, ndtr(offsets / deviations), np.heaviside(offsets, not strict))
-
-
-def mixture_quantiles(
-    weights: np.ndarray, means: np.ndarray, deviations: np.ndarray, level: float
-) -> np.ndarray:
-    """One quantile of each row's mixture of normals."""
-    if level > 0.5 and deviations.all():  # The lower tail keeps its digits.
-        return -mixture_quantiles(weights, -means, deviations, 1 - level)
-    weights, means, deviations = np.broadcast_arrays(weights, means, deviations)
-
-    def cdf(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        shares = weights[rows] * normal_cdfs(x[:, None] - means[rows], deviations[rows])
-        return np.minimum(shares.sum(axis=1), 1)
-
-    own = means + deviations * ndtri(level)
-    levels = np.full(len(own), level)
-    return quantiles_between(cdf, levels, own.min(axis=1), own.max(axis=1), bool(deviations.all()))
 
 
 class Chain(NamedTuple):
@@ -158,10 +111,14 @@ class Normals(NamedTuple):
     def cut(cls, means: np.ndarray, roots: np.ndarray, low: Any, high: Any) -> Normals:
         """The other coordinates, given that the last lies in an interval."""
         chain = chained(np.roll(roots, 1, axis=1), 1)
-        limits = standardized(low, high, means[:, -1], chain.deviations[:, 0])
+        limits = np.stack(standardized(low, high, means[:, -1], chain.deviations[:, 0]), axis=1)
         along = chain.gains * chain.deviations[:, None]
-        roots = np.concatenate([along, chain.roots], axis=2)[:, 1:]
-        return cls(means[:, :-1], roots, np.stack(limits, axis=1))
+        roots, means = np.concatenate([along, chain.roots], axis=2)[:, 1:], means[:, :-1]
+        nearest = np.clip(0, *limits.T)
+        if (is_point := abs(nearest) > _POINTLIKE).any():
+            means = means + roots[..., 0] * (nearest * is_point)[:, None]
+            roots[is_point, :, 0], limits[is_point] = 0, (-np.inf, np.inf)
+        return cls(means, roots, limits)
 
     def among(self, components: Any) -> Normals:
         limits = None if self.limits is None else self.limits[components]

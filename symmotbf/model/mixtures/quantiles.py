@@ -1,0 +1,77 @@
+"""Quantiles of Gaussian mixtures, found in normal scores, where a mixture is nearly straight."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import ndtri
+
+from symmotbf.model.mixtures.normals import normal_cdfs
+
+_MAX_STEPS = 400
+_NOISE, _SLACK = 4e-15, 3e-14  # in normal scores
+
+
+def scores(tails: np.ndarray, upper: bool) -> np.ndarray:
+    """Normal scores from the probabilities of the lower tail, or of the upper."""
+    return ndtri(np.minimum(tails, 1)) * (-1 if upper else 1)
+
+
+def wanted_scores(levels: np.ndarray, upper: bool) -> np.ndarray:
+    """A little low, so that an atom or a flat stretch whose level is met to rounding counts."""
+    tails = 1 - levels + np.minimum(2e-16, 1e-11 * (1 - levels)) if upper else levels
+    return scores(tails, upper) - _SLACK
+
+
+@np.errstate(all="ignore")
+def first_reaching(
+    score: Callable, wanted: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """In each bracket, the least x at which the rising `score(x, rows)` reaches what is wanted.
+
+    This is the secant method, with a bisection after any step that gains little.
+    """
+    rows, before, x = np.arange(len(wanted)), low, high
+    earlier, excess = (score(end, rows) - wanted for end in (low, high))
+    is_gaining, is_open = np.ones(len(rows), bool), earlier < 0
+    result = np.where(is_open, high, low)
+    for _ in range(_MAX_STEPS):
+        middle, secant = low + (high - low) / 2, x - excess * (x - before) / (excess - earlier)
+        going = np.flatnonzero(is_open & (low < middle) & (middle < high))
+        if not going.size:
+            break
+        moved = np.where(is_gaining & (low < secant) & (secant < high), secant, middle)
+        rows, before, earlier, x, low, high = (
+            array[going] for array in (rows, x, excess, moved, low, high)
+        )
+        excess = score(x, rows) - wanted[rows]
+        low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
+        is_open = abs(excess) >= _NOISE
+        is_gaining, result[rows] = 2 * abs(excess) < abs(earlier), np.where(is_open, high, x)
+    return result
+
+
+def grid_quantiles(tail: Callable, levels: np.ndarray, upper: bool, grid: np.ndarray) -> np.ndarray:
+    """Many quantiles of one mixture, from one `tail` and a grid that spans it."""
+    wanted = wanted_scores(levels, upper)
+    place = np.searchsorted(np.maximum.accumulate(scores(tail(grid), upper)), wanted)
+    low, high = (grid.take(at, mode="clip") for at in (place - 1, place))
+    return first_reaching(lambda x, _: scores(tail(x), upper), wanted, low, high)
+
+
+def mixture_quantiles(
+    weights: np.ndarray, means: np.ndarray, deviations: np.ndarray, level: float
+) -> np.ndarray:
+    """One quantile of each row's mixture of normals."""
+    weights, means, deviations = np.broadcast_arrays(weights, means, deviations)
+    upper = level > 0.5
+
+    def score(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        offsets = (x[:, None] - means[rows]) * (-1 if upper else 1)
+        tails = weights[rows] * normal_cdfs(offsets, deviations[rows], strict=upper)
+        return scores(tails.sum(axis=1), upper)
+
+    own = means + deviations * ndtri(level)
+    wanted = wanted_scores(np.full(len(own), level), upper)
+    return first_reaching(score, wanted, own.min(axis=1), own.max(axis=1))
