@@ -47,7 +47,7 @@ def scaled_logs_at(form: Form, columns: Columns) -> tuple[np.ndarray, np.ndarray
         for coefficients, weights, exponents in _terms(form, columns):
             if np.abs(exponents).max(initial=0) < _FAR_EXPONENT:
                 totals = np.einsum("kn,knr->nr", times_exp(weights, exponents), coefficients)
-                chunks.append(_log(totals))
+                chunks.append(signed_log(totals))
                 shifts.append(np.zeros(len(totals)))
                 continue
             terms = coefficients * weights[:, :, None]
@@ -55,11 +55,12 @@ def scaled_logs_at(form: Form, columns: Columns) -> tuple[np.ndarray, np.ndarray
             tops = exponents.max(axis=0)
             totals = (terms * np.exp(exponents - tops)).sum(axis=0)
             shifts.append(tops.max(axis=1) * totals.any(axis=1))
-            chunks.append(_log(totals) + (tops - tops.max(axis=1, keepdims=True)))
+            chunks.append(signed_log(totals) + (tops - tops.max(axis=1, keepdims=True)))
     return _joined(form, columns, chunks), np.concatenate(shifts)
 
 
-def _log(values: np.ndarray) -> np.ndarray:
+def signed_log(values: np.ndarray) -> np.ndarray:
+    """Complex if any value is negative, as `np.emath.log` is, but quicker."""
     return np.log(values.astype(complex) if (values < 0).any() else values)
 
 

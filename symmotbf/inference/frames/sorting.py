@@ -37,7 +37,7 @@ _MAX_CHUNK_ROWS = 1 << 13
 # Costs are in multiplications for each row. Below the first, nothing is worth saving; a plan takes
 # about as long to make as the second.
 CHEAP_COST = 2_000
-_PLANNING_COST = 400_000
+_PLANNING_COST = 1_000_000
 _ROWS_WORTH_SHARING = 20  # for each pattern of continuous gaps
 
 
@@ -119,7 +119,7 @@ class SortedRows:
             weighted = part.hidden.intersection(shared)
             if not self._is_idle(part, weighted):
                 question = self._question(part, weighted)
-                yield Task(question, _tables(question), part.rows), part
+                yield Task(question, _tables(question, len(part.rows)), part.rows), part
 
     def _split(self, whole: Task, part: Part) -> Work:
         """A plan for each common pattern of gaps, and a few that the other rows share."""
@@ -188,11 +188,12 @@ def _one_hot(states: int) -> np.ndarray:
     return np.column_stack([np.identity(states), np.ones(states)])
 
 
-def _tables(question: Question) -> RowTables | None:
+def _tables(question: Question, n_rows: int) -> RowTables | None:
     """The question as tables, if it can be."""
     with suppress(NotTabular, TooLargeError):
         if question.is_motbf:
             tabulation = Tabulation(question, small=0)
+            tabulation.problem.runs = n_rows
             return RowTables(tabulation, question.scheduler(tabulation.problem))
     return None
 

@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,10 @@ from scipy import sparse
 from symmotbf.inference.connection import is_forest
 from symmotbf.inference.planning.schedule import Scope
 
+Matrix: TypeAlias = Any  # dense or sparse
+
+# Up to this size, SciPy's sparse matrices cost more to set up than they save.
+_MAX_DENSE_ENTRIES = 20_000
 # A sum below this may have lost terms to underflow, and is redone in logarithms.
 _LEAST_TRUSTED_SUM = 1e-280
 # Round a loop of zeros a message can shrink for ever.
@@ -102,14 +107,19 @@ class Graph:
         self.strides = np.array(strides[::-1], np.intp)
         self.is_forest = is_forest(scopes)
 
-    def agreement(self, factors: np.ndarray, places: np.ndarray) -> sparse.csr_array:
+    def agreement(self, factors: np.ndarray, places: np.ndarray) -> Matrix:
         """A row for each entry of a factor, with a one at the matching entry of each message."""
         rows = _Runs(self.edges.lengths[factors])
         edges = self.edges.starts[factors].repeat(rows.lengths) + rows.offsets()
         states = places.repeat(rows.lengths) // self.strides[edges] % self.messages.lengths[edges]
-        parts = np.ones(len(edges)), self.messages.starts[edges] + states
+        columns = self.messages.starts[edges] + states
         shape = len(factors), len(self.state_of_message)
-        return sparse.csr_array((*parts, np.append(rows.starts, len(edges))), shape)
+        if math.prod(shape) > _MAX_DENSE_ENTRIES:
+            starts = np.append(rows.starts, len(edges))
+            return sparse.csr_array((np.ones(len(edges)), columns, starts), shape)
+        matrix = np.zeros(shape)
+        matrix[rows.owners(), columns] = 1
+        return matrix
 
 
 class Messages:
@@ -132,7 +142,8 @@ class Messages:
         if not self._live.all():
             agreement = agreement[live_entries][:, self._live]
         self._logs = logs[kept[live_entries]]
-        self._agreement, self._transposed = agreement, agreement.T.tocsr()
+        self._agreement = agreement
+        self._transposed = agreement.T.tocsr() if sparse.issparse(agreement) else agreement.T
         self._states = graph.states.keeping(self._live_states)
         self._messages = graph.messages.keeping(self._live)
         self._state_of = (np.cumsum(self._live_states) - 1)[graph.state_of_message[self._live]]
@@ -147,8 +158,8 @@ class Messages:
         sums = self._transposed @ np.exp(joint)
         if sums.min() > _LEAST_TRUSTED_SUM:
             return self._messages.lowered(np.log(sums) - incoming)
-        rows = _Runs(np.diff(self._transposed.indptr))
-        logs = rows.log_sums(joint[self._transposed.indices]) - incoming
+        transposed = sparse.csr_array(self._transposed)
+        logs = _Runs(np.diff(transposed.indptr)).log_sums(joint[transposed.indices]) - incoming
         return np.maximum(self._messages.lowered(logs), _LEAST_LOG)
 
     def iterate(self, damping: float | None, tolerance: float, max_iter: int) -> Convergence:
@@ -220,7 +231,7 @@ class Messages:
         return False
 
 
-def _consistent(graph: Graph, agreement: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def _consistent(graph: Graph, agreement: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """The states and factor entries that are left once the zeros have been propagated."""
     states = np.ones(graph.states.lengths.sum(), bool)
     entries, transposed = np.ones(agreement.shape[0], bool), agreement.T

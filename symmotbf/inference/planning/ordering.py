@@ -38,7 +38,11 @@ def _message_size(variable: int, graph: Graph, sizes: Sequence[int]) -> float:
 
 
 def elimination_order(
-    scopes: Iterable[Collection[int]], sizes: Sequence[int], kept: Collection[int], limit: int
+    scopes: Iterable[Collection[int]],
+    sizes: Sequence[int],
+    kept: Collection[int],
+    limit: int,
+    runs: int = 1,
 ) -> list[int]:
     """A cheap order for all variables but `kept`.
 
@@ -60,7 +64,7 @@ def elimination_order(
         tail, cost = _eliminate([set(around) for around in graph], sizes, pending, score, limit)
         if best is None or cost < best[1]:
             best = tail, cost
-        if best[1] < _WORTH_ANOTHER_TRY * len(pending):
+        if best[1] * runs < _WORTH_ANOTHER_TRY * len(pending):
             break
     assert best is not None
     return order + best[0]

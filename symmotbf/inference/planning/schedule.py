@@ -41,6 +41,7 @@ class Problem:
     requests: list[Request] = field(default_factory=list)
     # Up to this many entries, one step on three factors is quicker than two steps on two.
     small: int = 0
+    runs: int = 1  # of the plan: many repay a longer search for its order
 
     def add_variable(self, name: Any, size: int) -> int:
         self.names.append(name)
@@ -219,7 +220,8 @@ class Schedule:
         self.totals += [node.slot for node in leaves if not node.span and node.slot is not None]
         spans = [node.span for node in leaves]
         buckets = []
-        for variable in elimination_order(spans, problem.sizes, kept, problem.max_entries):
+        order = elimination_order(spans, problem.sizes, kept, problem.max_entries, problem.runs)
+        for variable in order:
             if not (bucket := list(holders[variable])):
                 continue
             # Whatever occurs nowhere else is summed out in the same step.

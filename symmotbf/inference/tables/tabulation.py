@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.algebra.basis import Basis
-from symmotbf.algebra.evaluation import Columns, scaled_logs_at
+from symmotbf.algebra.evaluation import Columns, scaled_logs_at, signed_log
 from symmotbf.algebra.form import MAX_AXES, Form
 from symmotbf.algebra.scaling import rescaled, weighted
 from symmotbf.algebra.variables import Name
@@ -272,7 +272,7 @@ class Tabulation:
         factors = {slot: (table[..., None], False) for slot, table in self.constants.items()}
         factors |= self.varying(columns, weights, size)
         with np.errstate(divide="ignore"):
-            return [a if is_log else np.emath.log(a) for _, (a, is_log) in sorted(factors.items())]
+            return [a if is_log else signed_log(a) for _, (a, is_log) in sorted(factors.items())]
 
 
 def _rows(form: Form, columns: Columns) -> np.ndarray:
