@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,13 @@ def decoded(variable: Variable, column: np.ndarray) -> Any:
     """Labels for state codes, each of its own type; floats stay as they are."""
     if not isinstance(variable, Discrete):
         return column
-    is_uniform = len(set(map(type, variable.states))) == 1
-    states = pd.Series(variable.states, dtype=None if is_uniform else object)
-    return states.array.take(column, allow_fill=bool((column == GAP).any()))
+    labels = _labels(variable.states, tuple(map(type, variable.states)))
+    return labels.take(column, allow_fill=bool((column == GAP).any()))
+
+
+@lru_cache(maxsize=1024)
+def _labels(states: tuple, types: tuple[type, ...]) -> Any:
+    return pd.Series(states, dtype=None if len(set(types)) == 1 else object).array
 
 
 def to_frame(variables: Iterable[Variable], columns: Columns, index: Any = None) -> pd.DataFrame:

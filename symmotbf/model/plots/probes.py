@@ -42,7 +42,7 @@ def probabilities(cpd: Any, setting: Setting) -> np.ndarray:
 
 def draws(cpd: CPD, setting: Setting, size: int = _DRAWS) -> np.ndarray:
     """Draws at one setting. All settings share their random numbers, so that curves are smooth."""
-    columns, _ = _columns(cpd, {name: np.full(size, value) for name, value in setting.items()})
+    columns = {n: np.broadcast_to(value, size) for n, value in _columns(cpd, setting)[0].items()}
     return cpd.draw(columns, size, np.random.default_rng(0))
 
 
