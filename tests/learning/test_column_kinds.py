@@ -150,3 +150,12 @@ def test_arrow_decimals_with_gaps_score_as_floats_do():
     decimals = floats.astype(pd.ArrowDtype(pa.decimal128(6, 2)))
     bn = sm.BayesianNetwork([sm.GaussianCPD(sm.Continuous("x"), 0, 1)])
     assert bn.logpdf(decimals).tolist() == bn.logpdf(floats).tolist()
+
+
+def test_a_row_of_totals_is_named():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).gamma(2, size=40)})
+    totalled = pd.concat([frame, frame.sum().round(3).to_frame().T], ignore_index=True)
+    with pytest.raises(sm.SymMoTBFError, match="drop that row of totals"):
+        sm.fit(totalled)
+    assert sm.column_types(totalled, continuous=["x"]).kind["x"] == "continuous"
+    assert sm.column_types(pd.DataFrame({"x": 2.0 ** np.arange(40)})).kind["x"] == "continuous"
