@@ -46,7 +46,7 @@ def elimination_order(
 ) -> list[int]:
     """A cheap order for all variables but `kept`.
 
-    If every heuristic meets a clique far past `limit`, the order stops with that clique's variable.
+    If the first two heuristics meet a clique far past `limit`, the order stops with that clique's variable.
     """
     graph: Graph = [set() for _ in sizes]
     for scope in scopes:
@@ -55,27 +55,30 @@ def elimination_order(
     for variable, around in enumerate(graph):
         around.discard(variable)
     pending = [variable for variable in range(len(sizes)) if variable not in kept]
-    order, cost = _eliminate(graph, sizes, pending, None, limit)
+    order, cost = _eliminate(graph, sizes, pending, None, math.inf)
     if len(order) == len(pending):
         return order
     pending = sorted(set(pending).difference(order))
     best: tuple[list[int], float] | None = None
     for score in (_message_size, _weighted_fill, _fill, _weight):
-        tail, cost = _eliminate([set(around) for around in graph], sizes, pending, score, limit)
+        most = limit**1.5 if best is None else min(limit**1.5, best[1])
+        tail, cost = _eliminate([set(around) for around in graph], sizes, pending, score, most)
         if best is None or cost < best[1]:
             best = tail, cost
-        if best[1] * runs < _WORTH_ANOTHER_TRY * len(pending):
+        is_hopeless = best[1] == math.inf and score is _weighted_fill
+        if is_hopeless or best[1] * runs < _WORTH_ANOTHER_TRY * len(pending):
             break
     assert best is not None
     return order + best[0]
 
 
 def _eliminate(
-    graph: Graph, sizes: Sequence[int], pending: list[int], score: Score | None, limit: int
+    graph: Graph, sizes: Sequence[int], pending: list[int], score: Score | None, most: float
 ) -> tuple[list[int], float]:
     """Take whatever adds no edge, which is always safe, and otherwise the lowest score.
 
-    Returns the order and the total size of its cliques. With no score it takes only those.
+    Returns the order and the total size of its cliques. With no score it takes only those; and it
+    gives up at a clique of more than `most` entries.
     """
     order: list[int] = []
     left, stale = set(pending), set(pending)
@@ -110,7 +113,7 @@ def _eliminate(
         unchecked += around
         if score:
             cost += (entries := _weight(variable, graph, sizes))
-            if entries > limit**1.5:
+            if entries > most:
                 return order, math.inf
             stale |= around
             if score in (_fill, _weighted_fill):
