@@ -17,7 +17,7 @@ from symmotbf.densities.results import FittedJoint
 from symmotbf.densities.support import Support
 from symmotbf.densities.tensors import along_axes
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.model.frames import encode
+from symmotbf.model.frames import encode, refuse_totals
 
 MAX_VARIABLES = 8
 
@@ -90,6 +90,7 @@ def _complete_rows(frame: Any) -> tuple[list[Name], np.ndarray]:
             f"a joint density has at most {MAX_VARIABLES} variables, not {frame.shape[1]}; "
             "a network from fit() scales further"
         )
+    refuse_totals(frame)
     columns = encode({name: Continuous(name) for name in frame.columns}, frame)
     rows = np.column_stack(list(columns.values()))
     rows = rows[~np.isnan(rows).any(axis=1)]

@@ -11,6 +11,7 @@ import sympy
 from symmotbf.algebra.quadrature import gauss_between
 from symmotbf.densities.interpolation import Function
 from symmotbf.errors import SymMoTBFError
+from symmotbf.model.mixtures.distributions import GaussianMixture
 
 _NODES = 16
 _DISTANCES = 2.0 ** np.arange(-960, 960, 0.5)  # From a peak or a break, to meet any scale.
@@ -59,6 +60,8 @@ class Source:
                 "the distribution must be a single one with all its parameters given, "
                 "such as scipy.stats.gamma(2.5)"
             ) from None
+        if isinstance(distribution, GaussianMixture) and not distribution.variances.all():
+            raise SymMoTBFError("the mixture has an atom, which no density can approximate")
         if not low < high:
             raise SymMoTBFError("the distribution's parameters are not valid")
         isf = method("isf", "iccdf") or (lambda p: icdf(1 - p))

@@ -18,7 +18,7 @@ from symmotbf.inference.gaussian.route import ConditionalGaussians
 from symmotbf.inference.planning.schedule import Problem, Schedule, eliminate
 from symmotbf.inference.potentials import Potentials
 from symmotbf.inference.question import Question
-from symmotbf.inference.tables.arrays import ROWS, arranged, log_max, log_sum, run_in_logs
+from symmotbf.inference.tables.arrays import ROWS, arranged, log_max, log_sum, lowered, run_in_logs
 from symmotbf.inference.tables.grids import Cells
 from symmotbf.inference.tables.tabulation import Tabulation
 from symmotbf.model.draws import Choices, Densities
@@ -73,7 +73,7 @@ def _best_states(
     maximized = [variable for variable, name in enumerate(problem.names) if name in wanted]
     sums = Schedule(problem)
     remaining, _ = sums.collect(sums.leaves(), set(maximized))
-    slots = run_in_logs(sums.checked(), logs, log_sum)
+    slots = run_in_logs(sums.checked(), lowered(logs)[0], log_sum)
     _require_possible(question, sums, slots)
     kept = [node.slot for node in remaining if node.slot is not None]
     rest = replace(problem, scopes=[sums.scopes[slot] for slot in kept], heads=[None] * len(kept))
@@ -88,7 +88,7 @@ def _drawn_states(
 ) -> dict:
     """Draws of a problem's variables from the product of its factors."""
     schedule = eliminate(problem)
-    slots = run_in_logs(schedule, logs)
+    slots = run_in_logs(schedule, lowered(logs)[0])
     _require_possible(question, schedule, slots)
 
     def choose(table: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from symmotbf.algebra.variables import Name, State, as_tuple, name_of, unknown_name
 from symmotbf.errors import SymMoTBFError
+from symmotbf.model.frames import refuse_totals
 
 MAX_STATES = 100  # unless the column is declared discrete
 MAX_DECLARED_STATES = 1000
@@ -75,6 +76,8 @@ def read_columns(
     frame: pd.DataFrame, discrete: Iterable[Name], continuous: Iterable[Name]
 ) -> Iterator[tuple[Name, Reading]]:
     """The usable columns. An empty one is left out with a warning, and a refused one raises."""
+    check_frame(frame)
+    refuse_totals(frame)
     for name, reading in _readings(frame, discrete, continuous):
         if reading.kind == "refused":
             raise SymMoTBFError(f"column {name!r} {reading.reason}")
@@ -200,11 +203,6 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
         return _discrete(reason, codes, [as_type(state) for state in found.tolist()])
     if count == 1:
         return _refused(f"is always {distinct[0]}, so it cannot be continuous")
-    if not declared and _ends_in_total(x):
-        return _refused(
-            f"ends in {x[-1]:g}, the sum of its other rows; drop that row of totals, or name the "
-            "column in continuous= to keep it"
-        )
     if not declared and whole and count == rows >= 20:
         counts_rows = distinct[-1] - distinct[0] == count - 1 and column.dtype.kind in "iu"
         if counts_rows or _ID_NAME.search(str(column.name)):
@@ -213,13 +211,6 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
                 "row; drop it, or name it in continuous= to keep it"
             )
     return Reading("continuous", reason, x)
-
-
-def _ends_in_total(x: NDArray) -> bool:
-    """Whether the last value dwarfs the others and is their sum, as a spreadsheet rounds it."""
-    others = x[:-1][~np.isnan(x[:-1])]
-    is_outlier = len(others) >= _FEW_NUMBERS and x[-1] / 3 > np.abs(others).max()
-    return bool(is_outlier and abs((others / x[-1]).sum() - 1) < 1e-4)
 
 
 def _is_number(label: State) -> bool:

@@ -62,6 +62,9 @@ class Distribution(Potential, Drawable):
     def subs(self, values: Mapping[Any, Any]) -> Any:
         filled = super().subs(values)
         require_non_negative(filled.form, f"with {dict(values)}, the distribution")
+        # A limit can lose mass, as a rate of zero does.
+        if not filled.parameters and abs((total := float(filled.form.total())) - 1) > 1e-6:
+            raise SymMoTBFError(f"with {dict(values)}, the mass is {total:.6g}, not 1")
         return filled
 
     def _like(self, form: Form) -> Any:

@@ -156,3 +156,33 @@ def test_interval_evidence_on_no_variance_or_very_far_out():
     for variance in 1e-12, 1e-16, 1e-18, 1e-30:
         d = mixed([1.0], [0], [variance]).query("x", {"x": sm.Between(1, 2)})
         assert (d.mean(), d.median()) == approx((1, 1))
+
+
+@pytest.mark.parametrize("far", [1e3, 1e5, 1e7, 1e9])
+def test_far_evidence_that_favours_no_state_leaves_the_prior(far):
+    bn = mixed([0.3, 0.7], [0, 0], [1, 1])
+    for evidence in {"x": far}, {"x": sm.Between(far)}:
+        assert bn.query("which", evidence).to_numpy() == approx([0.3, 0.7], rel=1e-12)
+        assert bn.mpe(evidence)["which"] == 1
+        assert bn.sample(2000, evidence, rng=0).which.mean() == approx(0.7, abs=0.05)
+    beliefs = sm.LoopyBeliefPropagation(bn).query("which", {"x": far})
+    assert beliefs.to_numpy() == approx([0.3, 0.7], rel=1e-12)
+    assert bn.query("x", {"x": sm.Between(far)}).mean() == approx(far + 1 / far, rel=1e-10)
+
+
+@pytest.mark.parametrize("low", [0.0, 0.3, 1.0, -20.0])
+@pytest.mark.parametrize("width", [1e-16, 1e-15, 1e-12, 1e-9])
+def test_a_narrow_interval_is_as_its_point(low, width):
+    bn, high = network(), max(low + width, np.nextafter(low, np.inf))
+    narrow, point = {"x": sm.Between(low, high)}, {"x": low}
+    assert bn.log_evidence(narrow) == approx(bn.log_evidence(point) + np.log(high - low))
+    found, expected = (bn.query(Y, evidence) for evidence in (narrow, point))
+    for method in ("mean", "std", "median"):
+        assert getattr(found, method)() == approx(getattr(expected, method)())
+
+
+def test_an_atom_at_zero_is_a_quantile_exactly_and_has_no_density():
+    d = mixed([0.5, 0.5], [0, 1], [0, 1]).query("x")
+    assert d.median() == 0
+    with pytest.raises(sm.SymMoTBFError, match="has an atom"):
+        network().do({"x": d})

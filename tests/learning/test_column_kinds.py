@@ -152,10 +152,20 @@ def test_arrow_decimals_with_gaps_score_as_floats_do():
     assert bn.logpdf(decimals).tolist() == bn.logpdf(floats).tolist()
 
 
-def test_a_row_of_totals_is_named():
-    frame = pd.DataFrame({"x": np.random.default_rng(0).gamma(2, size=40)})
+def test_a_row_of_totals_is_named_by_every_learner():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).gamma(2, size=140), "k": [0, 1, 2, 3] * 35})
     totalled = pd.concat([frame, frame.sum().round(3).to_frame().T], ignore_index=True)
-    with pytest.raises(sm.SymMoTBFError, match="drop that row of totals"):
-        sm.fit(totalled)
-    assert sm.column_types(totalled, continuous=["x"]).kind["x"] == "continuous"
-    assert sm.column_types(pd.DataFrame({"x": 2.0 ** np.arange(40)})).kind["x"] == "continuous"
+    for learn in (
+        sm.fit,
+        sm.fit_joint,
+        sm.learn_structure,
+        sm.MoTBFImputer().fit,
+        lambda rows: sm.fit(rows[["k"]]),
+        lambda rows: sm.fit(rows, prior=frame),
+        lambda rows: sm.fit(rows.reindex(range(143))),
+        lambda rows: sm.fit_em(sm.fit(frame[["x"]]), rows),
+    ):
+        with pytest.raises(sm.SymMoTBFError, match="drop that row of totals"):
+            learn(totalled)
+    assert len(sm.fit(totalled[::-1])) == 2
+    assert len(sm.fit(pd.DataFrame({"x": 2.0 ** np.arange(40)}))) == 1

@@ -156,3 +156,11 @@ def test_a_level_that_a_gap_meets_to_rounding_is_where_it_starts(size):
     pieces = sympy.Piecewise(*steps, (0, True), evaluate=False)
     d = sm.BayesianNetwork([sm.ExpressionCPD(x, pieces)]).query("x")
     assert d.icdf(np.arange(1, size) / size) == pytest.approx(np.arange(1, 2 * size - 2, 2))
+
+
+def test_a_limit_that_loses_mass_is_refused():
+    rate, wait = sympy.Symbol("rate", positive=True), sm.Continuous("wait", 0)
+    density = (rate * sympy.exp(-rate * wait.symbol) + sympy.exp(-wait.symbol)) / 2
+    answer = sm.BayesianNetwork([sm.ExpressionCPD(wait, density)]).query("wait")
+    with pytest.raises(sm.SymMoTBFError, match=r"mass is 0\.5, not 1"):
+        answer.subs({rate: 0})

@@ -9,7 +9,7 @@ import numpy as np
 
 from symmotbf.algebra.evaluation import Columns, real_logs
 from symmotbf.inference.planning.schedule import Schedule
-from symmotbf.inference.tables.arrays import ROWS, Compiled, arranged, run_in_logs
+from symmotbf.inference.tables.arrays import ROWS, Compiled, arranged, lowered, run_in_logs
 from symmotbf.inference.tables.tabulation import Tabulation
 
 LEAST_TRUSTED = 1e-250
@@ -91,8 +91,9 @@ class RowTables:
 
     def in_logs(self, columns: Columns, weights: Columns, size: int) -> Answers:
         with np.errstate(all="ignore"):
-            slots = run_in_logs(self.schedule, self.tabulation.logs(columns, weights, size))
-            log_totals = np.full(size, self.tabulation.log_scale)
+            factors, shift = lowered(self.tabulation.logs(columns, weights, size))
+            slots = run_in_logs(self.schedule, factors)
+            log_totals = np.full(size, self.tabulation.log_scale) + shift
             for slot in self.schedule.totals:
                 log_totals += real_logs(slots[slot])
             layouts = [(*scope, ROWS) for scope in self.schedule.scopes]

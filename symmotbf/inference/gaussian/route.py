@@ -37,7 +37,7 @@ from symmotbf.inference.planning.schedule import (
     propagate,
 )
 from symmotbf.inference.question import Question, Total
-from symmotbf.inference.tables.arrays import ROWS, arranged, log_sum, run_in_logs
+from symmotbf.inference.tables.arrays import ROWS, arranged, log_sum, lowered, run_in_logs
 from symmotbf.model.cpd import CPD
 from symmotbf.model.mixtures.normals import draw_between, log_mass, standardized
 
@@ -195,7 +195,7 @@ class ConditionalGaussians:
         for name, (mean, deviation) in self._bounded_normals(equations).items():
             low, high, log_height = self._intervals[name]
             ends = standardized(low, high, mean, deviation)
-            logs = log_mass(*ends)
+            logs = log_mass(*ends, np.divide(high - low, deviation))
             if maximize:
                 logs = np.where(logs > -np.inf, -0.5 * np.clip(0, *ends) ** 2, logs)
             tables[self._part(name)] = tables[self._part(name)] + logs + log_height
@@ -207,13 +207,15 @@ class ConditionalGaussians:
         equations = self._equations(columns, size)
         likelihoods = self._likelihoods(equations, weigh or self._must_weigh)
         schedule = self._discrete
-        slots = run_in_logs(schedule, self._logs(columns, size, findings, likelihoods))
-        log_totals = sum((slots[slot] for slot in schedule.totals), np.zeros(size))
+        factors, shift = lowered(self._logs(columns, size, findings, likelihoods))
+        slots = run_in_logs(schedule, factors)
+        log_totals = sum((slots[slot] for slot in schedule.totals), np.zeros(size) + shift)
         weights = {}
         for request, slot in zip(self.problem.requests, schedule.results, strict=True):
             logs = arranged(slots[slot], (*schedule.scopes[slot], ROWS), (*request.scope, ROWS))
-            total = log_sum(logs, tuple(range(logs.ndim - 1)))
-            weights[request.scope] = np.exp(logs - total)
+            total = log_sum(logs, axes := tuple(range(logs.ndim - 1)))
+            shares = np.exp(logs - total)
+            weights[request.scope] = shares / shares.sum(axis=axes)  # a huge total has few digits
             is_counted = self.question.scheduler is not eliminate
             log_totals += np.where(total > -np.inf, 0.0 if is_counted else total, -np.inf)
         for column in columns.values():

@@ -23,6 +23,7 @@ from symmotbf.inference.evidence import Findings, read_evidence, with_event
 from symmotbf.inference.loopy.messages import Convergence, Graph, Messages
 from symmotbf.inference.planning.schedule import Request, propagate
 from symmotbf.inference.question import Question, Total
+from symmotbf.inference.tables.arrays import lowered
 from symmotbf.inference.tables.readout import Readout
 from symmotbf.inference.tables.tabulation import NotTabular, Tabulation
 from symmotbf.model.cpds.form_cpd import FormCPD
@@ -204,9 +205,10 @@ class _Run:
         question = Question(model, model.order, self.findings, groups, propagate, model.max_entries)
         self.tabulation = tabulation = _tabulated(question if whole else question.pruned())
         problem = tabulation.problem
-        logs = tabulation.logs(*tabulation.one_row(self.findings), 1)
+        logs, shift = lowered(tabulation.logs(*tabulation.one_row(self.findings), 1))
         self.graph = Graph(problem.sizes, [*problem.scopes, ()])
-        tables = [*(real_logs(table[..., 0]) for table in logs), np.array(tabulation.log_scale)]
+        scale = np.reshape(tabulation.log_scale + shift, ())
+        tables = [*(real_logs(table[..., 0]) for table in logs), scale]
         self.messages = Messages(self.graph, tables)
 
     def is_impossible(self) -> bool:

@@ -46,7 +46,7 @@ def elimination_order(
 ) -> list[int]:
     """A cheap order for all variables but `kept`.
 
-    If the first two heuristics meet a clique far past `limit`, the order stops with that clique's variable.
+    If the first two heuristics meet a clique far past `limit`, the order stops at that clique.
     """
     graph: Graph = [set() for _ in sizes]
     for scope in scopes:

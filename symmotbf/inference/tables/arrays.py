@@ -18,6 +18,7 @@ ROWS = -1  # the variable that stands for a batch of rows; its axis is always a 
 # Up to this many entries a step is one einsum; above it, a matrix product.
 SMALL = 600
 _MAX_FOLDED_ENTRIES = 1 << 20
+_FAR_LOG = 100
 
 _Operand: TypeAlias = tuple[Scope, Any]  # its axes, and its value if that is constant
 
@@ -169,6 +170,21 @@ def log_sum(logs: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
 
 def log_max(logs: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     return logs.max(axis=axes)
+
+
+def lowered(factors: list[np.ndarray]) -> tuple[list[np.ndarray], Any]:
+    """Each factor less its greatest entry in each row, and the sum of those.
+
+    Far out, a likelihood that all states share would otherwise round their priors away.
+    """
+    factors, shift = list(factors), 0.0
+    for slot, logs in enumerate(factors):
+        # One moderate entry shows that a single row needs no shift.
+        if logs.shape[-1] != 1 or abs(logs.item(0)) > _FAR_LOG:
+            top = logs.real.max(axis=tuple(range(logs.ndim - 1)))
+            top = np.where(np.isfinite(top), top, 0.0)
+            factors[slot], shift = logs - top, shift + top
+    return factors, shift
 
 
 def run_in_logs(schedule: Schedule, inputs: list[np.ndarray], reduce: Callable = log_sum) -> list:

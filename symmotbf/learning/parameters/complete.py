@@ -21,13 +21,14 @@ from symmotbf.learning.parameters.space import Space
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
-from symmotbf.model.frames import encode, gaps
+from symmotbf.model.frames import encode, gaps, refuse_totals
 from symmotbf.model.model import Model
 
 
 def read_frame(model: Model, frame: pd.DataFrame, unseen: str = "error") -> dict[Name, np.ndarray]:
     """The frame's encoded columns, checked to be finite."""
     columns = encode(model.variables, frame, unseen)
+    refuse_totals(frame)
     for name, column in columns.items():
         if np.isinf(column).any():
             raise SymMoTBFError(f"the column {name!r} has an infinite value")

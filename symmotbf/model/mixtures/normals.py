@@ -18,6 +18,7 @@ _REACH = 9.0
 _NODES = 64
 # Cut off this many deviations out, a normal's spread is rounding beside its distance.
 _POINTLIKE = 1e7
+_NARROW = 1e-3  # below which a difference of tails cancels, and a series is exact to rounding
 
 
 def _leftward(low: Any, high: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -27,12 +28,21 @@ def _leftward(low: Any, high: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @np.errstate(all="ignore")
-def log_mass(low: Any, high: Any) -> np.ndarray:
-    """The log probability of an interval under the standard normal."""
+def log_mass(low: Any, high: Any, width: Any = None) -> np.ndarray:
+    """The log probability of an interval under the standard normal.
+
+    The `width` may be given, since that of a narrow interval is lost in its rounded ends.
+    """
     low, high, _ = _leftward(low, high)
-    upper = log_ndtr(high)
+    upper, middle = log_ndtr(high), (low + high) / 2
     is_empty = (low >= high) | (upper == -np.inf)
-    return np.where(is_empty, -np.inf, upper + np.log(-np.expm1(log_ndtr(low) - upper)))
+    logs = np.where(is_empty, -np.inf, upper + np.log(-np.expm1(log_ndtr(low) - upper)))
+    width = high - low if width is None else width
+    is_narrow = (width > 0) & (width * np.maximum(1, -middle) < _NARROW)
+    if not is_narrow.any():
+        return logs
+    series = np.log(width) - middle**2 / 2 + np.log1p((middle**2 - 1) * width**2 / 24)
+    return np.where(is_narrow, series - LOG_ROOT_TWO_PI, logs)
 
 
 @np.errstate(all="ignore")
@@ -115,7 +125,8 @@ class Normals(NamedTuple):
         along = chain.gains * chain.deviations[:, None]
         roots, means = np.concatenate([along, chain.roots], axis=2)[:, 1:], means[:, :-1]
         nearest = np.clip(0, *limits.T)
-        if (is_point := abs(nearest) > _POINTLIKE).any():
+        is_sliver = limits[:, 1] - limits[:, 0] < ROUNDING * abs(nearest)
+        if (is_point := is_sliver | (abs(nearest) > _POINTLIKE)).any():
             means = means + roots[..., 0] * (nearest * is_point)[:, None]
             roots[is_point, :, 0], limits[is_point] = 0, (-np.inf, np.inf)
         return cls(means, roots, limits)

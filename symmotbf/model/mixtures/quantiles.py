@@ -37,7 +37,9 @@ def first_reaching(
     is_gaining, is_open = np.ones(len(rows), bool), earlier < 0
     result = np.where(is_open, high, low)
     for _ in range(_MAX_STEPS):
-        middle, secant = low + (high - low) / 2, x - excess * (x - before) / (excess - earlier)
+        # Floats are so dense round zero that halving would never land on an atom there.
+        middle = np.where((low < 0) & (high > 0), 0.0, low + (high - low) / 2)
+        secant = x - excess * (x - before) / (excess - earlier)
         going = np.flatnonzero(is_open & (low < middle) & (middle < high))
         if not going.size:
             break
