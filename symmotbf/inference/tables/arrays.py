@@ -177,7 +177,7 @@ def lowered(factors: list[np.ndarray]) -> tuple[list[np.ndarray], Any]:
 
     Far out, a likelihood that all states share would otherwise round their priors away.
     """
-    factors, shift = list(factors), 0.0
+    factors, shift = list(factors), np.zeros(1)
     for slot, logs in enumerate(factors):
         # One moderate entry shows that a single row needs no shift.
         if logs.shape[-1] != 1 or abs(logs.item(0)) > _FAR_LOG:
