@@ -107,9 +107,10 @@ def _terms(form: Form, columns: Columns) -> Iterator[tuple[np.ndarray, np.ndarra
         yield picked, weights, exponents
 
 
-def _multiplied(*parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _multiplied(
+    left: np.ndarray, left_exponents: np.ndarray, right: np.ndarray, right_exponents: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The products of two sets of terms, each given as polynomial parts and exponents."""
-    left, left_exponents, right, right_exponents = parts
     if len(left_exponents) > 1 or len(right_exponents) > 1:
         left_exponents = np.broadcast_to(left_exponents, left.shape)
         right_exponents = np.broadcast_to(right_exponents, right.shape)

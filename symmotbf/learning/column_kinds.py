@@ -65,6 +65,7 @@ def column_types(
     A frame with a row for each column: its `kind` ("discrete", "continuous", "empty", or
     "refused" where `fit` would raise), the `reason`, its `states`, and its number of `gaps`.
     """
+    check_frame(frame)
     rows = [
         (reading.kind, reading.reason, reading.states, int(frame[name].isna().sum()))
         for name, reading in _readings(frame, discrete, continuous)
@@ -103,7 +104,6 @@ def check_frame(frame: Any) -> None:
 def _readings(
     frame: pd.DataFrame, discrete: Iterable[Name], continuous: Iterable[Name]
 ) -> Iterator[tuple[Name, Reading]]:
-    check_frame(frame)
     declared: dict[Name, str] = {}
     for kind, names in (("discrete", discrete), ("continuous", continuous)):
         for name in map(name_of, as_tuple(() if names is None else names)):

@@ -154,9 +154,9 @@ class InfluenceDiagram:
         }
         remaining = [n for n in self._model.order if n in self._undecided and n not in strategy]
         graph = self._graph_given(findings, remaining)
-        while settled := last_extremal(graph, remaining, findings):
-            strategy |= self._best(settled, strategy, findings, graph)
-            remaining.remove(*settled)
+        while (settled := last_extremal(graph, remaining, findings)) is not None:
+            strategy |= self._best([settled], strategy, findings, graph)
+            remaining.remove(settled)
         is_optimal = self._is_searchable(remaining)
         if remaining and is_optimal:
             by_size = sorted(remaining, key=self._n_policies)

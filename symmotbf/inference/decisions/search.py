@@ -13,9 +13,7 @@ import numpy as np
 from symmotbf.algebra import numbers
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Number
-from symmotbf.algebra.variables import (
-    Name,
-)
+from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.connection import part_numbers
 from symmotbf.inference.evidence import Findings
@@ -27,10 +25,10 @@ Strategy: TypeAlias = dict[Name, np.ndarray]
 _ROUNDING = 1e-12
 
 
-def last_extremal(graph: nx.DiGraph, remaining: list[Name], findings: Findings) -> list[Name]:
+def last_extremal(graph: nx.DiGraph, remaining: list[Name], findings: Findings) -> Name | None:
     """The last decision that can be settled now, if there is one."""
     extremal = (n for n in reversed(remaining) if _is_extremal(graph, n, remaining, findings))
-    return list(itertools.islice(extremal, 1))
+    return next(extremal, None)
 
 
 def _is_extremal(graph: nx.DiGraph, name: Name, remaining: list[Name], findings: Findings) -> bool:

@@ -9,10 +9,7 @@ from typing import Any
 from symmotbf.algebra import numbers
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.potential import Potential
-from symmotbf.algebra.variables import (
-    Discrete,
-    Name,
-)
+from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.inference.decisions.gaussian import gaussian_expectation
 from symmotbf.inference.engines import Engine, Groups, ShenoyShafer, VariableElimination

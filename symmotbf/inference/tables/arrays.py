@@ -160,10 +160,15 @@ def arranged(array: Any, scope: Sequence[int], order: Sequence[int]) -> np.ndarr
     return array[(*(slice(None) if variable in scope else None for variable in order), ...)]
 
 
+def _finite_top(logs: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """The greatest real part along `axes`, which are kept; zero where that is not finite."""
+    top = logs.real.max(axis=axes, keepdims=True, initial=-np.inf)
+    return np.where(np.isfinite(top), top, 0.0)
+
+
 def log_sum(logs: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     """`logsumexp`, for real logarithms and for the complex ones of negative numbers."""
-    top = logs.real.max(axis=axes, keepdims=True, initial=-np.inf)
-    top = np.where(np.isfinite(top), top, 0.0)
+    top = _finite_top(logs, axes)
     with np.errstate(divide="ignore", under="ignore"):
         return np.log(np.exp(logs - top).sum(axis=axes)) + top.squeeze(axes)
 
@@ -181,8 +186,7 @@ def lowered(factors: list[np.ndarray]) -> tuple[list[np.ndarray], Any]:
     for slot, logs in enumerate(factors):
         # One moderate entry shows that a single row needs no shift.
         if logs.shape[-1] != 1 or abs(logs.item(0)) > _FAR_LOG:
-            top = logs.real.max(axis=tuple(range(logs.ndim - 1)))
-            top = np.where(np.isfinite(top), top, 0.0)
+            top = _finite_top(logs, tuple(range(logs.ndim - 1))).ravel()
             factors[slot], shift = logs - top, shift + top
     return factors, shift
 

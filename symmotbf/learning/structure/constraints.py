@@ -127,5 +127,5 @@ def clique_limit(given: Any) -> int:
         return MAX_CLIQUE_ENTRIES
     if isinstance(given, float) and given >= 1:
         return math.floor(min(given, 1e100))
-    check_count("max_clique_entries", given, least=1, optional=True)
+    check_count("max_clique_entries", given, least=1)
     return int(given)

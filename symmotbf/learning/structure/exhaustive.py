@@ -75,7 +75,7 @@ def all_dags(nodes: int | Iterable[Name]) -> list[nx.DiGraph]:
     More than five nodes raise `TooLargeError`.
     """
     if isinstance(nodes, Integral):
-        check_count("nodes", nodes, least=0, optional=True)
+        check_count("nodes", nodes, least=0)
     names = range(nodes) if isinstance(nodes, Integral) else list(map(name_of, as_tuple(nodes)))
     if len(names) > MAX_LISTED:
         raise TooLargeError(f"DAGs are listed for up to {MAX_LISTED} nodes, not {len(names)}")
