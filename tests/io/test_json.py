@@ -107,6 +107,26 @@ def test_files_of_version_1_give_known_answers(name, question, answer):
         assert found == answer
 
 
+# What release 0.1.0 answered when it saved these networks.
+RELEASED_ANSWERS = {
+    "learned_spline": (3.437735107863522, 0.3227461570328368, -3.287121080452247),
+    "learned_mop": (3.109853015641682, 0.32539279987817665, -3.872158215443285),
+    "learned_mte": (3.1193654068214656, 0.31815754799270124, -3.8235357510665837),
+    "translated": (0.7663151470478217, 0.4070392355511024, -5.198921583318876),
+}
+
+
+@pytest.mark.parametrize("name", RELEASED_ANSWERS)
+def test_learned_and_translated_files_of_version_1_answer_as_they_did(name):
+    bn = sm.load(SAVED / f"{name}.json")
+    found = (
+        bn.query("x", {"wet": "yes"}).mean(),
+        bn.query("kind", {"rain": 0.0})["a"],
+        bn.log_evidence({"x": 3.1, "rain": 1.5}),
+    )
+    assert found == pytest.approx(RELEASED_ANSWERS[name], rel=1e-12)
+
+
 @pytest.mark.parametrize("name", ["tree", "threshold"])
 def test_whole_numbers_may_have_gained_a_point(name, loaded):
     rewritten = json.dumps(json.loads((SAVED / f"{name}.json").read_bytes(), parse_int=float))
