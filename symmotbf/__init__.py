@@ -3,23 +3,31 @@
 from symmotbf import networks
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete
-from symmotbf.crosscheck import cross_check
-from symmotbf.densities.approximation import approximate
-from symmotbf.densities.distribution_cpd import DistributionCPD
+from symmotbf.approximation.approximate import approximate
+from symmotbf.approximation.distribution_cpd import DistributionCPD
+from symmotbf.bayesian_network import BayesianNetwork, from_pgmpy, load
 from symmotbf.densities.joint import fit_joint
 from symmotbf.densities.univariate import fit_density
+from symmotbf.display.reports.document import typeset
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
-from symmotbf.estimation import fit_clusters, fit_em, fit_parameters, log_marginal_likelihood
-from symmotbf.fitting import fit
+from symmotbf.fitting.conditional import fit_conditional
+from symmotbf.fitting.networks import fit
+from symmotbf.fitting.parameters import (
+    fit_clusters,
+    fit_em,
+    fit_parameters,
+    log_marginal_likelihood,
+)
+from symmotbf.fitting.structural_em import structural_em
+from symmotbf.inference.approximate.forward import ForwardSampling
+from symmotbf.inference.approximate.gibbs import GibbsSampling
+from symmotbf.inference.approximate.loopy import LoopyBeliefPropagation
+from symmotbf.inference.cross_check import cross_check
 from symmotbf.inference.decisions.diagram import InfluenceDiagram
-from symmotbf.inference.engines import GlobalJoint, ShenoyShafer, VariableElimination
 from symmotbf.inference.evidence import Between, Likelihood
-from symmotbf.inference.loopy.engine import LoopyBeliefPropagation
-from symmotbf.inference.quickscore import Quickscore
-from symmotbf.inference.sampling.forward import ForwardSampling
-from symmotbf.inference.sampling.gibbs import GibbsSampling
-from symmotbf.learning.column_kinds import column_types
-from symmotbf.learning.conditionals import fit_conditional
+from symmotbf.inference.exact.engines import GlobalJoint, ShenoyShafer, VariableElimination
+from symmotbf.inference.exact.quickscore import Quickscore
+from symmotbf.learning.data.column_kinds import column_types
 from symmotbf.learning.priors.samples import generate_prior_data
 from symmotbf.learning.structure.exhaustive import all_dags
 from symmotbf.learning.structure.fci import learn_pag
@@ -35,9 +43,6 @@ from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.mixtures.distributions import GaussianMixture, JointGaussianMixture
 from symmotbf.model.pictures import plot_graph
-from symmotbf.model.reports.document import typeset
-from symmotbf.network import BayesianNetwork, from_pgmpy, load
-from symmotbf.structural_em import structural_em
 
 __all__ = [
     "MLPCPD",
@@ -106,9 +111,9 @@ _ESTIMATORS = ("MoTBFClassifier", "MoTBFImputer", "MoTBFRegressor")
 def __getattr__(name: str) -> type:
     if name not in _ESTIMATORS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from symmotbf import estimators
+    from symmotbf import sklearn
 
-    return getattr(estimators, name)
+    return getattr(sklearn, name)
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,12 @@
-"""Users' options, checked: counts, amounts, choices, seeds and graphs."""
+"""Users' options, checked: counts, amounts, choices, seeds, graphs and optional packages."""
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
+from types import ModuleType
 from typing import Any
 
 import networkx as nx
@@ -63,3 +65,21 @@ def check_acyclic(graph: nx.DiGraph, what: str) -> None:
     if not nx.is_directed_acyclic_graph(graph):
         cycle = [repr(parent) for parent, _ in nx.find_cycle(graph)]
         raise SymMoTBFError(f"there is a cycle in {what}: {' -> '.join([*cycle, cycle[0]])}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or raise an ImportError that says how to install it.
+
+    Parameters
+    ----------
+    module, extra
+        The module's name, and the extra of symmotbf that provides it.
+    """
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"this needs {module}, which comes with symmotbf's {extra!r} extra; "
+            f'in a clone of symmotbf, run: pip install ".[{extra}]"',
+            name=module,
+        ) from error

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from symmotbf.algebra.variables import Continuous, Discrete
+from symmotbf.approximation.distribution_cpd import DistributionCPD
+from symmotbf.bayesian_network import BayesianNetwork
 from symmotbf.checks import check_count, generator
-from symmotbf.densities.distribution_cpd import DistributionCPD
 from symmotbf.inference.decisions.diagram import InfluenceDiagram
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.deterministic import DeterministicCPD
@@ -16,7 +17,6 @@ from symmotbf.model.cpds.gaussian import GaussianCPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD
 from symmotbf.model.cpds.softmax import SoftmaxCPD
 from symmotbf.model.cpds.written import TabularCPD, ThresholdCPD
-from symmotbf.network import BayesianNetwork
 
 __all__ = ["crop", "incinerator", "oil_wildcatter", "pigs", "qmr", "reliability", "sprinkler"]
 

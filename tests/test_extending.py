@@ -11,8 +11,7 @@ from scipy import stats
 import symmotbf as sm
 from symmotbf.algebra.form import Form
 from symmotbf.densities.fitter import Fit, Fitter
-from symmotbf.inference.engines import Engine
-from symmotbf.inference.question import Total
+from symmotbf.inference.engine import Engine, Total
 from symmotbf.model.cpd import CPD
 from symmotbf.model.distributions import distribution_of
 

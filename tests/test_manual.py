@@ -59,7 +59,7 @@ def test_docstring(test):
 def test_the_reference_lists_every_public_name():
     text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     listed = set(re.findall(r"^::: symmotbf\.(?:\w+\.)*(\w+)$", text, re.MULTILINE))
-    assert {*sm.__all__, *importlib.import_module("symmotbf.estimators").__all__} - listed == set()
+    assert {*sm.__all__, *importlib.import_module("symmotbf.sklearn").__all__} - listed == set()
 
 
 def test_the_notebook_runs_and_is_stored_without_outputs(monkeypatch):

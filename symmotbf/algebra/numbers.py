@@ -11,12 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy
 from gmpy2 import mpq
+from numpy.typing import NDArray
 
 from symmotbf.algebra import constants
 from symmotbf.algebra.constants import Constant
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 Number: TypeAlias = Any  # a float, an mpq or a Constant; infinity is always a float
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer]
+Bools: TypeAlias = NDArray[np.bool_]
 
 
 class Arithmetic(enum.Enum):
@@ -147,3 +151,20 @@ def expression(value: Any, what: str) -> sympy.Expr:
     if hasattr(value, "_sympy_") and not isinstance(value, numbers.Number):
         return value._sympy_()
     return to_sympy(real(value, what))
+
+
+def short_decimal(low: float, high: float) -> float:
+    """The number in ``[low, high]`` with the fewest digits, nearest the middle among equals."""
+    low, high = float(low), float(high)
+    if high > low:
+        middle = low + (high - low) / 2
+        first = -math.ceil(math.log10(high - low))
+        for digits in range(first, first + 3):
+            if low <= (rounded := round(middle, digits)) <= high:
+                return rounded + 0.0  # never -0.0
+    return high
+
+
+def is_positive(total: Number) -> bool:
+    """Whether a probability is above zero, as one that depends on parameters is taken to be."""
+    return bool(constants.cancelled(total)) and sign(total) in (1, None)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from symmotbf.densities.empirical import EmpiricalDistribution, scattered
 from symmotbf.densities.programs import best_size
-from symmotbf.densities.ruler import Ruler, scattered
 from symmotbf.densities.spline import SIZES, Splines, splines_on
 from symmotbf.densities.support import Support
 from symmotbf.densities.tensors import Kronecker, grid_counts, grid_shape
@@ -30,11 +30,15 @@ def fit_spline_tensor(
             f"a joint spline of {tuple(least)} terms has up to {_entries(least):,} coefficients, "
             f"and the limit is {MAX_ENTRIES:,}; a network from fit() scales further"
         )
-    rulers = [Ruler.of(x, support) for x, support in zip(rows.T, supports, strict=True)]
-    rows = np.column_stack([ruler.spread(x) for ruler, x in zip(rulers, rows.T, strict=True)])
+    rulers = [
+        EmpiricalDistribution.of(x, support) for x, support in zip(rows.T, supports, strict=True)
+    ]
+    rows = np.column_stack(
+        [empirical.spread(x) for empirical, x in zip(rulers, rows.T, strict=True)]
+    )
     edges = [
-        splines_on(ruler, bins + 2, _EVENNESS, is_rounded=False).knots
-        for ruler, bins in zip(rulers, grid_shape(least, _BINS), strict=True)
+        splines_on(empirical, bins + 2, _EVENNESS, is_rounded=False).knots
+        for empirical, bins in zip(rulers, grid_shape(least, _BINS), strict=True)
     ]
     fold = (scattered(len(rows)) * _FOLDS).astype(int)
     held_out = [grid_counts(rows[fold == k], edges) for k in range(_FOLDS)]

@@ -16,7 +16,7 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import logs_at, real_logs
 from symmotbf.algebra.form import Form, common_basis
 from symmotbf.algebra.variables import Continuous, Name
-from symmotbf.densities.approximation import approximate
+from symmotbf.approximation.approximate import approximate
 from symmotbf.densities.fitter import TermCount
 from symmotbf.densities.samples import as_column, fit_form
 from symmotbf.densities.support import Support

@@ -1,34 +1,14 @@
-"""Distributions that also say how they were made."""
+"""What the density fitters return."""
 
 import math
-from typing import Any, Self
 
-from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Name
-from symmotbf.model.distributions import ContinuousDistribution, Distribution, JointDistribution
+from symmotbf.approximation.results import AnnotatedDistribution
+from symmotbf.model.distributions import ContinuousDistribution, JointDistribution
 from symmotbf.model.summaries import Scored
 
 
-class _WithFacts(Distribution):
-    _facts: dict[str, Any]
-
-    @classmethod
-    def of(cls, form: Form, **facts: Any) -> Self:
-        distribution = super().of(form)
-        distribution._facts = facts
-        return distribution
-
-
-class ApproximateDistribution(_WithFacts, ContinuousDistribution):
-    """What `approximate` returns."""
-
-    @property
-    def error(self) -> float:
-        """A bound on the total variation from the source."""
-        return self._facts["error"]
-
-
-class FittedDistribution(_WithFacts, ContinuousDistribution):
+class FittedDistribution(AnnotatedDistribution, ContinuousDistribution):
     """What `fit_density` returns."""
 
     @property
@@ -55,7 +35,7 @@ class BlendedDistribution(FittedDistribution):
         return self._facts["data_density"]
 
 
-class FittedJoint(_WithFacts, JointDistribution, Scored):
+class FittedJoint(AnnotatedDistribution, JointDistribution, Scored):
     """What `fit_joint` returns."""
 
     @property

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc
 
+from symmotbf.algebra.numbers import Floats, short_decimal
+from symmotbf.densities.empirical import EmpiricalDistribution
 from symmotbf.densities.fitter import Fit, TermCount
-from symmotbf.densities.ruler import Ruler
-from symmotbf.densities.support import Floats, Support, Terms, row_counts, short_decimal
+from symmotbf.densities.support import Support, Terms, row_counts
 from symmotbf.errors import TooLargeError
 
 MAX_TERMS = 200
@@ -99,10 +100,14 @@ def subdivided(edges: Floats, parts: int) -> Floats:
 
 
 def best_mixture(
-    ruler: Ruler, candidates: Sequence[Splines], edges: Floats, penalty: float, steps: int
+    empirical: EmpiricalDistribution,
+    candidates: Sequence[Splines],
+    edges: Floats,
+    penalty: float,
+    steps: int,
 ) -> tuple[int, Floats]:
     """Which candidate has the best penalised likelihood on these bins, and its bin masses."""
-    counts = ruler.histogram(edges)
+    counts = empirical.histogram(edges)
     fits = []
     for at, splines in enumerate(candidates):
         components = splines.bin_masses(edges)
@@ -119,22 +124,26 @@ def fixed_size(size: TermCount) -> int | None:
 
 
 def splines_on(
-    ruler: Ruler, size: int, evenness: float, has_shores: bool = False, is_rounded: bool = True
+    empirical: EmpiricalDistribution,
+    size: int,
+    evenness: float,
+    has_gap_edges: bool = False,
+    is_rounded: bool = True,
 ) -> Splines:
-    """`size` splines on the body, with knots from the ruler's spacing (0) to an even one (1)."""
-    ends, cells = (ruler.support.low, ruler.support.high), max(size - 2, 1)
-    fine = ruler.edges(16 * cells)
+    """`size` splines on the body, with knots that follow the data (0) or are even (1)."""
+    ends, cells = (empirical.support.low, empirical.support.high), max(size - 2, 1)
+    fine = empirical.edges(16 * cells)
     shares = (1 - evenness) * np.linspace(0, 1, len(fine))
     shares += evenness * (fine - fine[0]) / (fine[-1] - fine[0])
     edges = np.interp(np.linspace(0, 1, cells + 1), shares, fine)
-    if edges[1] <= ends[0] or edges[-2] >= ends[1]:  # The ruler overhangs the body a little.
+    if edges[1] <= ends[0] or edges[-2] >= ends[1]:  # The empirical overhangs the body a little.
         edges = np.interp(edges, edges[[0, -1]], edges[[0, -1]].clip(*ends))
     cuts = edges[1:-1]
     if is_rounded:
         slack = 0.02 * np.minimum(np.diff(edges)[:-1], np.diff(edges)[1:])
         cuts = np.array(list(map(short_decimal, cuts - slack, cuts + slack)))
-    if has_shores and size >= 3:
-        return Splines(ruler.knots(cuts), 2)
+    if has_gap_edges and size >= 3:
+        return Splines(empirical.knots(cuts), 2)
     return Splines(np.union1d(cuts.clip(*ends), ends), min(size - 1, 2))
 
 
@@ -148,17 +157,19 @@ def fit_spline(
     """
     n_terms = fixed_size(size)
     x = np.asarray(values, dtype=float)
-    ruler = Ruler.of(x, support, row_counts(weights, len(x)))
-    has_shores = size.is_free  # They would add terms.
-    most = min(size.max_terms or MAX_TERMS, 4 + ruler.size / 8, len(ruler.values) + 2)
+    empirical = EmpiricalDistribution.of(x, support, row_counts(weights, len(x)))
+    has_gap_edges = size.is_free  # They would add terms.
+    most = min(size.max_terms or MAX_TERMS, 4 + empirical.size / 8, len(empirical.values) + 2)
     sizes = [n_terms] if n_terms else [n for n in SIZES if n <= most]
     layouts = [(n, even) for n in sizes for even in _EVENNESS if not even or 3 < n < 40]
-    candidates = [splines_on(ruler, *layout, has_shores, is_rounded=False) for layout in layouts]
-    bins, penalty = ruler.knots(ruler.edges(384)), max(1, 0.3 * math.log(ruler.size))
-    best = best_mixture(ruler, candidates, bins, penalty, steps=40)[0]
-    splines = splines_on(ruler, *layouts[best], has_shores)
+    candidates = [
+        splines_on(empirical, *layout, has_gap_edges, is_rounded=False) for layout in layouts
+    ]
+    bins, penalty = empirical.knots(empirical.edges(384)), max(1, 0.3 * math.log(empirical.size))
+    best = best_mixture(empirical, candidates, bins, penalty, steps=40)[0]
+    splines = splines_on(empirical, *layouts[best], has_gap_edges)
     bins = subdivided(splines.knots, max(4, 384 // len(splines.terms)))
-    mixture = mixture_weights(splines.bin_masses(bins), ruler.histogram(bins), 0.1, steps=100)
+    mixture = mixture_weights(splines.bin_masses(bins), empirical.histogram(bins), 0.1, steps=100)
     body = splines.coefficients(mixture)
     basis, rows = support.complete(splines.knots.tolist(), splines.terms, [body], [x], [weights])
     return Fit(basis, rows, splines.size + len(support.atoms))

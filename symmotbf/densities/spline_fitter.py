@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from symmotbf.densities.empirical import EmpiricalDistribution
 from symmotbf.densities.fitter import Fit, Fitter, JointAxis, TermCount
 from symmotbf.densities.joint_spline import fit_spline_tensor
-from symmotbf.densities.ruler import Ruler
 from symmotbf.densities.spline import Splines, fit_spline, fixed_size, mixture_weights, subdivided
 from symmotbf.densities.support import Support
 
@@ -17,8 +17,8 @@ _SHARED_CELLS = 10
 
 class SplineFitter(Fitter, basis="spline"):
     def each(self, samples: Sequence[np.ndarray], support: Support, size: TermCount) -> Fit:
-        ruler = Ruler.of(np.unique(np.concatenate(samples)), support)
-        splines = Splines(ruler.knots(ruler.cuts(_SHARED_CELLS)[1]), 2)
+        empirical = EmpiricalDistribution.of(np.unique(np.concatenate(samples)), support)
+        splines = Splines(empirical.knots(empirical.cuts(_SHARED_CELLS)[1]), 2)
         bins = subdivided(splines.knots, 8)
         counts = [np.histogram(x[support.in_body(x)], bins)[0] for x in samples]
         mixtures = mixture_weights(splines.bin_masses(bins), counts, 0.1, steps=50)

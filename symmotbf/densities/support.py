@@ -12,25 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.numbers import Floats, short_decimal
 from symmotbf.algebra.variables import Continuous
 from symmotbf.errors import SymMoTBFError
 
-Floats = NDArray[np.float64]
 Terms = tuple[tuple[float, int], ...]
 
 MAX_ATOMS = 20
-
-
-def short_decimal(low: float, high: float) -> float:
-    """The number in ``[low, high]`` with the fewest digits, nearest the middle among equals."""
-    low, high = float(low), float(high)
-    if high > low:
-        middle = low + (high - low) / 2
-        first = -math.ceil(math.log10(high - low))
-        for digits in range(first, first + 3):
-            if low <= (rounded := round(middle, digits)) <= high:
-                return rounded + 0.0  # never -0.0
-    return high
 
 
 def row_counts(weights: ArrayLike | None, size: int) -> Floats:

@@ -6,9 +6,9 @@ from typing import Any
 
 from symmotbf.algebra.variables import Continuous, Discrete, Name, as_tuple
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.engines import Engine
+from symmotbf.inference.engine import Engine
 from symmotbf.inference.evidence import read_evidence
-from symmotbf.inference.traceback import most_probable
+from symmotbf.inference.exact.traceback import most_probable
 from symmotbf.model.model import Model
 
 

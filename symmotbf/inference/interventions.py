@@ -10,7 +10,7 @@ import sympy
 
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Discrete, Name
-from symmotbf.densities.approximation import approximate
+from symmotbf.approximation.approximate import approximate
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.gaussian import GaussianCPD, regression_of

@@ -17,7 +17,7 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.variables import Continuous, Discrete
-from symmotbf.densities.distribution_cpd import DistributionCPD
+from symmotbf.approximation.distribution_cpd import DistributionCPD
 from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import listed, whole
 from symmotbf.io.json_algebra import (

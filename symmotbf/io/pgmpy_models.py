@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from symmotbf.algebra.variables import Discrete
+from symmotbf.checks import import_extra
 from symmotbf.errors import SymMoTBFError
-from symmotbf.extras import import_extra
 from symmotbf.io.guards import unexpected
 from symmotbf.io.tables import tables_of, without_rounding
 from symmotbf.model.cpds.written import TabularCPD

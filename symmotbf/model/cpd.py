@@ -19,8 +19,8 @@ from symmotbf.algebra.latex import latex_text
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete, Variable, as_tuple, distinct
+from symmotbf.display.reports import document, notebook, typesetting
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.reports import document, notebook, typesetting
 
 STATEMENT = r" \colon \quad "  # the `latex_relation` of a CPD that is not written as a density
 # By its name in a file: each CPD that is only arrays of floats, and those arrays' names.
@@ -185,6 +185,6 @@ class CPD(abc.ABC):
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw the child's distribution as its parents vary, and return the Matplotlib axes."""
-        from symmotbf.model import plots
+        from symmotbf.display import plots
 
         return plots.plot_conditional(self, ax, **style)

@@ -18,12 +18,12 @@ def plot_graph(dag: Any, ax: Any = None) -> Any:
     ax
         Where to draw, to scale. By default a new figure is as large as the labels need.
     """
-    from symmotbf.model import plots
+    from symmotbf.display import plots
 
     return plots.plot_graph(dag, ax)
 
 
 def plot_marginals(network: Model, evidence: Any, names: Any, **style: Any) -> Any:
-    from symmotbf.model import plots
+    from symmotbf.display import plots
 
     return plots.plot_marginals(network, evidence, names, **style)

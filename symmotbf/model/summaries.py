@@ -16,7 +16,7 @@ from symmotbf.errors import SymMoTBFError
 class Drawable:
     def plot(self, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any) -> Any:
         """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
-        from symmotbf.model import plots
+        from symmotbf.display import plots
 
         return plots.plot_distribution(self, ax, data, kind, **style)
 

@@ -7,7 +7,7 @@ import sympy.stats
 from scipy import stats
 
 from symmotbf.algebra.variables import Continuous, Discrete
-from symmotbf.densities.approximation import approximate
+from symmotbf.approximation.approximate import approximate
 from symmotbf.errors import SymMoTBFError
 
 x = sympy.Symbol("x")

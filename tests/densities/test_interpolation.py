@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.integrate import trapezoid
 
-from symmotbf.densities.interpolation import interpolate
+from symmotbf.approximation.interpolation import interpolate
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 
@@ -64,7 +64,7 @@ def test_bad_input_is_refused(function, cuts, tolerance, message):
 
 
 def test_noise_above_the_tolerance_is_refused(monkeypatch):
-    monkeypatch.setattr("symmotbf.densities.interpolation.MAX_PIECES", 50)
+    monkeypatch.setattr("symmotbf.approximation.interpolation.MAX_PIECES", 50)
     rng = np.random.default_rng(0)
     with pytest.raises(TooLargeError, match="pieces"):
         interpolate(lambda x: 1 + 1e-6 * rng.random(x.shape), [0, 1], 1e-9)

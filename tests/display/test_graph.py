@@ -6,7 +6,7 @@ import pytest
 from matplotlib import patches, pyplot, transforms
 
 import symmotbf as sm
-from symmotbf.model.plots.layout import Layers
+from symmotbf.display.plots.layout import Layers
 
 
 def parts(ax, kind):

@@ -10,7 +10,7 @@ from matplotlib import pyplot, text
 from scipy import special, stats
 
 import symmotbf as sm
-from symmotbf.extras import import_extra
+from symmotbf.checks import import_extra
 
 
 def drawn(line):

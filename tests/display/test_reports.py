@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import symmotbf as sm
 from symmotbf.algebra.latex import latex_text, notebook_formula
-from symmotbf.model.reports import typesetting
+from symmotbf.display.reports import typesetting
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import symmotbf as sm
-from symmotbf.inference.frames import sorting
+from symmotbf.inference.batch import sorting
 from tests.random_networks import RandomNetwork, random_tables
 
 

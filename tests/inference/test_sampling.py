@@ -7,8 +7,8 @@ from pytest import approx
 from scipy import stats
 
 import symmotbf as sm
-from symmotbf.inference.potentials import Potentials
-from symmotbf.inference.tables.route import Tables
+from symmotbf.inference.exact.symbolic import Potentials
+from symmotbf.inference.exact.tables.route import Tables
 from tests.random_networks import RandomNetwork
 
 X, S = sm.Continuous("x", 0, 1), sm.Discrete("s", ["low", "high"])

@@ -38,7 +38,7 @@ def test_every_kind_comes_back_whole_from_strict_json(name, reloaded, tmp_path):
 
 
 def test_every_class_of_cpd_has_an_entry_and_a_saved_file():
-    for layer in ("model", "densities", "learning", "inference"):
+    for layer in ("model", "approximation", "learning", "inference"):
         package = importlib.import_module(f"symmotbf.{layer}")
         for module in pkgutil.iter_modules(package.__path__):
             if module.name != "plots":

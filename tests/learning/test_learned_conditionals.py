@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from scipy import integrate, interpolate, stats
 
 import symmotbf as sm
+from symmotbf.algebra.numbers import short_decimal
 from symmotbf.densities.spline import Splines
-from symmotbf.densities.support import Support, short_decimal
+from symmotbf.densities.support import Support
 
 
 def mixed(size, seed=0):

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import symmotbf as sm
+from symmotbf.learning.data.table import Table
 from symmotbf.learning.structure.independence import GSquared
-from symmotbf.learning.table import Table
 
 SPRINKLER = sm.networks.sprinkler()
 

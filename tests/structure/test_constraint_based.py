@@ -12,8 +12,8 @@ import pytest
 from scipy import stats
 
 import symmotbf as sm
+from symmotbf.learning.data.table import Table
 from symmotbf.learning.structure.independence import choose_test
-from symmotbf.learning.table import Table
 from tests.structure.ancestral import true_marks
 from tests.structure.cases import discrete_rows, gaussian_rows, oracle, pattern, random_dag
 

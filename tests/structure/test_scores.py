@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import symmotbf as sm
+from symmotbf.learning.data.table import Table
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.search import make_score
-from symmotbf.learning.table import Table
-from symmotbf.learning.work import Work
 from tests.structure.cases import discrete_rows, random_dag
 
 DAG = random_dag(6, 0.6, 0)

@@ -25,7 +25,7 @@ from symmotbf.algebra.variables import (
     name_of,
     unknown_name,
 )
-from symmotbf.densities.translation import translated
+from symmotbf.approximation.translation import translated
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.decisions.search import Strategy, best_policies, last_extremal
 from symmotbf.inference.decisions.utilities import expected_sum

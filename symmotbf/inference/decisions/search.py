@@ -15,8 +15,8 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Number
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.connection import part_numbers
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.planning.components import part_numbers
 
 # For each decision that has a policy, the code of its action, with an axis for each parent.
 Strategy: TypeAlias = dict[Name, np.ndarray]

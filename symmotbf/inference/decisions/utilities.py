@@ -12,8 +12,9 @@ from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.inference.decisions.gaussian import gaussian_expectation
-from symmotbf.inference.engines import Engine, Groups, ShenoyShafer, VariableElimination
+from symmotbf.inference.engine import Engine, Groups
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.exact.engines import ShenoyShafer, VariableElimination
 from symmotbf.model.model import Model
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.inference.frames.expectations import Cases
+from symmotbf.inference.batch.expectations import Cases
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Prior, Values
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.form_cpd import LeafCPD

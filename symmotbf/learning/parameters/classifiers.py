@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.inference.frames.expectations import Cases
+from symmotbf.inference.batch.expectations import Cases
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Values, location_and_scale
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD

@@ -13,10 +13,10 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.frames.expectations import Cases
+from symmotbf.inference.batch.expectations import Cases
 from symmotbf.learning.parameters.boxed import from_counts
 from symmotbf.learning.parameters.estimator import Prior
-from symmotbf.learning.parameters.leaves import Densities
+from symmotbf.learning.parameters.leaves import LeafDensityEstimator
 from symmotbf.learning.parameters.space import Space
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.tree import TreeCPD
@@ -73,7 +73,11 @@ def randomized(model: Model, rng: Any, frame: Any, tied: Any, fixed: Any) -> lis
     cpds = space.cpds(space.randomized(generator(rng), columns, keep_zeros=False))
     for at, (name, cpd) in enumerate(zip(model, cpds, strict=True)):
         estimator = space.estimators.get(name)
-        if isinstance(cpd, TreeCPD) and isinstance(estimator, Densities) and cpd is not model[name]:
+        if (
+            isinstance(cpd, TreeCPD)
+            and isinstance(estimator, LeafDensityEstimator)
+            and cpd is not model[name]
+        ):
             cpds[at] = cpd.replaced(n_parameters=estimator.n_free)  # the leaves share nothing now
     return cpds
 

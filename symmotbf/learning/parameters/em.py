@@ -11,11 +11,11 @@ import pandas as pd
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import check_amount, check_count, generator
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
-from symmotbf.inference.frames.expectations import Expectations
+from symmotbf.inference.batch.expectations import Expectations
+from symmotbf.learning.data.work import Work, quiet_seconds
 from symmotbf.learning.parameters.complete import read_frame
 from symmotbf.learning.parameters.estimator import Prior
 from symmotbf.learning.parameters.space import Point, Space
-from symmotbf.learning.work import Work, quiet_seconds
 from symmotbf.model.frames import gaps
 from symmotbf.model.model import Model
 

@@ -12,7 +12,7 @@ import numpy as np
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.checks import check_amount
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.frames.expectations import Cases
+from symmotbf.inference.batch.expectations import Cases
 from symmotbf.model.cpd import CPD
 
 Values: TypeAlias = Mapping[str, Any]  # a CPD's numbers, by part

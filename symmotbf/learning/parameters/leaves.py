@@ -23,7 +23,7 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.densities.spline import Splines
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.frames.expectations import Cases
+from symmotbf.inference.batch.expectations import Cases
 from symmotbf.learning.parameters.anchors import best_rows, next_tilt, tilted
 from symmotbf.learning.parameters.boxed import Boxed
 from symmotbf.learning.parameters.estimator import Goal, Values
@@ -48,7 +48,7 @@ class _Sample(NamedTuple):
     values: np.ndarray
 
 
-class Densities(Boxed):
+class LeafDensityEstimator(Boxed):
     """Each leaf maximises its cases' likelihood, with some rows' worth of the template's leaf.
 
     Those rows keep a density positive where it was. A learned tree has more coefficients than

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.inference.frames.expectations import Cases
+from symmotbf.inference.batch.expectations import Cases
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Values, location_and_scale
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.gaussian import GaussianCPD, MultiplexerCPD

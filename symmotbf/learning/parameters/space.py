@@ -16,7 +16,7 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.parameters.boxed import Frequencies
 from symmotbf.learning.parameters.classifiers import Causes, Layers
 from symmotbf.learning.parameters.estimator import Estimator, Goal, Prior, Values
-from symmotbf.learning.parameters.leaves import Densities
+from symmotbf.learning.parameters.leaves import LeafDensityEstimator
 from symmotbf.learning.parameters.regressions import Regressions, with_one_variance
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.deterministic import DeterministicCPD
@@ -41,7 +41,7 @@ def estimator_for(cpd: CPD) -> Estimator | None:
 def _(cpd: LeafCPD) -> Estimator | None:
     if not cpd.has_leaves:
         return None
-    return Frequencies(cpd) if isinstance(cpd.child, Discrete) else Densities(cpd)
+    return Frequencies(cpd) if isinstance(cpd.child, Discrete) else LeafDensityEstimator(cpd)
 
 
 @estimator_for.register

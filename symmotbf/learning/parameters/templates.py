@@ -11,13 +11,13 @@ import pandas as pd
 from symmotbf.algebra.form import check_size
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, name_of
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.conditionals import Learner
-from symmotbf.learning.graphs import Parents
+from symmotbf.learning.data.graphs import Parents
+from symmotbf.learning.data.table import Table
+from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters.complete import fitted, read_frame
 from symmotbf.learning.parameters.estimator import Prior
-from symmotbf.learning.parameters.leaves import Densities
+from symmotbf.learning.parameters.leaves import LeafDensityEstimator
 from symmotbf.learning.parameters.space import Space
-from symmotbf.learning.table import Table
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.gaussian import GaussianCPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD
@@ -119,7 +119,10 @@ def under_hidden_class(table: Table, hidden: Discrete, learner: Learner) -> list
             rows = np.tile(marginal.probabilities, (size, 1))
             cpds.append(TabularCPD(marginal.child, rows, [hidden]))  # type: ignore[arg-type]
             continue
-        leaves, n_free = np.tile(marginal.leaves[0], (size, 1)), size * Densities(marginal).n_free
+        leaves, n_free = (
+            np.tile(marginal.leaves[0], (size, 1)),
+            size * LeafDensityEstimator(marginal).n_free,
+        )
         root, child = tree(range(size)), marginal.child
         cpds.append(TreeCPD(child, [hidden], root, leaves, marginal.basis, n_free, marginal.n_rows))
     return cpds

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.variables import Discrete, Variable
-from symmotbf.learning.boxes import cuts_in, overlay
-from symmotbf.learning.column_kinds import Reading
-from symmotbf.learning.family import Family
-from symmotbf.learning.table import (
+from symmotbf.learning.conditionals.boxes import cuts_in, overlay
+from symmotbf.learning.conditionals.family import Family
+from symmotbf.learning.data.column_kinds import Reading
+from symmotbf.learning.data.table import (
     Column,
     ContinuousColumn,
     DiscreteColumn,

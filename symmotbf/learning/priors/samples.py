@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Name, unknown_name
 from symmotbf.checks import checked_size, generator
-from symmotbf.densities.support import Floats, Support
+from symmotbf.densities.support import Support
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.graphs import as_dag
+from symmotbf.learning.data.graphs import as_dag
 from symmotbf.model.frames import encode
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from symmotbf.densities.support import Floats
+from symmotbf.algebra.numbers import Floats
 
 
 def best_branching(weights: Floats) -> list[tuple[int, int]]:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from symmotbf.algebra.variables import as_tuple
 from symmotbf.checks import check_acyclic, check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.learning.cliques import MAX_CLIQUE_ENTRIES, cliques_over
-from symmotbf.learning.graphs import Parents, as_dag, graph_of, parents_in, read_arcs
-from symmotbf.learning.table import Table
+from symmotbf.learning.conditionals.cliques import MAX_CLIQUE_ENTRIES, cliques_over
+from symmotbf.learning.data.graphs import Parents, as_dag, graph_of, parents_in, read_arcs
+from symmotbf.learning.data.table import Table
 
 
 @dataclass(frozen=True)

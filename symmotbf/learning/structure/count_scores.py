@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from symmotbf.densities.support import Floats
-from symmotbf.learning.graphs import Parents
+from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.learning.data.graphs import Parents
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.counting import Counter, check_discrete
 from symmotbf.learning.structure.scores import Score
-from symmotbf.learning.table import Ints
-from symmotbf.learning.work import Work
 
 
 class CountScore(Score):

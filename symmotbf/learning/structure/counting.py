@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 from scipy.special import xlogy
 
+from symmotbf.algebra.numbers import Ints
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.learning.table import ContinuousColumn, Ints, Table
+from symmotbf.learning.data.table import ContinuousColumn, Table
 
 _MAX_CELLS = 50_000_000
 _MAX_INDICATORS = 100_000_000  # rows times states, held in memory

@@ -10,14 +10,14 @@ from numbers import Integral
 import networkx as nx
 import numpy as np
 
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Name, as_tuple, name_of
 from symmotbf.checks import check_count
-from symmotbf.densities.support import Floats
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.learning.graphs import Parents, graph_of
+from symmotbf.learning.data.graphs import Parents, graph_of
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.scores import Score
-from symmotbf.learning.work import Work
 
 MAX_COLUMNS = 10
 MAX_LISTED = 5

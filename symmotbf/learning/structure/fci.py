@@ -9,9 +9,9 @@ from typing import Any
 import networkx as nx
 
 from symmotbf.algebra.variables import Name
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.pag import ARROW, CIRCLE, PAG, TAIL
 from symmotbf.learning.structure.skeleton import ALPHA, Skeleton, names_and_test
-from symmotbf.learning.work import Work
 
 _Step = tuple[int, int]
 _Changes = Iterator[tuple[int, int, str]]  # (a, b, the new mark at b)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from symmotbf.densities.support import Floats
+from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.learning.data.table import ContinuousColumn, combinations
 from symmotbf.learning.structure.scores import Score
-from symmotbf.learning.table import ContinuousColumn, Ints, combinations
 
 
 class GaussianBIC(Score):

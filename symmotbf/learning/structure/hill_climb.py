@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from symmotbf.learning.graphs import Parents
+from symmotbf.learning.data.graphs import Parents
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, toggled
 from symmotbf.learning.structure.scores import Score
 from symmotbf.learning.structure.turns import Turner
-from symmotbf.learning.work import Work
 
 _PATIENCE = 2  # reversals that may be tried from a peak without finding a higher one
 _MAX_REPEATS = 8  # of one move: with gaps, gains on different rows could lead in a circle

@@ -12,13 +12,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import chdtrc, entr, gammaln, ndtr
 
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import chosen
-from symmotbf.densities.support import Floats
 from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.data.table import Column, ContinuousColumn, Table
 from symmotbf.learning.structure.counting import Counter, check_discrete, is_discrete
 from symmotbf.learning.structure.residuals import Regressions, residual_p_value
-from symmotbf.learning.table import Column, ContinuousColumn, Ints, Table
 
 Test: TypeAlias = Callable[[int, int, Sequence[int]], float]
 

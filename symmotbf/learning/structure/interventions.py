@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.conditionals import Learner
-from symmotbf.learning.table import Table
-from symmotbf.model.cpd import CPD
+from symmotbf.learning.data.table import Table
 
 
 def read_interventions(given: Any, table: Table, index: pd.Index) -> NDArray[np.bool_] | None:
@@ -43,20 +39,3 @@ def _read_mask(name: Any, mask: Any, index: pd.Index) -> NDArray[np.bool_]:
             f"the interventions on {name!r} must be True or False for each of the {len(index)} rows"
         )
     return values.astype(bool)
-
-
-@dataclass(frozen=True, kw_only=True)
-class InterventionalLearner(Learner):
-    """Learns each conditional as if its child had gaps wherever it was set."""
-
-    is_set: NDArray[np.bool_]
-
-    def fit(self, table: Table, child: int, parents: Sequence[int], finest: Sequence[int]) -> CPD:
-        if self.is_set[child].all():
-            raise SymMoTBFError(
-                f"{table.names[child]!r} was set in every row, so it cannot be fitted"
-            )
-        columns = list(table.columns)
-        column = columns[child] = copy.copy(columns[child])
-        column.observed = column.observed & ~self.is_set[child]
-        return super().fit(Table(tuple(columns)), child, parents, finest)

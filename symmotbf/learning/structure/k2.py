@@ -9,11 +9,11 @@ import numpy as np
 
 from symmotbf.algebra.variables import Name, as_tuple
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.graphs import Parents
+from symmotbf.learning.data.graphs import Parents
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.moves import moved
 from symmotbf.learning.structure.scores import Score
-from symmotbf.learning.work import Work
 
 
 def k2(score: Score, constraints: Constraints, work: Work, order: Iterable[Name]) -> Parents:

@@ -9,15 +9,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from symmotbf.densities.support import Floats
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.graphs import Parents
+from symmotbf.learning.data.graphs import Parents
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.exhaustive import MAX_COLUMNS, all_families, members
 from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, toggled
 from symmotbf.learning.structure.scores import Score
-from symmotbf.learning.table import Ints
-from symmotbf.learning.work import Work
 
 _STEPS_BETWEEN_JUMPS = 5  # for each column
 _REMEMBERED_MOVES = 5_000_000

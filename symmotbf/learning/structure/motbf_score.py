@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from symmotbf.learning.family import Family
-from symmotbf.learning.graphs import Parents
-from symmotbf.learning.spline_leaves import LEAST_ROWS
+from symmotbf.algebra.numbers import Ints
+from symmotbf.learning.conditionals.family import Family
+from symmotbf.learning.conditionals.spline_leaves import LEAST_ROWS
+from symmotbf.learning.conditionals.trees import parameter_cost
+from symmotbf.learning.conditionals.trend import best_line
+from symmotbf.learning.data.graphs import Parents
+from symmotbf.learning.data.table import ContinuousColumn, Table, thinned
 from symmotbf.learning.structure.scores import Score
-from symmotbf.learning.table import ContinuousColumn, Ints, Table, thinned
-from symmotbf.learning.trees import parameter_cost
-from symmotbf.learning.trend import best_line
 
 _IDLE_ARC = 1.2  # nats for naming a parent, which also drops one that no split uses
 _BOX_COST = 0.001  # nats a row for twice the boxes: every query pays for them

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from symmotbf.learning.graphs import Parents
+from symmotbf.learning.data.graphs import Parents
 
 
 def arc_matrix(parents: Parents) -> NDArray[np.bool_]:

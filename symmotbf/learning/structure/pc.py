@@ -13,13 +13,13 @@ import numpy as np
 
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.graphs import Parents
+from symmotbf.learning.data.graphs import Parents
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.independence import choose_test
 from symmotbf.learning.structure.moves import moved
 from symmotbf.learning.structure.scores import Score
 from symmotbf.learning.structure.skeleton import ALPHA, Skeleton, names_and_test
-from symmotbf.learning.work import Work
 
 _Arc = tuple[int, int]
 

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from symmotbf.densities.support import Floats
-from symmotbf.learning.table import Column, ContinuousColumn, Ints, Table, combinations
+from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.learning.data.table import Column, ContinuousColumn, Table, combinations
 
 _MAX_INDICATORS = 12  # of a tested column: rarer states are pooled
 _MAX_TERMS = 300

@@ -11,10 +11,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from symmotbf.learning.graphs import Parents
-from symmotbf.learning.spline_leaves import LEAST_ROWS
-from symmotbf.learning.table import Ints, Table
-from symmotbf.learning.work import Work
+from symmotbf.algebra.numbers import Ints
+from symmotbf.learning.conditionals.spline_leaves import LEAST_ROWS
+from symmotbf.learning.data.graphs import Parents
+from symmotbf.learning.data.table import Table
+from symmotbf.learning.data.work import Work
 
 _HOPELESS = 1e100  # stands for infinity where scores are subtracted
 # A parent with gaps leaves fewer rows for the child's other parameters: half a nat each, for ten.

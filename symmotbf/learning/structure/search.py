@@ -14,10 +14,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from symmotbf.algebra.numbers import Ints
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.graphs import Parents, as_dag, graph_of, parents_in
+from symmotbf.learning.data.graphs import Parents, as_dag, graph_of, parents_in
+from symmotbf.learning.data.table import Table
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.count_scores import BIC, K2, BDeu
 from symmotbf.learning.structure.counting import is_discrete
@@ -30,8 +33,6 @@ from symmotbf.learning.structure.motbf_score import MoTBFScore
 from symmotbf.learning.structure.pc import pc
 from symmotbf.learning.structure.scores import Score, common_rows
 from symmotbf.learning.structure.spanning import chow_liu, naive_bayes, tan
-from symmotbf.learning.table import Ints, Table
-from symmotbf.learning.work import Work
 
 SCORES: Mapping[str, type[Score]] = {
     "motbf": MoTBFScore,

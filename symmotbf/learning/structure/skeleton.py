@@ -17,9 +17,9 @@ import pandas as pd
 from symmotbf.algebra.variables import Name, name_of
 from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.learning.data.table import Table
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.independence import DataTest, GSquared, Test, by_names, choose_test
-from symmotbf.learning.table import Table
-from symmotbf.learning.work import Work
 
 ALPHA = 0.05
 MAX_TESTS = 5_000_000  # for sets of one size

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from symmotbf.learning.graphs import Parents
+from symmotbf.learning.data.graphs import Parents
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.branching import best_branching
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.moves import arc_matrix, moved, paths_in
 from symmotbf.learning.structure.scores import Score
-from symmotbf.learning.work import Work
 
 
 def naive_bayes(score: Score, constraints: Constraints, work: Work, target: int) -> Parents:

@@ -11,7 +11,7 @@ import heapq
 import math
 from functools import partial
 
-from symmotbf.learning.graphs import Parents
+from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.scores import Score
 

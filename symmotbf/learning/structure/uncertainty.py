@@ -16,7 +16,9 @@ import pandas as pd
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import check_count, generator
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.graphs import Parents, graph_of
+from symmotbf.learning.data.graphs import Parents, graph_of
+from symmotbf.learning.data.table import Table
+from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.interventions import read_interventions
@@ -24,8 +26,6 @@ from symmotbf.learning.structure.mcmc import Chain
 from symmotbf.learning.structure.moves import arc_matrix
 from symmotbf.learning.structure.scores import common_rows
 from symmotbf.learning.structure.search import make_score, run_method, search
-from symmotbf.learning.table import Table
-from symmotbf.learning.work import Work
 
 
 @dataclass(frozen=True, repr=False)

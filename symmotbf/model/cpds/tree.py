@@ -16,10 +16,10 @@ from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.pieces import Piece, Span, closed_form
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.display.reports import document
 from symmotbf.model.cpd import CPD, Sizes, n_pieces
 from symmotbf.model.cpds.form_cpd import LeafCPD
 from symmotbf.model.distributions import distribution_of
-from symmotbf.model.reports import document
 from symmotbf.model.validation import exactly_normalized
 
 # Up to this many boxes, a row's leaf is looked up in a table instead of by walking the tree.

@@ -20,12 +20,12 @@ from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.parsing import parse
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.display.reports import document, notebook
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD, STATEMENT, family
 from symmotbf.model.cpds.arguments import by_parent_states, check_shape
 from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.distributions import point_form, state_index
-from symmotbf.model.reports import document, notebook
 from symmotbf.model.validation import described, exactly_normalized, validated
 
 

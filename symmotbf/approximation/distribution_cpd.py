@@ -1,0 +1,89 @@
+"""A CPD made of one ready distribution for each state of its parents."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from symmotbf.algebra.form import Form, check_size, common_basis
+from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.approximation.approximate import approximate
+from symmotbf.errors import SymMoTBFError
+from symmotbf.model.cpd import family
+from symmotbf.model.cpds.arguments import by_parent_states, check_shape
+from symmotbf.model.cpds.form_cpd import FormCPD
+from symmotbf.model.distributions import distribution_of
+from symmotbf.model.validation import validated
+
+
+class DistributionCPD(FormCPD):
+    """A child with a given distribution for each combination of its discrete parents' states.
+
+    Parameters
+    ----------
+    distributions
+        Ours, frozen SciPy ones or SymPy densities: nested lists with a level for each parent, or a
+        dict keyed by tuples of their states.
+    tolerance
+        The total variation within which `approximate` translates those that are not MoTBFs.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> load, life = Discrete("load", ["low", "high"]), Continuous("life", 0)
+    >>> DistributionCPD(life, [stats.weibull_min(2, scale=9), stats.expon(scale=4)], [load])
+    DistributionCPD(life | load)
+    """
+
+    def __init__(
+        self,
+        child: Variable,
+        distributions: Any,
+        parents: Iterable[Discrete] = (),
+        tolerance: float = 1e-6,
+    ) -> None:
+        variables = family(child, parents)
+        given = variables[:-1]
+        what = f"the distributions of {child.name!r}"
+        if continuous := [parent.name for parent in given if isinstance(parent, Continuous)]:
+            raise SymMoTBFError(
+                f"{what} can depend on discrete parents only, and {continuous[0]!r} is continuous; "
+                "use GaussianCPD or ExpressionCPD"
+            )
+        sources = np.array(by_parent_states(distributions, given, what), dtype=object)
+        check_shape(sources, given, (), what)
+        forms = common_basis([_form(source, child, tolerance) for source in sources.flat])
+        shape = *sources.shape, forms[0].coefficients.size
+        check_size(variables, shape, forms[0].exact)
+        coefficients = np.stack([form.coefficients for form in forms]).reshape(shape)
+        super().__init__(
+            validated(Form(variables, forms[0].bases, coefficients, forms[0].arithmetic))
+        )
+        self.tolerance = tolerance
+
+    @property
+    def distributions(self) -> Any:
+        """The MoTBF distributions, in nested lists with a level for each parent."""
+
+        def nested(rows: np.ndarray) -> Any:
+            if rows.ndim > 1:
+                return list(map(nested, rows))
+            return distribution_of(Form([self.child], self.form.bases, rows, self.arithmetic))
+
+        return nested(self.form.coefficients)
+
+
+def _form(source: Any, child: Variable, tolerance: float) -> Form:
+    """One distribution as a form over the child."""
+    if isinstance(source, Potential) and len(source.variables) == 1:
+        form = source.form.renamed({source.form.names[0]: child.name})
+        if form.variables[0] == child:
+            return form
+    if isinstance(child, Continuous):
+        return approximate(source, child, tolerance).form
+    if hasattr(source, "pmf") and child.is_numeric:
+        return Form([child], {}, source.pmf(np.array(child.states, float)))
+    raise SymMoTBFError(f"{source!r} is not a distribution over the states of {child}")

@@ -1,0 +1,204 @@
+"""One numeric view of a distribution given by SciPy, by SymPy or by us."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symmotbf.algebra.quadrature import gauss_between
+from symmotbf.approximation.interpolation import Function
+from symmotbf.errors import SymMoTBFError
+from symmotbf.model.mixtures.distributions import GaussianMixture
+
+_NODES = 16
+_DISTANCES = 2.0 ** np.arange(-960, 960, 0.5)  # From a peak or a break, to meet any scale.
+_MAX_PEAKS = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """A continuous distribution on [low, high], whose density may jump or bend at `breaks`.
+
+    `icdf(p)` is a point with about p of the mass below it, and `isf(p)` one with that above it.
+    """
+
+    pdf: Function
+    cdf: Callable[[float], float]
+    sf: Callable[[float], float]
+    icdf: Callable[[float], float]
+    isf: Callable[[float], float]
+    low: float
+    high: float
+    breaks: tuple[float, ...] = ()
+
+    def mass(self, low: float, high: float) -> float:
+        """The probability between two points, from the nearer tail so as to keep its digits."""
+        below = self.cdf(high)
+        return float(below - self.cdf(low) if below < 0.5 else self.sf(low) - self.sf(high))
+
+    @classmethod
+    def of_distribution(cls, distribution: Any) -> "Source":
+        """From a SciPy distribution, frozen or of the newer kind, or from one of ours."""
+
+        def method(*names: str) -> Any:
+            return next((getattr(distribution, n) for n in names if hasattr(distribution, n)), None)
+
+        pdf, cdf, icdf = method("pdf"), method("cdf"), method("ppf", "icdf")
+        sf, support = method("sf", "ccdf"), method("support")
+        if None in (pdf, cdf, icdf, sf, support):
+            raise SymMoTBFError(
+                "expected a continuous distribution, such as scipy.stats.norm(0, 1), or a SymPy "
+                f"density, not {type(distribution).__name__}"
+            )
+        try:
+            low, high = map(float, support() if callable(support) else support)
+        except TypeError:
+            raise SymMoTBFError(
+                "the distribution must be a single one with all its parameters given, "
+                "such as scipy.stats.gamma(2.5)"
+            ) from None
+        if isinstance(distribution, GaussianMixture) and not distribution.variances.all():
+            raise SymMoTBFError("the mixture has an atom, which no density can approximate")
+        if not low < high:
+            raise SymMoTBFError("the distribution's parameters are not valid")
+        isf = method("isf", "iccdf") or (lambda p: icdf(1 - p))
+        # Rounding can put a point on a pole. The CDF still accounts for the mass there.
+        return cls(
+            lambda at: np.nan_to_num(pdf(at), nan=np.nan, posinf=0), cdf, sf, icdf, isf, low, high
+        )
+
+    @classmethod
+    def of_formula(cls, expr: sympy.Expr, x: sympy.Symbol, low: float, high: float) -> "Source":
+        """From a density in `x` on [low, high], by quadrature on a grid that meets every scale."""
+        density = _numeric(sympy.piecewise_fold(expr), x)
+
+        def pdf(at: np.ndarray) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                sign, size = density(np.asarray(at, dtype=float))
+                # A formula is often undefined where the density is meant to be zero.
+                return np.nan_to_num(sign * np.exp(size), nan=0, posinf=0, neginf=-1)
+
+        breaks = tuple(at for at in _breaks(expr, x) if low < at < high)
+        centres = [0.0, low, high, *breaks]
+        for term in sympy.Add.make_args(expr):
+            centres += _peaks(_numeric(term, x), _grid(centres, low, high))
+        edges = _grid(centres, low, high)
+
+        def masses(edges: np.ndarray) -> np.ndarray:
+            nodes, weights = gauss_between(edges[:-1], edges[1:], _NODES)
+            with np.errstate(over="ignore", invalid="ignore"):
+                return (pdf(nodes) * weights).sum(axis=1)
+
+        cells = masses(edges)
+        if cells[cells < 0].sum() < -1e-12:
+            raise SymMoTBFError(f"the density is negative near {edges[np.argmin(cells)]:.6g}")
+        with np.errstate(over="ignore"):
+            below, above = np.append(0, cells.cumsum()), np.append(cells[::-1].cumsum()[::-1], 0)
+
+        def cdf(at: float) -> float:
+            at = np.clip(at, edges[0], edges[-1])
+            cell = np.searchsorted(edges, at, "right") - 1
+            return below[cell] + masses(np.array([edges[cell], at]))[0]
+
+        def sf(at: float) -> float:
+            at = np.clip(at, edges[0], edges[-1])
+            cell = np.searchsorted(edges, at)
+            return above[cell] + masses(np.array([at, edges[cell]]))[0]
+
+        def icdf(p: float) -> float:
+            return edges[np.searchsorted(below, p, "right") - 1]
+
+        def isf(p: float) -> float:
+            return edges[np.searchsorted(-above, -p)]
+
+        return cls(pdf, cdf, sf, icdf, isf, low, high, breaks)
+
+
+_SignAndLog = Callable[[np.ndarray], tuple[Any, Any]]
+
+
+def _numeric(expr: sympy.Expr, x: sympy.Symbol) -> _SignAndLog:
+    """The sign and the logarithm of |expr|, so that x¹⁹⁹·exp(−x)/199! does not overflow."""
+
+    def plain(part: sympy.Basic) -> Function:
+        function = sympy.lambdify(x, part, ["scipy", "numpy"], dummify=True)
+        return lambda at: np.broadcast_to(function(at), at.shape)
+
+    if expr.is_number:
+        sign, size = float(sympy.sign(expr)), float(sympy.log(abs(expr))) if expr else -math.inf
+        return lambda at: (np.full(at.shape, sign), np.full(at.shape, size))
+    if isinstance(expr, sympy.exp):
+        exponent = plain(expr.exp)
+        return lambda at: (np.ones(at.shape), exponent(at))
+    if expr.is_Pow:
+        base, exponent = _numeric(expr.base, x), plain(expr.exp)
+
+        def power(at: np.ndarray) -> tuple[Any, Any]:
+            (sign, size), times = base(at), exponent(at)
+            return sign**times, size * times
+
+        return power
+    if isinstance(expr, sympy.Piecewise):
+        conditions = [plain(condition) for _, condition in expr.args]
+        branches = [_numeric(branch, x) for branch, _ in expr.args]
+        return lambda at: tuple(
+            np.select([holds(at) for holds in conditions], [np.array(f(at)) for f in branches])
+        )
+    if expr.is_Mul or (expr.is_Add and expr.has(sympy.exp)):
+        parts = [_numeric(part, x) for part in expr.args]
+
+        def combined(at: np.ndarray) -> tuple[Any, Any]:
+            signs, sizes = np.swapaxes([part(at) for part in parts], 0, 1)
+            if expr.is_Mul:
+                return signs.prod(axis=0), sizes.sum(axis=0)
+            largest = np.nan_to_num(np.fmax.reduce(sizes))
+            total = np.nansum(signs * np.exp(sizes - largest), axis=0)
+            return np.sign(total), largest + np.log(np.abs(total))
+
+        return combined
+    function = plain(expr)
+    return lambda at: (np.sign(function(at)), np.log(np.abs(function(at))))
+
+
+def _breaks(expr: sympy.Expr, x: sympy.Symbol) -> list[float]:
+    """Where a condition switches or the argument of a kink or a root is zero, if polynomial."""
+    forms = [r.lhs - r.rhs for r in expr.atoms(sympy.core.relational.Relational)]
+    forms += [f.args[0] for f in expr.atoms(sympy.Abs, sympy.Heaviside, sympy.sign, sympy.log)]
+    forms += [p.base for p in expr.atoms(sympy.Pow) if not p.exp.is_Integer]
+    polynomials = [p for form in forms if (p := form.as_poly(x)) and 0 < p.degree() <= 8]
+    roots = (root for p in polynomials for root in np.roots(np.array(p.all_coeffs(), float)))
+    return sorted({float(root.real) for root in roots if not root.imag})
+
+
+def _grid(centres: list[float], low: float, high: float) -> np.ndarray:
+    """Points in [low, high] at geometric distances from each finite centre."""
+    finite = np.unique([centre for centre in centres if math.isfinite(centre)])
+    points = np.unique(finite[:, None] + np.concatenate([-_DISTANCES, [0], _DISTANCES]))
+    return points[(points >= low) & (points <= high)]
+
+
+def _peaks(density: _SignAndLog, grid: np.ndarray) -> list[float]:
+    """The highest local maxima. A logarithm points to a peak even from where it underflows."""
+
+    def heights(at: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            sign, size = density(at)
+        return np.where((sign > 0) & np.isfinite(size), size, -1e308)
+
+    y = heights(grid)
+    # The margin passes over rounding noise where the density is flat.
+    tops = np.flatnonzero(
+        (y[1:-1] >= np.maximum(y[:-2], y[2:])) & (y[1:-1] > np.minimum(y[:-2], y[2:]) + 1e-6)
+    )
+    peaks = []
+    for top in tops[np.argsort(-y[tops + 1])][:_MAX_PEAKS]:
+        low, high = grid[top], grid[top + 2]
+        for _ in range(12):
+            at = np.linspace(low, high, 65)
+            best = int(np.argmax(heights(at[1:-1])))
+            low, high = at[best], at[best + 2]
+        peaks.append(float(low))
+    return peaks

@@ -1,0 +1,293 @@
+"""Gaussian and softmax CPDs as MoTBFs: polynomials on boxes, each checked against the original.
+
+Each box has a tensor-product polynomial that interpolates the CPD at Chebyshev nodes. Its Bernstein
+coefficients are kept non-negative, and are normalised for each of the parents' basis functions.
+Those functions sum to one, so the result is a distribution at every value of the parents.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammainccinv, ndtri
+
+from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import short_decimal
+from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.quadrature import gauss_between
+from symmotbf.algebra.variables import Continuous, Discrete, Name
+from symmotbf.approximation.interpolation import check_tolerance
+from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.model.cpd import CPD
+from symmotbf.model.cpds.gaussian import Regression, regression_of
+from symmotbf.model.cpds.softmax import LogitCPD
+from symmotbf.model.cpds.written import ExpressionCPD
+from symmotbf.model.model import Model
+
+MAX_COEFFICIENTS = 1 << 22
+MAX_NETWORK_COEFFICIENTS = 1 << 25
+# A tail is left out if it holds less than this share of the tolerance, and less than this mass.
+_NEGLECTED_SHARE, _NEGLECTED_MASS = 1e-4, 1e-9
+# The error is measured at points, and may be somewhat larger between them.
+_SAFETY = 2
+_MAX_DEGREE = 12
+_DEVIATIONS_IN_CELL = 2.0
+_LOGITS_IN_CELL = 8.0
+_MAX_FIRST_CELLS = 64
+_MAX_REFINEMENTS = 60
+
+Cuts = dict[Continuous, np.ndarray]
+
+
+class _Reach(NamedTuple):
+    """Where a variable lies: in [low, high], but for normal noise of at most `deviation`."""
+
+    low: float
+    high: float
+    deviation: float = 0.0
+
+
+def translated(model: Model, tolerance: float) -> list[CPD]:
+    """The CPDs, with each that has no MoTBF form replaced by one within a total variation.
+
+    The bound holds at every value of the parents but for their far tails, where the translation
+    stays as it is at the edge. Those hold about `min(tolerance / 10_000, 1e-9)` of the prior mass.
+    """
+    check_tolerance(tolerance)
+    translator = _Translator(model, tolerance)
+    for name in model.order:
+        translator.survey(model[name])
+    # Every size is checked before anything is fitted, so that a refusal is quick.
+    plans = {c: translator.first_cuts(c) for c in model.cpds if c.factors() is None}
+    return [translator.fitted(cpd, plans[cpd]) if cpd in plans else cpd for cpd in model.cpds]
+
+
+class _Translator:
+    def __init__(self, model: Model, tolerance: float) -> None:
+        self.model, self.tolerance = model, tolerance
+        self.tail = min(_NEGLECTED_SHARE * tolerance, _NEGLECTED_MASS)
+        self.sigmas = float(-ndtri(self.tail / 2))
+        self.degree = min(math.ceil(2.5 - 1.2 * math.log10(tolerance)), _MAX_DEGREE)
+        self.reaches: dict[Name, _Reach] = {}
+        self.sizes: dict[CPD, int] = {}
+        self.total = 0
+
+    def survey(self, cpd: Any) -> None:
+        """Note the reach of a Gaussian child, from its parents'."""
+        if (regression := regression_of(cpd)) is None:
+            return
+        if not regression.variance.all():
+            raise TooLargeError(
+                f"{cpd.title} has a variance of zero, which no polynomial pieces can approach; "
+                "give it a positive variance, or keep the network Gaussian"
+            )
+        reaches = np.reshape([self._reach(parent) for parent in cpd.continuous_parents], (-1, 3))
+        low, high = _mean_ranges(regression, reaches[:, :2])
+        variance = (abs(regression.weights) @ reaches[:, 2]) ** 2 + regression.variance
+        self.reaches[cpd.child.name] = _Reach(low.min(), high.max(), math.sqrt(variance.max()))
+
+    def _reach(self, variable: Continuous) -> _Reach:
+        name = variable.name
+        if name in self.reaches:
+            return self.reaches[name]
+        low, high = variable.ends(False)
+        if name in self.model.inputs and (held := self.model.inputs[name].value) is not None:
+            low, high = max(low, float(held) - 0.5), min(high, float(held) + 0.5)
+        for form in self.model[name].factors() or ():
+            if name in form.bases and not form.parameters:
+                low, high = _extent(form.as_float().bases[name], self.tail)
+        if math.isinf(high - low):
+            raise SymMoTBFError(
+                f"to_motbf() needs to know where the parent {name!r} lies: give it a bounded "
+                "domain, or a distribution without parameters"
+            )
+        return _Reach(low, high)
+
+    def _range(self, variable: Continuous) -> tuple[float, float]:
+        low, high, deviation = self._reach(variable)
+        return low - self.sigmas * deviation, high + self.sigmas * deviation
+
+    def first_cuts(self, cpd: Any, fineness: float = 1.0) -> Cuts:
+        """Cells that are small beside the distance over which the CPD changes."""
+        parents = [parent for parent in cpd.parents if isinstance(parent, Continuous)]
+        spans = {parent: [(*self._range(parent), 0.0)] for parent in parents}
+        if (regression := regression_of(cpd)) is not None:
+            deviations = np.sqrt(regression.variance)
+            ranges = np.reshape([span[0][:2] for span in spans.values()], (-1, 2))
+            low, high = _mean_ranges(regression, ranges)
+            densities = fineness / (_DEVIATIONS_IN_CELL * deviations)
+            steepness = abs(regression.weights) * densities[..., None]
+            margin = self.sigmas * deviations
+            own = list(zip(*map(np.ravel, (low - margin, high + margin, densities)), strict=True))
+            spans[cpd.child] = own
+        elif isinstance(cpd, LogitCPD):
+            widths = np.array([span[0][1] - span[0][0] for span in spans.values()])
+            steepness = np.minimum(
+                abs(cpd.layers[0][0]) / _LOGITS_IN_CELL, _MAX_FIRST_CELLS / widths
+            )
+        else:
+            raise SymMoTBFError(f"to_motbf() cannot translate {cpd.title}")
+        for j, parent in enumerate(parents):
+            spans[parent] = [(*spans[parent][0][:2], steepness[..., j].max())]
+        stretches = {variable: _stretches(span) for variable, span in spans.items()}
+        self._check_size(cpd, [sum(count for *_, count in parts) for parts in stretches.values()])
+        return {variable: _cuts(variable, parts) for variable, parts in stretches.items()}
+
+    def _check_size(self, cpd: CPD, cells: Sequence[int]) -> None:
+        size = math.prod(len(v.states) for v in cpd.variables if isinstance(v, Discrete))
+        size *= math.prod(count * (self.degree + 1) for count in cells)
+        if size > MAX_COEFFICIENTS:
+            raise TooLargeError(
+                f"{cpd.title} needs at least {size:,} coefficients to be within "
+                f"{self.tolerance:g}, and the limit is {MAX_COEFFICIENTS:,}: it is too sharp for "
+                "its parents' ranges, or has too many continuous parents. Allow a larger "
+                "tolerance, or use ForwardSampling"
+            )
+        self.total += size - self.sizes.get(cpd, 0)
+        self.sizes[cpd] = size
+        if self.total > MAX_NETWORK_COEFFICIENTS:
+            raise TooLargeError(
+                f"the network needs more than {MAX_NETWORK_COEFFICIENTS:,} coefficients in all to "
+                f"be within {self.tolerance:g}; allow a larger tolerance, or use ForwardSampling"
+            )
+
+    def fitted(self, cpd: CPD, cuts: Cuts) -> CPD:
+        """Refine the cells until the measured error is within the tolerance."""
+        for attempt in range(1, _MAX_REFINEMENTS):
+            fit = _Fit(cpd, cuts, self.degree)
+            is_off = _SAFETY * fit.errors() + self.tail > self.tolerance
+            if not is_off.any():
+                return ExpressionCPD(cpd.child, Potential.of(fit.form()), cpd.parents)
+            if cpd.child in cuts:
+                cuts = self.first_cuts(cpd, 1.25**attempt)
+            else:
+                cuts = fit.split(is_off)
+                self._check_size(cpd, [len(edges) - 1 for edges in cuts.values()])
+        raise TooLargeError(f"{cpd.title} is too sharp for floats; allow a larger tolerance")
+
+
+class _Fit:
+    """A CPD's interpolant on given cells. Arrays have an axis for each variable of the CPD."""
+
+    def __init__(self, cpd: CPD, cuts: Cuts, degree: int) -> None:
+        self.cpd, self.cuts, self.degree = cpd, cuts, degree
+        self.axes = {cpd.variables.index(variable): variable for variable in cuts}
+        nodes = np.sin(np.pi / 2 * (np.arange(degree + 1) + 0.5) / (degree + 1)) ** 2
+        self.values = coefficients = self._original(dict.fromkeys(cuts, nodes))
+        for axis in self.axes:
+            coefficients = self._by_cell(np.linalg.solve, nodes, coefficients, axis)
+        coefficients = np.maximum(coefficients, 0)
+        child: Any = cpd.child
+        sizes = np.diff(cuts[child]).repeat(degree + 1) / (degree + 1) if child in cuts else 1.0
+        totals = (coefficients * sizes).sum(axis=-1, keepdims=True)
+        self.coefficients = coefficients / np.where(totals > 0, totals, np.nan)
+
+    def _original(self, offsets: dict[Continuous, np.ndarray]) -> np.ndarray:
+        """The CPD in every state, at these fractions of every cell."""
+        points = [
+            np.arange(len(v.states))
+            if isinstance(v, Discrete)
+            else np.ravel(self.cuts[v][:-1, None] + np.diff(self.cuts[v])[:, None] * offsets[v])
+            for v in self.cpd.variables
+        ]
+        grids = np.meshgrid(*points, indexing="ij")
+        columns = {v.name: grid.ravel() for v, grid in zip(self.cpd.variables, grids, strict=True)}
+        return np.exp(self.cpd.log_density(columns)).reshape(grids[0].shape)
+
+    def _by_cell(self, apply: Any, offsets: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
+        """Apply the Bernstein polynomials at `offsets`, as a matrix, to each cell along an axis."""
+        matrix = Basis((0.0, 1.0), (((0.0, self.degree),),)).matrix(offsets)
+        array = np.moveaxis(array, axis, -1)
+        result = apply(matrix, array.reshape(-1, self.degree + 1).T).T
+        return np.moveaxis(result.reshape(*array.shape[:-1], -1), -1, axis)
+
+    def errors(self) -> np.ndarray:
+        """The total variation in every state of the parents, where interpolation errs the most."""
+        child: Any = self.cpd.child
+        nodes, weights = gauss_between(0.0, 1.0, self.degree + 4)
+        between = np.sin(np.linspace(0, np.pi / 2, self.degree + 2)) ** 2
+        offsets = {variable: nodes if variable == child else between for variable in self.cuts}
+        values = self.coefficients
+        for axis, variable in self.axes.items():
+            values = self._by_cell(np.matmul, offsets[variable], values, axis)
+        sizes = np.outer(np.diff(self.cuts[child]), weights).ravel() if child in self.cuts else 1.0
+        errors = (abs(values - self._original(offsets)) * sizes).sum(axis=-1) / 2
+        return np.nan_to_num(errors, nan=1.0)
+
+    def _by_box(self, array: np.ndarray) -> np.ndarray:
+        """The greatest entry in each box of the continuous parents."""
+        for axis, variable in self.axes.items():
+            step = array.shape[axis] // (len(self.cuts[variable]) - 1)
+            array = np.maximum.reduceat(array, np.arange(0, array.shape[axis], step), axis)
+        return array.max(axis=tuple(a for a in range(array.ndim) if a not in self.axes))
+
+    def split(self, is_off: np.ndarray) -> Cuts:
+        """Halve each box that is off, across the parent along which the CPD varies most there."""
+        changes = [self._by_box(abs(np.gradient(self.values, axis=axis))) for axis in self.axes]
+        is_off, steepest, cuts = self._by_box(is_off), np.argmax(changes, axis=0), {}
+        for j, (variable, edges) in enumerate(self.cuts.items()):
+            cells = np.unique(np.nonzero(is_off & (steepest == j))[j])
+            cuts[variable] = np.union1d(edges, (edges[cells] + edges[cells + 1]) / 2)
+        return cuts
+
+    def form(self) -> Form:
+        """Outside its cells the child has no mass, and a parent acts as at the nearest edge."""
+        bases, coefficients = {}, self.coefficients
+        for axis, variable in self.axes.items():
+            edges, (low, high) = self.cuts[variable].tolist(), variable.ends(False)
+            terms: tuple = (((0.0, self.degree),),) * (len(edges) - 1)
+            outer: tuple = ((),) if variable == self.cpd.child else (((0.0, 0),),)
+            before, after = int(low < edges[0]), int(edges[-1] < high)
+            cuts = (low,) * before + tuple(edges) + (high,) * after
+            bases[variable.name] = Basis(cuts, outer * before + terms + outer * after)
+            if variable != self.cpd.child:
+                functions = np.arange(-before, coefficients.shape[axis] + after)
+                coefficients = coefficients.take(functions, axis, mode="clip")
+        return Form(self.cpd.variables, bases, coefficients)
+
+
+def _mean_ranges(regression: Regression, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest mean in each state, with the parents in these ranges."""
+    terms = regression.weights[..., None] * ranges
+    low, high = terms.min(axis=-1).sum(axis=-1), terms.max(axis=-1).sum(axis=-1)
+    return regression.intercept + low, regression.intercept + high
+
+
+def _extent(basis: Basis, tail: float) -> tuple[float, float]:
+    """An interval that holds all but `tail` of the mass of each function of a basis."""
+    ends = list(basis.points)
+    for _, block in basis.blocks():
+        if block.bounded:
+            ends += [block.low, block.high]
+        elif block.integrable:
+            ends += [block.edge, block.edge - gammainccinv(block.degree + 1, tail) / block.rate]
+    return min(ends), max(ends)
+
+
+def _stretches(spans: Sequence[tuple[float, float, float]]) -> list[tuple[float, float, int]]:
+    """From spans with their cells per unit length, adjoining stretches with their cell counts."""
+    lows, highs, densities = np.array(spans).T
+    edges, stretches = np.union1d(lows, highs), []
+    needs = [densities[(lows <= a) & (b <= highs)].max(initial=0) for a, b in pairwise(edges)]
+    start = edges[0]
+    for end, need, following in zip(edges[1:], needs, [*needs[1:], None], strict=True):
+        if need != following:
+            stretches.append((start, end, max(1, math.ceil(min((end - start) * need, 1e18)))))
+            start = end
+    return stretches
+
+
+def _cuts(variable: Continuous, stretches: Sequence[tuple[float, float, int]]) -> np.ndarray:
+    """The stretches' cuts, moved a little to be short decimals; the ends move only outward."""
+    cuts = np.unique(np.concatenate([np.linspace(a, b, count + 1) for a, b, count in stretches]))
+    room = np.diff(cuts) / 50
+    below = np.minimum(np.append(room[0], room), np.append(room, room[-1]))
+    above = below.copy()
+    above[0] = below[-1] = 0
+    rounded = list(map(short_decimal, cuts - below, cuts + above))
+    return np.unique(np.clip(rounded, *variable.ends(False)))

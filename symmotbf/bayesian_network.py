@@ -1,0 +1,227 @@
+"""`BayesianNetwork`: the model with every question that can be asked of it."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from symmotbf.algebra.substitution import parameter_values
+from symmotbf.algebra.variables import Name
+from symmotbf.approximation.translation import translated
+from symmotbf.display.reports import document, notebook
+from symmotbf.display.reports.summary import summary
+from symmotbf.inference import explanation
+from symmotbf.inference.approximate.forward import draw_posterior
+from symmotbf.inference.batch import prediction
+from symmotbf.inference.evidence import read_evidence
+from symmotbf.inference.exact.engines import ShenoyShafer, VariableElimination
+from symmotbf.inference.interventions import intervened
+from symmotbf.inference.planning.plan import Plan
+from symmotbf.io import files, pgmpy_models
+from symmotbf.learning.parameters import complete
+from symmotbf.model import pictures
+from symmotbf.model.cpd import CPD
+from symmotbf.model.frames import to_frame
+from symmotbf.model.model import Model
+
+
+class BayesianNetwork(Model):
+    """A directed acyclic graph with one CPD for each variable.
+
+    Evidence maps names to values, sets of states, `Between`, `Likelihood` or SymPy symbols; `None`
+    and NaN mean unobserved. In a frame each row is evidence: gaps and absent columns are integrated
+    out, other columns are ignored, and an impossible row gives NaN. A state that the network does
+    not know is an error, or a gap with `unseen="ignore"`. `n_jobs` is joblib's.
+
+    Parameters
+    ----------
+    cpds
+        The CPDs, in any order.
+    max_entries
+        The largest clique that an exact query may use; past it, a `TooLargeError` is raised.
+    """
+
+    def _with(self, cpds: Iterable[CPD]) -> BayesianNetwork:
+        return BayesianNetwork(cpds, self.max_entries)
+
+    @cached_property
+    def _model(self) -> Model:
+        """What the engines hold. With no cycle of references, plans are freed with the network."""
+        model = object.__new__(Model)
+        vars(model).update(vars(self))
+        return model
+
+    @cached_property
+    def _elimination(self) -> VariableElimination:
+        return VariableElimination(self._model)
+
+    @cached_property
+    def _propagation(self) -> ShenoyShafer:
+        return ShenoyShafer(self._model)
+
+    def query(self, targets: Any, evidence: Any = None) -> Any:
+        """The exact posterior of one variable, or the joint posterior of a list of them."""
+        return self._elimination.query(targets, evidence)
+
+    def marginals(self, evidence: Any = None) -> dict[Name, Any]:
+        """The posterior of each variable that is not observed at a point, in one propagation."""
+        return self._propagation.marginals(evidence)
+
+    def log_evidence(self, evidence: Any = None) -> float:
+        """The log probability, or density, of the evidence; `-inf` if it is impossible."""
+        return self._elimination.log_evidence(evidence)
+
+    def probability(self, event: Any, evidence: Any = None) -> Any:
+        """The probability of an event, written like evidence."""
+        return self._elimination.probability(event, evidence)
+
+    def plan(self, targets: Any = None, evidence: Any = None) -> Plan:
+        """The order, cliques and cost of `query`; of `marginals`, with no targets."""
+        return self._elimination.plan(targets, evidence)
+
+    def mpe(self, evidence: Any = None) -> dict[Name, Any]:
+        """The values of all variables, observed ones included, of highest joint density."""
+        return explanation.most_probable_explanation(self, evidence)
+
+    def map(self, names: Any, evidence: Any = None) -> dict[Name, Any]:
+        """The most probable values of discrete variables, or of one continuous variable."""
+        return explanation.marginal_map(self._elimination, names, evidence)
+
+    def do(self, interventions: Mapping[Name, Any]) -> BayesianNetwork:
+        """The network with variables cut from their parents and given values or distributions."""
+        return self._with(intervened(self, interventions))
+
+    def sample(self, size: int, evidence: Any = None, rng: Any = None) -> pd.DataFrame:
+        """Independent draws from the exact posterior, however unlikely the evidence."""
+        columns = draw_posterior(self, read_evidence(self, evidence), size, rng)
+        return to_frame(self.variables.values(), columns)
+
+    def logpdf(
+        self, frame: pd.DataFrame, unseen: str = "error", n_jobs: int | None = None
+    ) -> pd.Series:
+        """Each row's log density."""
+        return prediction.logpdf(self, frame, unseen, n_jobs)
+
+    def log_likelihood(self, frame: pd.DataFrame, unseen: str = "error") -> float:
+        """The sum of `logpdf`."""
+        return float(self.logpdf(frame, unseen).sum())
+
+    def bic(self, frame: pd.DataFrame, unseen: str = "error") -> float:
+        """`log_likelihood - n_parameters / 2 * log(rows)`; higher is better."""
+        penalty = self.n_parameters / 2 * math.log(max(len(frame), 1))
+        return self.log_likelihood(frame, unseen) - penalty
+
+    def predict(
+        self, frame: pd.DataFrame, target: Name, unseen: str = "error", n_jobs: int | None = None
+    ) -> pd.Series:
+        """Each row's most probable state, or posterior mean. The target's column is ignored."""
+        return prediction.predict(self, frame, self.name(target), unseen, n_jobs)
+
+    def predict_proba(
+        self, frame: pd.DataFrame, target: Name, unseen: str = "error", n_jobs: int | None = None
+    ) -> pd.DataFrame:
+        """Each row's posterior of a discrete target, a column for each state."""
+        return prediction.predict_proba(self, frame, self.name(target), unseen, n_jobs)
+
+    def predict_interval(
+        self,
+        frame: pd.DataFrame,
+        target: Name,
+        level: float = 0.95,
+        unseen: str = "error",
+        n_jobs: int | None = None,
+    ) -> pd.DataFrame:
+        """Each row's central posterior interval of a continuous target: "low" and "high"."""
+        return prediction.predict_interval(self, frame, self.name(target), level, unseen, n_jobs)
+
+    def impute(
+        self, frame: pd.DataFrame, rng: Any = None, unseen: str = "error", n_jobs: int | None = None
+    ) -> pd.DataFrame:
+        """The frame with its gaps filled by `predict`; with `rng`, by joint posterior draws."""
+        return prediction.impute(self, frame, rng, unseen, n_jobs)
+
+    def randomize(
+        self, rng: Any = None, frame: pd.DataFrame | None = None, tied: Any = (), fixed: Any = ()
+    ) -> BayesianNetwork:
+        """The network with random parameters, on the scale of `frame` if given: a start for EM."""
+        return self._with(complete.randomized(self, rng, frame, tied, fixed))
+
+    def update(
+        self,
+        frame: pd.DataFrame,
+        tied: Any = (),
+        fixed: Any = (),
+        *,
+        pseudocount: float | None = None,
+        equivalent_sample_size: float | None = None,
+        unseen: str = "error",
+    ) -> BayesianNetwork:
+        """The network with the frame's counts added to its tables'; other CPDs stay as they are.
+
+        A table that carries no counts starts from the given prior. See `fit_parameters`.
+        """
+        prior = pseudocount, equivalent_sample_size
+        return self._with(complete.updated(self, frame, tied, fixed, unseen, *prior))
+
+    def to_motbf(self, tolerance: float = 1e-3) -> BayesianNetwork:
+        """The network with Gaussian and softmax CPDs translated, within a total variation each."""
+        return self._with(translated(self, tolerance))
+
+    def exact(self) -> BayesianNetwork:
+        """The same model in rationals (0.1 becomes 1/10), each CPD normalised exactly."""
+        return self._with(cpd.exact() for cpd in self.cpds)
+
+    def subs(self, values: Mapping[Any, Any]) -> BayesianNetwork:
+        """The network with parameters, matched by name, filled in."""
+        matched = parameter_values(values, self.parameters)
+        return self._with(cpd.subs(matched) for cpd in self.cpds)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.json` file, which loses nothing, or a `.bif` one; gzipped if `.gz` follows."""
+        files.save(self, path)
+
+    def to_pgmpy(self) -> Any:
+        """A discrete network as pgmpy's `DiscreteBayesianNetwork`."""
+        return pgmpy_models.to_pgmpy(self)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the DAG in layers, and return the Matplotlib axes."""
+        return pictures.plot_graph(self, ax)
+
+    def plot_marginals(self, evidence: Any = None, names: Any = None, **style: Any) -> Any:
+        """Draw all variables, or those named, before and after evidence; return the figure."""
+        return pictures.plot_marginals(self, evidence, names, **style)
+
+    def latex(self, digits: int = 4, complete: bool = False) -> str:
+        """The factorisation and each CPD, as a fragment of a document that loads amsmath.
+
+        Of a learned tree with over 200 cases only the first boxes are written, unless `complete`.
+        """
+        return document.latex(self, digits, complete)
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each variable: its domain, its parents, and the kind and size of its CPD."""
+        return summary(self.cpds)
+
+    def _repr_html_(self) -> str:
+        return notebook.network_html(self)
+
+    def __repr__(self) -> str:
+        arcs = sum(len(cpd.parents) for cpd in self.cpds)
+        lines = [f"  {cpd.title}" for cpd in self.cpds[:30]] + ["  ..."] * (len(self) > 30)
+        return "\n".join([f"BayesianNetwork of {len(self)} variables and {arcs} arcs", *lines])
+
+
+def load(path: str | os.PathLike[str]) -> BayesianNetwork:
+    """The network in a `.json` or `.bif` file, which may be gzipped. No code in it is run."""
+    return files.load(path, BayesianNetwork)
+
+
+def from_pgmpy(network: Any) -> BayesianNetwork:
+    """The network that pgmpy's `DiscreteBayesianNetwork` describes."""
+    return BayesianNetwork(pgmpy_models.from_pgmpy(network))

@@ -1,0 +1,1 @@
+"""Plots, LaTeX documents and notebook views, drawn from plain data and protocols."""

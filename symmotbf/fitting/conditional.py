@@ -1,0 +1,80 @@
+"""One conditional distribution from a frame."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from symmotbf.algebra.variables import Name, as_tuple, name_of, unknown_name
+from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.data.column_kinds import check_frame
+from symmotbf.learning.data.table import Table
+from symmotbf.learning.learner import Learner, with_prior
+from symmotbf.model.cpd import CPD
+
+
+def fit_conditional(
+    frame: pd.DataFrame,
+    child: Name,
+    parents: Iterable[Name] = (),
+    max_intervals: int | None = None,
+    basis: str = "spline",
+    *,
+    n_terms: int | None = None,
+    max_terms: int | None = None,
+    discrete: Iterable[Name] = (),
+    continuous: Iterable[Name] = (),
+    domain: Any = None,
+    pseudocount: float | None = None,
+    prior: Any = None,
+    prior_rows: float | None = None,
+) -> CPD:
+    """Learn the distribution of one column given others, of either kind.
+
+    The parents choose a box, and each box holds one density or one row of probabilities. Only
+    the rows in which the child and all its parents are observed count.
+
+    Parameters
+    ----------
+    max_intervals
+        The most intervals into which a continuous parent is cut.
+    basis : {"spline", "mop", "mte"}
+        Piecewise polynomials on shared knots; or one polynomial or one sum of exponentials in
+        each box, with `n_terms` terms or at most `max_terms`.
+    discrete, continuous
+        Columns to read that way; see `column_types`.
+    domain
+        ``"data"`` for the range of the data, a mapping from column to ``(low, high)``, or that
+        pair for the child. By default a density has thin tails.
+    pseudocount
+        Added to each count of a discrete child, so that 0 is maximum likelihood. By default
+        frequencies shrink toward those of wider boxes.
+    prior, prior_rows
+        A frame, a sample or a distribution for the child, and the confidence in it.
+    """
+    learner = Learner(basis, max_intervals, n_terms, max_terms, pseudocount)
+    check_frame(frame)
+    names = [name_of(name) for name in (child, *as_tuple(() if parents is None else parents))]
+    for name in names:
+        if name not in frame.columns:
+            raise unknown_name(name, frame.columns, "column")
+        if names.count(name) > 1:
+            raise SymMoTBFError(f"{name!r} is named twice among the child and its parents")
+
+    def in_family(given: Iterable[Name]) -> list[Name]:
+        """Options may speak of the frame's other columns."""
+        return [n for n in as_tuple(given) if n in names or n not in frame.columns]
+
+    if isinstance(domain, Mapping):
+        domain = {name: domain[name] for name in in_family(domain)}
+    elif np.ndim(domain):
+        domain = {names[0]: domain}
+    known = prior if isinstance(prior, pd.DataFrame | Mapping | None) else {names[0]: prior}
+    table = Table.of(frame[names], in_family(discrete), in_family(continuous), domain, known)
+    positions = list(map(table.position, names))
+    finest = learner.beside(prior if prior_rows != 0 else None, len(frame)).finest(table)
+    cpd = learner.fit(table, positions[0], positions[1:], finest)
+    return with_prior([cpd], frame, prior, prior_rows, learner, domain)[0]

@@ -1,0 +1,1 @@
+"""Approximate inference: sampling, and loopy belief propagation."""

@@ -1,0 +1,140 @@
+"""Forward sampling with likelihood weights, and draws from the exact posterior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.checks import checked_size, generator, require_numbers
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.approximate.posteriors import sampled_distribution
+from symmotbf.inference.engine import Engine, Groups, Total
+from symmotbf.inference.evidence import Findings
+from symmotbf.inference.exact.engines import VariableElimination
+from symmotbf.inference.exact.traceback import draw_ancestors
+from symmotbf.model.model import Model
+
+# Few enough rows for a CPD's working arrays to stay in the processor's cache.
+_CHUNK_ROWS = 1 << 14
+_LEAST_LOG_WEIGHT = -1e10
+
+
+def draw_forward(
+    model: Model, names: Sequence[Name], given: Columns, size: int, rng: np.random.Generator
+) -> dict[Name, np.ndarray]:
+    """Encoded columns for `names`, parents first: those given, and draws of the others."""
+    cpds = [model[name] for name in names if name not in given]
+    columns = dict(given)
+    for cpd in cpds:
+        columns[cpd.child.name] = np.empty(
+            size, np.intp if isinstance(cpd.child, Discrete) else float
+        )
+    for start in range(0, size, _CHUNK_ROWS):
+        chunk = {name: column[start : start + _CHUNK_ROWS] for name, column in columns.items()}
+        for cpd in cpds:
+            chunk[cpd.child.name][:] = cpd.draw(chunk, min(_CHUNK_ROWS, size - start), rng)
+    return columns
+
+
+def draw_posterior(model: Model, findings: Findings, size: int, rng: Any) -> dict[Name, np.ndarray]:
+    """Independent encoded draws of every variable from the exact posterior."""
+    size, rng = checked_size(size), generator(rng)
+    given = draw_ancestors(model, findings, size, rng)
+    return draw_forward(model, model.order, given, size, rng)
+
+
+def refuse_exact_functions(model: Model, findings: Findings) -> None:
+    """Draws of its parents will never give the observed value of an exact function of them."""
+    for name in findings.points:
+        if model[name].is_singular and not findings.points.keys() >= set(model.parents[name]):
+            raise SymMoTBFError(
+                f"{name!r} is observed, and is an exact function of its parents, which draws "
+                "cannot hit by chance; use VariableElimination, or give it some variance"
+            )
+
+
+class WeightedSample(NamedTuple):
+    columns: dict[Name, np.ndarray]
+    weights: np.ndarray  # they sum to one
+    log_evidence: float
+
+
+class Sampler(Engine):
+    """An engine of `size` draws, whose every query starts from the same state of `rng`."""
+
+    def __init__(self, network: Model, size: int = 100_000, rng: Any = None) -> None:
+        super().__init__(network)
+        require_numbers(network.parameters, type(self).__name__)
+        self.size = checked_size(size, least=1)
+        self._seed = generator(rng).integers(1 << 63, size=2)
+
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed)
+
+
+class ForwardSampling(Sampler):
+    """Draws variables after their parents, and weights each row by the evidence's likelihood.
+
+    Every query starts from the same state of `rng`, so asking twice gives the same answer.
+    """
+
+    def draw(self, names: Sequence[Name], findings: Findings) -> WeightedSample:
+        """Weighted draws of the named variables, those with evidence, and their ancestors."""
+        model, size = self.network, self.size
+        refuse_exact_functions(model, findings)
+        given = {name: column.repeat(size) for name, column in findings.columns().items()}
+        names = model.ancestors([*names, *findings.points, *findings.weights])
+        columns = draw_forward(model, names, given, size, self._generator())
+        logs = np.zeros(size)
+        for name in findings.points:
+            logs += model[name].log_density(columns)
+        for form in findings.weights.values():
+            logs += weight_logs(form.as_float(), columns)
+        if not (top := logs.max()) > -math.inf:
+            self._explain_no_weight(findings)
+            return WeightedSample(columns, np.zeros(size), -math.inf)
+        if top < _LEAST_LOG_WEIGHT:
+            raise SymMoTBFError(
+                "the evidence is too far out for weights to tell draws apart; use an exact engine"
+            )
+        weights = np.exp(logs - top)
+        return WeightedSample(columns, weights / weights.sum(), top + math.log(weights.mean()))
+
+    def _explain_no_weight(self, findings: Findings) -> None:
+        """Refuse evidence that no draw met, unless it is known to be impossible."""
+        try:
+            if not VariableElimination(self.network).total(findings).value:
+                return
+            verdict = "it is possible but too unlikely"
+        except SymMoTBFError:
+            verdict = "it is impossible or very unlikely"
+        raise SymMoTBFError(
+            f"none of {self.size:,} draws fits the evidence: {verdict}; raise size, or use an "
+            "exact engine or the network's sample()"
+        )
+
+    def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
+        sample = self.draw([name for group in groups for name in group], findings)
+        if sample.log_evidence == -math.inf:
+            raise findings.impossible(self.network)
+        variables = self.network.variables
+        return [
+            sampled_distribution(
+                [variables[name] for name in group], sample.columns, sample.weights
+            )
+            for group in groups
+        ]
+
+    def total(self, findings: Findings) -> Total:
+        return Total.of_log(self.draw((), findings).log_evidence)
+
+
+def weight_logs(form: Form, columns: Columns) -> np.ndarray:
+    """The log of a set, an interval or a likelihood, in floats, at each row."""
+    return real_logs(logs_at(form, {name: columns[name] for name in form.names}))

@@ -1,0 +1,319 @@
+"""Loopy belief propagation, on a network or on a bare list of potentials."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from symmotbf.algebra.evaluation import real_logs
+from symmotbf.algebra.form import Form, joint_variables
+from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.potential import Potential, normalized
+from symmotbf.algebra.variables import AuxiliaryName, Continuous, Discrete, Name
+from symmotbf.checks import check_count, require_numbers
+from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
+from symmotbf.inference.approximate.factor_graph import Convergence, Graph, Messages
+from symmotbf.inference.engine import Engine, Groups, Total
+from symmotbf.inference.evidence import Findings, read_evidence, with_event
+from symmotbf.inference.exact.engines import VariableElimination
+from symmotbf.inference.exact.query import Query
+from symmotbf.inference.exact.tables.arrays import lowered
+from symmotbf.inference.exact.tables.readout import Readout
+from symmotbf.inference.exact.tables.tabulation import NotTabular, Tabulation
+from symmotbf.inference.planning.schedule import Request, propagate
+from symmotbf.model.cpds.form_cpd import FormCPD
+from symmotbf.model.distributions import distribution_of
+from symmotbf.model.model import Model
+from symmotbf.model.validation import require_non_negative
+
+MAX_JOINT_RUNS = 1024
+# The largest clique spent on settling whether doubtful evidence is possible.
+_MAX_VERDICT_ENTRIES = 1 << 22
+
+
+class LoopyBeliefPropagation(Engine):
+    """Passes messages between neighbours until they settle: exact without loops, else approximate.
+
+    A run that does not converge raises an error. Each posterior carries its run's `convergence`.
+    `log_evidence` is the Bethe approximation. Results are floats.
+
+    Parameters
+    ----------
+    network
+        A network whose CPDs are MoTBFs, or tables given the evidence; or non-negative potentials,
+        whose normalised product is the distribution and whose log total is `log_evidence()`.
+    damping
+        The share of its old logarithm that a message keeps. By default there is none until
+        progress stalls.
+    tolerance
+        The relative change in the messages at which they count as settled.
+    strict
+        If false, a run that does not converge returns its last beliefs instead of raising.
+    """
+
+    def __init__(
+        self,
+        network: Model | Iterable[Potential],
+        damping: float | None = None,
+        tolerance: float = 1e-8,
+        max_iter: int = 2000,
+        strict: bool = True,
+    ) -> None:
+        super().__init__(network if isinstance(network, Model) else FactorGraph(network))
+        if damping is not None and not (isinstance(damping, int | float) and 0 <= damping < 1):
+            raise SymMoTBFError(f"damping must be at least 0 and below 1, not {damping!r}")
+        if not (isinstance(tolerance, int | float) and tolerance > 0):
+            raise SymMoTBFError(f"tolerance must be a positive number, not {tolerance!r}")
+        check_count("max_iter", max_iter, least=1)
+        self.damping, self.tolerance, self.max_iter = damping, tolerance, max_iter
+        self.strict = strict
+
+    def convergence(self, evidence: Any = None) -> Convergence:
+        """The report of the run behind `marginals(evidence)`, whether it converges or not."""
+        findings = read_evidence(self.network, evidence)
+        return self._run((), findings, whole=True)[1]
+
+    def total(self, findings: Findings) -> Total:
+        try:
+            run, _ = self._settled((), findings)
+        except ImpossibleEvidenceError:
+            return Total(0.0)
+        return Total(1.0, run.messages.log_total())
+
+    def probability(self, event: Any, evidence: Any = None) -> float:
+        """The probability of an event, written like evidence, by the chain rule on beliefs.
+
+        Round a loop, a ratio of Bethe totals would disagree with `query`, and could pass one.
+        """
+        model, findings = self.network, read_evidence(self.network, evidence)
+        occurred, settled = with_event(model, replace(findings, weights={}), event)
+        share, last = float(settled.total()), with_event(model, findings, event)[0]
+        if _Run(model, (), last).graph.is_forest:
+            return float(super().probability(event, evidence))
+        self._require_possible(findings)
+        for name, form in occurred.weights.items():
+            if share:
+                (posterior,) = self._answers(((name,),), findings)
+                share *= float((posterior.form * form).total())
+                findings = replace(findings, weights={**findings.weights, name: last.weights[name]})
+        return share
+
+    def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
+        if any(len(group) > 1 for group in groups):
+            return [self._joint(group, findings) for group in groups]
+        run, report = self._settled(groups, findings)
+        return [_reported(form, report) for form in run.forms()]
+
+    def _run(
+        self, groups: Groups, findings: Findings, whole: bool = False
+    ) -> tuple[_Run, Convergence]:
+        run = _Run(self.network, groups, findings, whole)
+        if not run.messages.is_refuted:
+            report = run.messages.iterate(self.damping, self.tolerance, self.max_iter)
+            if not run.is_impossible():
+                return run, report
+        raise findings.impossible(self.network)
+
+    def _settled(self, groups: Groups, findings: Findings) -> tuple[_Run, Convergence]:
+        run, report = self._run(groups, findings)
+        if self.strict and not report.converged:
+            raise SymMoTBFError(
+                f"belief propagation did not converge: after {report.iterations:,} iterations with "
+                f"damping {report.damping:g} the messages still change by {report.residual:.2g}. "
+                "Raise damping or max_iter, use ShenoyShafer or GibbsSampling, or pass "
+                "strict=False to get the last beliefs"
+            )
+        return run, report
+
+    def _joint(self, group: tuple[Name, ...], findings: Findings) -> Any:
+        """The chain rule, with a run for each combination of states of all targets but one."""
+        variables = sorted(map(self.network.variables.__getitem__, group), key=_n_states)
+        if isinstance(variables[-2], Continuous):
+            raise SymMoTBFError(
+                "LoopyBeliefPropagation gives joints of at most one continuous variable; "
+                "use ShenoyShafer or GibbsSampling"
+            )
+        if (runs := math.prod(map(_n_states, variables[:-1]))) > MAX_JOINT_RUNS:
+            raise TooLargeError(
+                f"this joint takes {runs:,} runs of belief propagation, and the limit is "
+                f"{MAX_JOINT_RUNS:,}; ask for fewer variables, or use GibbsSampling"
+            )
+        reports = []
+
+        def chained(variables: Sequence[Any], findings: Findings) -> Form:
+            name = variables[0].name
+            run, report = self._settled(((name,),), findings)
+            reports.append(report)
+            (form,) = run.forms()
+            if len(variables) == 1:
+                return form
+            terms, weights = [], {n: w for n, w in findings.weights.items() if n != name}
+            for code in np.flatnonzero(form.coefficients).tolist():
+                given = replace(findings, points={**findings.points, name: code}, weights=weights)
+                share = form.coefficients * (np.arange(len(form.coefficients)) == code)
+                try:
+                    terms.append(form.with_coefficients(share) * chained(variables[1:], given))
+                except ImpossibleEvidenceError:  # round a loop, such a state can have some belief
+                    continue
+            if not terms:
+                raise findings.impossible(self.network)
+            return reduce(operator.add, terms)
+
+        form = normalized(chained(variables, findings)).ordered(group)
+        return _reported(form, max(reports, key=lambda r: (not r.is_exact, r.residual)))
+
+
+def _n_states(variable: Any) -> float:
+    return len(variable.states) if isinstance(variable, Discrete) else math.inf
+
+
+def _reported(form: Form, report: Convergence) -> Any:
+    posterior = distribution_of(form)
+    posterior.convergence = report
+    return posterior
+
+
+def is_impossible(model: Model, findings: Findings) -> bool:
+    """Whether the evidence can be proved impossible at little cost."""
+    try:
+        run = _Run(model, (), findings)
+    except SymMoTBFError:
+        return _has_no_total(model, findings)
+    return run.messages.is_refuted or run.is_impossible()
+
+
+def _has_no_total(model: Model, findings: Findings) -> bool:
+    try:
+        engine = VariableElimination(model, max_entries=_MAX_VERDICT_ENTRIES)
+        return not engine.total(findings).value
+    except SymMoTBFError:
+        return False
+
+
+class _Run:
+    """A query as a factor graph of tables, and the messages on it."""
+
+    def __init__(
+        self, model: Model, groups: Groups, findings: Findings, whole: bool = False
+    ) -> None:
+        self.model, self.findings = model, _in_floats(model, findings)
+        query = Query(model, model.order, self.findings, groups, propagate, model.max_entries)
+        self.tabulation = tabulation = _tabulated(query if whole else query.pruned())
+        problem = tabulation.problem
+        logs, shift = lowered(tabulation.logs(*tabulation.one_row(self.findings), 1))
+        self.graph = Graph(problem.sizes, [*problem.scopes, ()])
+        scale = np.reshape(tabulation.log_scale + shift, ())
+        tables = [*(real_logs(table[..., 0]) for table in logs), scale]
+        self.messages = Messages(self.graph, tables)
+
+    def is_impossible(self) -> bool:
+        """Whether zeros that propagation does not see through rule the evidence out."""
+        if self.graph.is_forest or not self.messages.has_zeros:
+            return False
+        ids, findings = self.tabulation.ids, self.findings
+        relevant = set(self.model.ancestors([*findings.points, *findings.weights]))
+        barren = {ids[name] for name in ids if name in self.model and name not in relevant}
+        scopes = self.tabulation.problem.scopes
+        if self.messages.has_witness(np.flatnonzero(list(map(barren.isdisjoint, scopes)))):
+            return False
+        return _has_no_total(self.model, findings)
+
+    def forms(self) -> Iterator[Form]:
+        """The posterior of each target."""
+        beliefs, states = self.messages.beliefs(), self.graph.states
+        starts, ends = states.starts.tolist(), (states.starts + states.lengths).tolist()
+        requests = self.tabulation.problem.requests
+        for request, (variables, bases, readout) in zip(
+            requests, self.tabulation.outputs, strict=True
+        ):
+            if readout:
+                yield normalized(Form(variables, bases, self._coefficients(request, readout)))
+            elif request.scope:
+                (variable,) = request.scope
+                yield Form(variables, bases, beliefs[starts[variable] : ends[variable]])
+            else:
+                yield Form(variables, bases, np.ones(1))
+
+    @cached_property
+    def _incoming(self) -> list[np.ndarray]:
+        return np.split(self.messages.incoming(), self.graph.messages.starts[1:])
+
+    def _coefficients(self, request: Request, readout: Readout) -> np.ndarray:
+        """A continuous target's own density, weighted by the messages that come to its factor."""
+        first = self.graph.edges.starts[request.without]
+        logs = reduce(np.add.outer, self._incoming[first : first + len(request.scope)], np.zeros(1))
+        return readout(np.exp(logs - logs.max()), readout.at(self.findings.columns()))[0]
+
+
+def _in_floats(model: Model, findings: Findings) -> Findings:
+    weighted = (symbol for form in findings.weights.values() for symbol in form.parameters)
+    require_numbers({*model.parameters, *weighted}, "LoopyBeliefPropagation")
+    points = {n: x if isinstance(x, int) else float(x) for n, x in findings.points.items()}
+    if isinstance(model, FactorGraph):
+        points |= dict.fromkeys(model.factor_names, 0)
+    weights = {name: form.as_float() for name, form in findings.weights.items()}
+    return Findings(Arithmetic.FLOAT, points, weights)
+
+
+def _tabulated(query: Query) -> Tabulation:
+    for cpd in query.factors[1]:
+        if hidden := query.hidden_continuous(cpd):
+            raise SymMoTBFError(
+                f"LoopyBeliefPropagation needs MoTBFs, but {cpd.title} is not one and "
+                f"{hidden[0]!r} is not observed; call to_motbf() first, or use GibbsSampling"
+            )
+    try:
+        return Tabulation(query)
+    except NotTabular as error:
+        raise SymMoTBFError(
+            f"LoopyBeliefPropagation cannot give this density, since {error}; ask for the "
+            "other variables with query(), or use ShenoyShafer or GibbsSampling"
+        ) from None
+
+
+class FactorGraph(Model):
+    """Potentials as a network whose CPDs are not normalised.
+
+    Each variable is a root, weighted by the potentials of it alone. Every other potential is the
+    CPD of a child of one state, which is always observed.
+    """
+
+    def __init__(self, potentials: Iterable[Potential]) -> None:
+        listed = list(potentials) if isinstance(potentials, Iterable) else []
+        if not listed or not all(isinstance(potential, Potential) for potential in listed):
+            raise SymMoTBFError(
+                f"belief propagation needs a network or a list of potentials, not {potentials!r}"
+            )
+        self._potentials = listed
+        forms = [potential.form for potential in listed]
+        roots = {v.name: Form.constant(1.0).spanning([v]) for v in joint_variables(forms)}
+        children = []
+        for position, form in enumerate(forms):
+            require_non_negative(form, f"potential {position}")
+            if len(form.variables) == 1:
+                roots[form.names[0]] *= form
+            else:
+                child = Discrete(AuxiliaryName(f"potential {position} of {len(forms)}"), (0,))
+                children.append(form.spanning([*form.variables, child]))
+        super().__init__(map(FormCPD, [*roots.values(), *children]))
+        self.factor_names = [form.names[-1] for form in children]
+        self._roots = list(roots)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), (self._potentials,)
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self._roots)
+
+    def __len__(self) -> int:
+        return len(self._roots)
+
+    def ancestors(self, names: Iterable[Name]) -> list[Name]:
+        """Everything, since nothing sums to one."""
+        return list(self.order)

@@ -1,0 +1,172 @@
+"""Scores, predictions and imputations for the rows of a frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.checks import generator
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.batch.batches import Batch
+from symmotbf.model.distributions import state_index
+from symmotbf.model.frames import GAP, as_categories, decoded, encode, gaps
+from symmotbf.model.model import Model
+from symmotbf.model.summaries import central_levels
+
+# The rows of one job. It does not depend on the number of workers, so neither do the results.
+_JOB_ROWS = 1 << 16
+
+
+def _in_jobs(job: Callable, columns: dict[Name, np.ndarray], size: int, n_jobs: int | None) -> list:
+    """`job(columns, size)` for each stretch of rows."""
+    stretches = [
+        (
+            {n: c[start : start + _JOB_ROWS] for n, c in columns.items()},
+            min(_JOB_ROWS, size - start),
+        )
+        for start in range(0, max(size, 1), _JOB_ROWS)
+    ]
+    if len(stretches) == 1:
+        return [job(*stretches[0])]
+    return Parallel(n_jobs)(delayed(job)(*stretch) for stretch in stretches)
+
+
+def logpdf(model: Model, frame: pd.DataFrame, unseen: str, n_jobs: int | None) -> pd.Series:
+    columns = encode(model.variables, frame, unseen)
+    parts = _in_jobs(lambda *rows: Batch(model, *rows).run(), columns, len(frame), n_jobs)
+    return pd.Series(np.concatenate(parts), index=frame.index, name="logpdf")
+
+
+def _summaries(
+    model: Model,
+    columns: dict,
+    size: int,
+    targets: Sequence[Name],
+    summary: Callable,
+    shape: tuple = (),
+) -> dict[Name, np.ndarray]:
+    """`summary(stack)` of each target's posterior where it is hidden; NaN in impossible rows."""
+    results = {name: np.full((size, *shape), np.nan) for name in targets}
+
+    def receive(rows: np.ndarray, stack: Any) -> None:
+        results[stack.variable.name][rows] = summary(stack)
+
+    is_impossible = Batch(model, columns, size, targets, receive).run() == -np.inf
+    for result in results.values():
+        result[is_impossible] = np.nan
+    return results
+
+
+def _of_target(
+    model: Model, frame: pd.DataFrame, name: Name, summary: Callable, shape: tuple, options: tuple
+) -> np.ndarray:
+    unseen, n_jobs = options
+    if name in model.inputs:
+        raise SymMoTBFError(f"{name!r} is an input, so there is nothing to predict")
+    columns = encode(model.variables, frame, unseen, ignored=name)
+
+    def job(columns: dict, size: int) -> np.ndarray:
+        return _summaries(model, columns, size, [name], summary, shape)[name]
+
+    return np.concatenate(_in_jobs(job, columns, len(frame), n_jobs))
+
+
+def _point(stack: Any) -> np.ndarray:
+    """The most probable state's code, or the mean."""
+    is_discrete = isinstance(stack.variable, Discrete)
+    return stack.probabilities().argmax(axis=1) if is_discrete else stack.means()
+
+
+def _encoded(variable: Any, values: np.ndarray) -> np.ndarray:
+    if isinstance(variable, Discrete):
+        return np.where(np.isnan(values), GAP, values).astype(np.intp)
+    return values
+
+
+def predict(model: Model, frame: pd.DataFrame, name: Name, *options: Any) -> pd.Series:
+    variable = model.variables[name]
+    values = _encoded(variable, _of_target(model, frame, name, _point, (), options))
+    return pd.Series(decoded(variable, values), index=frame.index, name=name)
+
+
+def predict_proba(model: Model, frame: pd.DataFrame, name: Name, *options: Any) -> pd.DataFrame:
+    variable = model.variables[name]
+    if not isinstance(variable, Discrete):
+        raise SymMoTBFError(f"{name!r} is continuous; use predict() or predict_interval()")
+    shape = (len(variable.states),)
+    values = _of_target(model, frame, name, lambda stack: stack.probabilities(), shape, options)
+    return pd.DataFrame(values, index=frame.index, columns=state_index([variable]))
+
+
+def predict_interval(
+    model: Model, frame: pd.DataFrame, name: Name, level: float, *options: Any
+) -> pd.DataFrame:
+    if isinstance(model.variables[name], Discrete):
+        raise SymMoTBFError(f"{name!r} is discrete; use predict_proba()")
+    levels = central_levels(level)
+    if levels[0] == 0:
+        raise SymMoTBFError("level must be below 1")
+    values = _of_target(model, frame, name, lambda stack: stack.intervals(levels), (2,), options)
+    return pd.DataFrame(values, index=frame.index, columns=["low", "high"])
+
+
+def impute(
+    model: Model, frame: pd.DataFrame, rng: Any, unseen: str, n_jobs: int | None
+) -> pd.DataFrame:
+    columns = encode(model.variables, frame, unseen)
+    targets = [
+        n for n in model.order if n in columns and n not in model.inputs and gaps(columns[n]).any()
+    ]
+    incomplete = np.flatnonzero(np.any([gaps(columns[name]) for name in targets], axis=0))
+    given = {name: column[incomplete] for name, column in columns.items()}
+    if rng is None:
+        parts = _in_jobs(
+            lambda part, size: _summaries(model, part, size, targets, _point),
+            given,
+            len(incomplete),
+            n_jobs,
+        )
+        for name in targets:
+            values = _encoded(model.variables[name], np.concatenate([part[name] for part in parts]))
+            given[name] = np.where(gaps(given[name]), values, given[name])
+    else:
+        _draw_gaps(model, given, targets, generator(rng))
+    filled = frame.copy()
+    for name in targets:
+        columns[name] = columns[name].copy()
+        columns[name][incomplete] = given[name]
+        filled[name] = _like(frame[name], decoded(model.variables[name], columns[name]))
+    return filled
+
+
+def _draw_gaps(
+    model: Model, columns: dict, targets: Sequence[Name], rng: np.random.Generator
+) -> None:
+    """Fill one variable after another, each given those before, which is a draw of them jointly."""
+    for name in targets:
+        rows = np.flatnonzero(gaps(columns[name]))
+        others = {other: column[rows] for other, column in columns.items() if other != name}
+        draws = _summaries(model, others, len(rows), [name], lambda stack: stack.draws(rng))[name]
+        columns[name][rows] = _encoded(model.variables[name], draws)
+
+
+def _like(original: pd.Series, values: Any) -> pd.Series:
+    """The values in the column's own dtype, where that holds them unchanged."""
+    filled = pd.Series(values, index=original.index)
+    if isinstance(original.dtype, pd.CategoricalDtype):
+        filled = as_categories(filled, original.dtype)
+        new = [value for value in filled.dropna().unique() if value not in original.cat.categories]
+        return filled.astype(original.cat.add_categories(new).dtype)
+    if filled.dtype == original.dtype:
+        return filled
+    try:
+        recast = filled.astype(original.dtype)
+        new, old = (c.astype(object).where(c.notna(), None).tolist() for c in (recast, filled))
+    except (TypeError, ValueError, OverflowError, NotImplementedError):
+        return filled
+    return recast if new == old else filled

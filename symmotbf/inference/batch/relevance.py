@@ -1,0 +1,89 @@
+"""The gaps that bear on a row's answer: those that reach a target, or may make it impossible."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.variables import Name
+from symmotbf.inference.batch.parts import Masks
+from symmotbf.model.frames import GAP
+from symmotbf.model.model import Model
+
+_MAX_PADDED_ENTRIES = 1 << 20
+
+
+def reached(model: Model, names: Iterable[Name], masks: Masks, seeds: Masks) -> Masks:
+    """In each row, the gaps that are connected to a seed through other gaps."""
+
+    def bits(mask: np.ndarray) -> int:
+        return int.from_bytes(np.packbits(mask).tobytes())
+
+    neighbours: dict[Name, dict[Name, None]] = {name: {} for name in masks}
+    for name in names:
+        members = dict.fromkeys(v for v in model.family(name) if v in masks)
+        for member in members:
+            neighbours[member] |= members
+    gaps = {name: bits(mask) for name, mask in masks.items()}
+    found = {name: bits(mask) for name, mask in seeds.items()}
+    pending = dict.fromkeys(found)
+    while pending:
+        source, _ = pending.popitem()
+        for other in neighbours[source]:
+            if more := found[source] & gaps[other] & ~found.get(other, 0):
+                found[other], pending[other] = found.get(other, 0) | more, None
+
+    def mask(name: Name) -> np.ndarray:
+        size = len(masks[name])
+        packed = np.frombuffer(found[name].to_bytes((size + 7) // 8), np.uint8)
+        return np.unpackbits(packed, count=size).view(bool)
+
+    return {name: mask(name) for name in masks if found.get(name)}
+
+
+def doubtful(model: Model, names: Sequence[Name], columns: Columns, masks: Masks) -> Masks:
+    """The gaps around which a row might be impossible.
+
+    Gaps are filled greedily, and where that meets no zero the row is proved possible.
+    """
+    doubts: dict[Name, np.ndarray] = {}
+    tables: dict[Name, np.ndarray] = {}
+    for name in names:
+        if not model[name].is_positive and not masks.keys().isdisjoint(model.family(name)):
+            if (table := _padded(model[name])) is not None:
+                tables[name] = table
+            else:
+                doubts |= {v: masks[v] for v in model.family(name) if v in masks}
+    filled = {v: columns[v] for name in tables for v in model.family(name) if v in columns}
+    for name in [name for name in names if name in masks]:
+        around = [cpd for cpd in (name, *model.children[name]) if cpd in tables]
+        rows, scores = np.flatnonzero(masks[name]), 1.0
+        for cpd in around:
+            others = (
+                filled[v][rows] if v in filled else GAP for v in model.family(cpd) if v != name
+            )
+            scores = scores * np.moveaxis(tables[cpd], model.family(cpd).index(name), -1)[*others]
+        if around:
+            filled[name] = filled.get(name, np.full(len(masks[name]), GAP)).copy()
+            filled[name][rows] = np.argmax(np.asarray(scores)[..., :GAP], axis=-1)
+    for name, table in tables.items():
+        failed = table[tuple(filled[v] for v in model.family(name))] == 0
+        for v in model.family(name) if failed.any() else ():
+            if v in masks:
+                doubts[v] = doubts.get(v, False) | (failed & masks[v])
+    return doubts
+
+
+def _padded(cpd: object) -> np.ndarray | None:
+    """A table with one more entry along each axis, for a gap: the mean of the others."""
+    form = getattr(cpd, "form", None)
+    if form is None or form.bases:
+        return None
+    if np.prod(np.add(form.coefficients.shape, 1.0)) > _MAX_PADDED_ENTRIES:
+        return None
+    table = form.as_float().coefficients
+    for axis in range(table.ndim):
+        table = np.concatenate([table, table.mean(axis=axis, keepdims=True)], axis)
+    return table

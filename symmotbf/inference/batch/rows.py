@@ -1,0 +1,125 @@
+"""A tabulated query answered for many rows of evidence in one run."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symmotbf.algebra.evaluation import Columns, real_logs
+from symmotbf.inference.exact.tables.arrays import ROWS, Compiled, arranged, lowered, run_in_logs
+from symmotbf.inference.exact.tables.tabulation import Tabulation
+from symmotbf.inference.planning.schedule import Schedule
+
+LEAST_TRUSTED = 1e-250
+_MAX_LOG_ENTRIES = 1 << 22
+
+
+class Answers(NamedTuple):
+    """For an impossible row, the posteriors are NaN.
+
+    `log_totals` is the log evidence, except after elimination to a target.
+    """
+
+    log_totals: np.ndarray
+    posteriors: list[np.ndarray]  # for each group, a row of flattened coefficients for each row
+
+
+class RowTables:
+    """Evidence comes as `columns` of observed values, and `weights` of shape (states, rows)."""
+
+    def __init__(self, tabulation: Tabulation, schedule: Schedule) -> None:
+        self.tabulation, self.schedule = tabulation, schedule
+        self._compiled: Compiled | None = None
+        self._measures = [output.measure(False) for output in tabulation.outputs]
+
+    @cached_property
+    def _spent(self) -> dict[int, list[int]]:
+        return self.schedule.spent()
+
+    @cached_property
+    def width(self) -> int:
+        """The most entries that a run holds for each row."""
+        schedule, constants = self.schedule, self.tabulation.constants
+        sizes = [
+            schedule.entries(s) * (at not in constants) for at, s in enumerate(schedule.scopes)
+        ]
+        held = most = sum(sizes[: len(schedule.problem.scopes)])
+        for output, spent in self._spent.items():
+            most = max(most, held := held + sizes[output])
+            held -= sum(sizes[slot] for slot in spent)
+        readouts = (output.readout for output in self.tabulation.outputs if output.readout)
+        return 1 + most + sum(readout.n_boxes * readout.basis.size for readout in readouts)
+
+    def run(self, columns: Columns, weights: Columns, size: int) -> Answers:
+        """Answer in plain floats, and again in logarithms for the rows that underflow."""
+        tabulation = self.tabulation
+        compiled = self._compiled = self._compiled or Compiled(
+            self.schedule, tabulation.inputs(), size
+        )
+        slots, log_scales = compiled.slots.copy(), np.full(size, tabulation.log_scale)
+        with np.errstate(all="ignore"):
+            for slot, (array, is_log) in tabulation.varying(columns, weights, size).items():
+                if is_log:
+                    top = array.real.reshape(-1, size).max(axis=0, initial=-np.finfo(float).max)
+                    array = np.ascontiguousarray(np.exp(array - top).real)
+                    log_scales += top
+                slots[slot] = array
+            slots = compiled.run_lean(slots, self._spent)
+            totals = np.ones((len(self.schedule.totals) + 1, size))
+            for row, slot in enumerate(self.schedule.totals):
+                totals[row] = slots[slot]
+            results = self._coefficients(self._results(slots, compiled.layouts, size, 1.0), columns)
+            sums = [rows @ measure for rows, measure in zip(results, self._measures, strict=True)]
+            answers = Answers(
+                log_scales + np.log(totals).sum(axis=0),
+                [rows / total[:, None] for rows, total in zip(results, sums, strict=True)],
+            )
+        doubtful = np.flatnonzero(~(np.min([totals.min(axis=0), *sums], axis=0) > LEAST_TRUSTED))
+        step = max(1, _MAX_LOG_ENTRIES // max(1, self.schedule.cost)) if doubtful.size else 1
+        for rows in (doubtful[start : start + step] for start in range(0, len(doubtful), step)):
+            again = self.in_logs(
+                {name: column[rows] for name, column in columns.items()},
+                {name: weight[:, rows] for name, weight in weights.items()},
+                len(rows),
+            )
+            answers.log_totals[rows] = again.log_totals
+            for posterior, careful in zip(answers.posteriors, again.posteriors, strict=True):
+                posterior[rows] = careful
+        return answers
+
+    def in_logs(self, columns: Columns, weights: Columns, size: int) -> Answers:
+        with np.errstate(all="ignore"):
+            factors, shift = lowered(self.tabulation.logs(columns, weights, size))
+            slots = run_in_logs(self.schedule, factors)
+            log_totals = np.full(size, self.tabulation.log_scale) + shift
+            for slot in self.schedule.totals:
+                log_totals += real_logs(slots[slot])
+            layouts = [(*scope, ROWS) for scope in self.schedule.scopes]
+            results = [
+                np.exp(logs - logs.real.max(axis=1, keepdims=True)).real
+                for logs in self._results(slots, layouts, size, 0.0)
+            ]
+            posteriors = []
+            for rows, measure in zip(
+                self._coefficients(results, columns), self._measures, strict=True
+            ):
+                is_possible = ((total := rows @ measure) > 0) & (log_totals > -np.inf)
+                posteriors.append(rows / np.where(is_possible, total, np.nan)[:, None])
+        return Answers(log_totals, posteriors)
+
+    def _results(self, slots: list[Any], layouts: list, size: int, one: float) -> list[np.ndarray]:
+        """Each result as a row of flattened entries for each row of evidence."""
+        problem, results = self.schedule.problem, []
+        for slot, (scope, _) in zip(self.schedule.results, problem.requests, strict=True):
+            array = one if slot is None else arranged(slots[slot], layouts[slot], (ROWS, *scope))
+            shape = size, *(problem.sizes[variable] for variable in scope)
+            results.append(np.broadcast_to(array, shape).reshape(size, -1))
+        return results
+
+    def _coefficients(self, results: list[np.ndarray], columns: Columns) -> list[np.ndarray]:
+        return [
+            rows if readout is None else readout(rows, readout.at(columns))
+            for rows, (_, _, readout) in zip(results, self.tabulation.outputs, strict=True)
+        ]

@@ -1,0 +1,208 @@
+"""A frame's rows, each with its own gaps, sorted into work that many of them share.
+
+A row's unobserved variables fall into parts that no CPD connects. Rows that share a part are
+answered together, whatever else they lack. Discrete gaps need not split the rows at all: such a
+variable stays hidden, with a weight for each row that is one-hot where it is observed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.variables import Name
+from symmotbf.checks import require_numbers
+from symmotbf.errors import TooLargeError
+from symmotbf.inference.batch.conditioning import cheaper_groups
+from symmotbf.inference.batch.parts import Masks, Part, parts, patterns, without_gaps
+from symmotbf.inference.batch.relevance import doubtful, reached
+from symmotbf.inference.batch.rows import RowTables
+from symmotbf.inference.evidence import Findings
+from symmotbf.inference.exact.query import Query
+from symmotbf.inference.exact.tables.tabulation import NotTabular, Tabulation
+from symmotbf.inference.planning.schedule import eliminate, propagate
+from symmotbf.model.frames import gaps
+from symmotbf.model.model import Model
+
+_CHUNK_ENTRIES = 1 << 21
+_MAX_CHUNK_ROWS = 1 << 13
+# Costs are in multiplications for each row. Below the first, nothing is worth saving; a plan takes
+# about as long to make as the second.
+CHEAP_COST = 2_000
+_PLANNING_COST = 1_000_000
+_ROWS_WORTH_SHARING = 20  # for each pattern of continuous gaps
+
+
+class Complete(NamedTuple):
+    """A CPD, and rows in which its family has no gap."""
+
+    name: Name
+    rows: np.ndarray
+
+
+class Task(NamedTuple):
+    """The query that some rows pose; and its tables, if it has such."""
+
+    query: Query
+    tables: RowTables | None
+    rows: np.ndarray
+
+
+Work: TypeAlias = Iterator[Complete | Task]
+
+
+class SortedRows:
+    """Encoded columns with gaps, against one model. An absent column is all gaps.
+
+    The logarithms that `work` leads to add up to each row's log density. With `targets`, whatever
+    cannot change their posteriors or make a row impossible is left out.
+    """
+
+    def __init__(
+        self, model: Model, columns: Columns, size: int, targets: Sequence[Name] = ()
+    ) -> None:
+        require_numbers(model.parameters, "a frame")
+        self.model, self.size, self.targets = model, size, targets
+        self.columns = dict(columns)
+        for name, cpd in model.inputs.items():
+            if cpd.value is not None:
+                held = cpd.draw({}, size, np.random.default_rng(0))
+                given = self.columns.get(name, held)
+                self.columns[name] = np.where(gaps(given), held, given)
+        self._gaps = {name: gaps(column) for name, column in self.columns.items()}
+
+    def family(self, name: Name, rows: np.ndarray | slice) -> Columns:
+        """The columns of a CPD's variables, in these rows."""
+        return {variable: self.columns[variable][rows] for variable in self.model.family(name)}
+
+    def evidence(self, query: Query, rows: np.ndarray) -> tuple[Columns, Columns]:
+        """The rows' observed columns, and their weights on the variables with gaps."""
+        weights = {}
+        for name in query.findings.weights:
+            states = len(self.model.codes[name])
+            weights[name] = _one_hot(states).take(self.columns[name][rows], axis=1)
+        return {name: self.columns[name][rows] for name in query.findings.points}, weights
+
+    def work(self) -> Work:
+        present = [name for name, missing in self._gaps.items() if not missing.all()]
+        names = self.model.ancestors([*present, *self.targets])
+        return self._sharing(names, np.arange(self.size), may_split=True)
+
+    def _sharing(self, names: Sequence[Name], rows: np.ndarray, may_split: bool) -> Work:
+        """The work on these CPDs, with each variable that has discrete gaps hidden in all rows."""
+        masks = self._masks(names, rows)
+        shared = {name for name in masks if name in self.model.codes and not masks[name].all()}
+        others = {name: mask for name, mask in masks.items() if name not in shared}
+        if shared and patterns(others, len(rows))[1].max() * _ROWS_WORTH_SHARING > len(rows):
+            shared = set()  # the rows differ anyway, and smaller parts recur more often
+        masks |= dict.fromkeys(shared, np.ones(len(rows), bool))
+        yield from self._complete(names, rows, masks)
+        for task, part in self._tasks(names, masks, rows, shared):
+            is_costly = not task.tables or task.tables.schedule.cost >= CHEAP_COST
+            if task.query.findings.weights and is_costly and (may_split or not task.tables):
+                yield from self._split(task, part)
+            else:
+                yield task
+
+    def _tasks(
+        self, names: Sequence[Name], masks: Masks, rows: np.ndarray, shared: Collection[Name] = ()
+    ) -> Iterator[tuple[Task, Part]]:
+        for part in parts(self.model, names, masks, rows, {*shared, *self.targets}):
+            weighted = part.hidden.intersection(shared)
+            if not self._is_idle(part, weighted):
+                query = self._query(part, weighted)
+                yield Task(query, _tables(query, len(part.rows)), part.rows), part
+
+    def _split(self, whole: Task, part: Part) -> Work:
+        """A plan for each common pattern of gaps, and a few that the other rows share."""
+        masks, costs = self._masks(part.names, part.rows), np.full(len(part.rows), math.inf)
+        groups = cheaper_groups(whole.tables.schedule, masks) if whole.tables else []
+        for group, cost in groups:
+            costs[group] = cost
+        bearing = self._bearing(part, masks) if self.targets else masks
+        _, which = patterns(bearing, len(part.rows))
+        is_common = np.bincount(which)[which] * costs > _PLANNING_COST
+        if (rows := part.rows[is_common]).size:
+            yield from self._complete(part.names, rows, _among(masks, is_common))
+            tasks = self._tasks(part.names, _among(bearing, is_common), rows)
+            yield from (task for task, _ in tasks)
+        for group, _ in groups:
+            if not (rows := part.rows[group[~is_common[group]]]).size:
+                continue
+            if len(groups) == 1:
+                yield whole._replace(rows=rows)
+            else:
+                yield from self._sharing(part.names, rows, may_split=False)
+
+    def _masks(self, names: Sequence[Name], rows: np.ndarray) -> dict[Name, np.ndarray]:
+        """Where, among these rows, the variables of these CPDs have gaps."""
+        variables = {variable: None for name in names for variable in self.model.family(name)}
+        absent = np.ones(len(rows), bool)
+        masks = {v: self._gaps[v][rows] if v in self._gaps else absent for v in variables}
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def _complete(self, names: Sequence[Name], rows: np.ndarray, masks: Masks) -> Work:
+        for name in names:
+            if not (self.targets and self.model[name].is_positive):
+                complete = without_gaps(self.model.family(name), rows, masks)
+                yield from [Complete(name, complete)] if complete.size else []
+
+    def _query(self, part: Part, shared: Collection[Name]) -> Query:
+        """The query that all of a part's rows pose, with stand-ins for their values."""
+        model = self.model
+        variables = {variable: None for name in part.names for variable in model.family(name)}
+        points = {name: 0 for name in variables if name not in part.hidden}
+        weights = {n: Form([model.variables[n]], {}, 0.0) for n in variables if n in shared}
+        groups = [(name,) for name in self.targets if name in part.hidden]
+        scheduler = propagate if len(groups) > 1 else eliminate
+        findings = Findings(Arithmetic.FLOAT, points, weights)
+        return Query(model, part.names, findings, groups, scheduler, model.max_entries)
+
+    def _is_idle(self, part: Part, shared: Collection[Name]) -> bool:
+        """Whether a part holds no target, and cannot make a row impossible."""
+        if not self.targets or not part.hidden.isdisjoint(self.targets):
+            return False
+        observed = (name for name in part.names if name not in part.hidden or name in shared)
+        return all(self.model[name].is_positive for name in observed)
+
+    def _bearing(self, part: Part, masks: Masks) -> Masks:
+        """The gaps that reach a target, or a place where the row might be impossible."""
+        variables = {v for name in part.names for v in self.model.family(name)}
+        columns = {n: self.columns[n][part.rows] for n in variables & self.columns.keys()}
+        seeds = {**doubtful(self.model, part.names, columns, masks)}
+        seeds |= {name: masks[name] for name in self.targets if name in masks}
+        return reached(self.model, part.names, masks, seeds)
+
+
+@cache
+def _one_hot(states: int) -> np.ndarray:
+    """A column of weights for each code; the last, which is `GAP`'s, allows every state."""
+    return np.column_stack([np.identity(states), np.ones(states)])
+
+
+def _tables(query: Query, n_rows: int) -> RowTables | None:
+    """The query as tables, if it can be."""
+    with suppress(NotTabular, TooLargeError):
+        if query.is_motbf:
+            tabulation = Tabulation(query, small=0)
+            tabulation.problem.runs = n_rows
+            return RowTables(tabulation, query.scheduler(tabulation.problem))
+    return None
+
+
+def chunks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
+    """The rows, few enough at a time to bound memory at `width` entries for each."""
+    step = min(_MAX_CHUNK_ROWS, max(1, _CHUNK_ENTRIES // width))
+    return (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def _among(masks: Masks, rows: np.ndarray) -> Masks:
+    return {name: mask[rows] for name, mask in masks.items()}

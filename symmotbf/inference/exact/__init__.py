@@ -1,0 +1,1 @@
+"""Exact inference: the engines, and the routes that run their plans."""

@@ -1,0 +1,125 @@
+"""What all engines share, and the exact ones."""
+
+from __future__ import annotations
+
+import gc
+from typing import Any, ClassVar
+
+from symmotbf.checks import chosen
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.engine import Engine, Groups, Total
+from symmotbf.inference.evidence import Findings, read_evidence
+from symmotbf.inference.exact.cache import Cache
+from symmotbf.inference.exact.choice import METHODS, route_for
+from symmotbf.inference.exact.query import Query, Route
+from symmotbf.inference.planning.plan import Plan
+from symmotbf.inference.planning.schedule import (
+    Problem,
+    Schedule,
+    Scheduler,
+    eliminate,
+    multiply_all,
+    propagate,
+)
+from symmotbf.model.model import Model
+from symmotbf.model.ratio import Ratio
+
+
+class ExactEngine(Engine):
+    """Plans once for each set of targets, observed names and kinds of evidence.
+
+    Parameters
+    ----------
+    method
+        "auto" reduces the network to tables where that is exact. "algebra" does every step by
+        products and integrals of potentials.
+    max_entries
+        The largest clique allowed, by default the network's. A plan past it is refused before
+        anything is allocated.
+    """
+
+    scheduler: ClassVar[staticmethod[[Problem], Schedule]]
+
+    def __init__(
+        self, network: Model, method: str = "auto", max_entries: int | None = None
+    ) -> None:
+        super().__init__(network)
+        chosen(dict.fromkeys(METHODS), method, "method")
+        self.method, self.max_entries = method, max_entries or network.max_entries
+        self._routes: Cache[Route] = Cache()
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), (self.network, self.method, self.max_entries)
+
+    def _route(self, groups: Groups, findings: Findings) -> Route:
+        key = groups, findings.key
+        if (route := self._routes.get(key)) is None:
+            route = self._planned(groups, findings, type(self).scheduler)
+            self._routes.add(key, route, route.schedule.cost)
+        return route
+
+    def _planned(self, groups: Groups, findings: Findings, scheduler: Scheduler) -> Route:
+        query = Query(self.network, (), findings, groups, scheduler, self.max_entries)
+        # Planning makes many small objects and no cycles; on a large network the collector's
+        # passes over them would take longer than the planning.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return route_for(query.pruned(), self.method)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
+        return self._route(groups, findings).posteriors(findings)
+
+    def total(self, findings: Findings) -> Total:
+        return self._route((), findings).total(findings)
+
+    def _answers(self, groups: Groups, findings: Findings) -> list[Any]:
+        if not findings.symbols:
+            return self.posteriors(groups, findings)
+        # A variable kept open is one more target, and the answer is joint over marginal.
+        symbols = findings.symbols
+        if clash := [name for group in groups for name in group if name in symbols]:
+            raise SymMoTBFError(f"the target {clash[0]!r} is also given as a symbol")
+        joints = (self.posteriors(((*symbols, *group),), findings)[0] for group in groups)
+        return [Ratio(joint, symbols) for joint in joints]
+
+    def plan(self, targets: Any = None, evidence: Any = None) -> Plan:
+        """The order, cliques and cost of a query; of all marginals, with no targets."""
+        findings = read_evidence(self.network, evidence)
+        if targets is None:
+            hidden = (name for name in self.network if name not in findings.points)
+            return Plan.of(self._planned(tuple(zip(hidden)), findings, propagate).schedule)
+        names = self._targets(targets)
+        findings = self.with_targets(findings, names)
+        return Plan.of(self._route(((*findings.symbols, *names),), findings).schedule)
+
+
+class VariableElimination(ExactEngine):
+    """Sums out one variable after another, among the ancestors of the targets and the evidence."""
+
+    scheduler = staticmethod(eliminate)
+
+    def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
+        return [self._route((group,), findings).posteriors(findings)[0] for group in groups]
+
+
+class ShenoyShafer(ExactEngine):
+    """Passes messages both ways through a binary join tree, without division."""
+
+    scheduler = staticmethod(propagate)
+
+
+class GlobalJoint(ExactEngine):
+    """Multiplies all the potentials and then sums: the plain reference, for small networks."""
+
+    scheduler = staticmethod(multiply_all)
+
+    def __init__(
+        self, network: Model, method: str = "algebra", max_entries: int | None = None
+    ) -> None:
+        super().__init__(network, method, max_entries)
+        if method != "algebra":
+            raise SymMoTBFError('GlobalJoint has only method="algebra"')

@@ -1,1 +1,0 @@
-"""Engines that answer from draws."""

@@ -1,0 +1,1 @@
+"""One conditional distribution from the rows of its family."""

@@ -1,0 +1,1 @@
+"""Frames as typed, encoded columns, and what else all learners share."""

@@ -1,0 +1,242 @@
+"""A frame encoded once for every learner: state codes, floats, cells and gaps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from symmotbf.algebra.numbers import Floats, Ints, short_decimal
+from symmotbf.algebra.variables import Discrete, Name, Variable, name_of, unknown_name
+from symmotbf.densities.empirical import EmpiricalDistribution, scattered
+from symmotbf.densities.support import Support
+from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.data.column_kinds import Reading, read_columns
+from symmotbf.learning.data.prior_columns import read_with_prior
+from symmotbf.learning.data.scales import NORMAL, Scales, log_scale
+
+# A continuous column is cut once into this many cells. Coarser levels (96, 48, ... 3) keep every
+# second cut, so the cuts of all its children and its own knots coincide.
+FINEST = 192
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A column as a parent at one resolution: `cells[code]` is the cell of each code.
+
+    `features` has a row for each cell. For a continuous column these are its means on each of
+    `Scales.NAMES`, and `cuts` lie between the cells.
+    """
+
+    cells: Ints
+    is_ordered: bool
+    cuts: Floats | None = None
+    features: Floats | None = None
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.cells.max()) + 1
+
+
+class Column:
+    """One variable's data. `codes` holds each row's state, or its finest cell, and -1 at a gap."""
+
+    variable: Variable
+    codes: Ints
+
+    def axis(self, level: int = FINEST) -> Axis:
+        """The states, or about `level` cells."""
+        raise NotImplementedError
+
+    @cached_property
+    def observed(self) -> NDArray[np.bool_]:
+        return self.codes >= 0
+
+
+class DiscreteColumn(Column):
+    variable: Discrete
+
+    def __init__(self, name: Name, reading: Reading) -> None:
+        self.variable = Discrete(name, reading.states)
+        self.codes = reading.values
+        size = len(reading.states)
+        self._axis = Axis(np.arange(size), size <= 2 or (size > 4 and self.variable.is_numeric))
+
+    def axis(self, level: int = FINEST) -> Axis:
+        return self._axis
+
+
+class ContinuousColumn(Column):
+    def __init__(self, name: Name, reading: Reading, domain: Any) -> None:
+        self.values: Floats = reading.values
+        seen = ~np.isnan(self.values)
+        x = self.values[seen]
+        self.support = Support.of(name, x, domain)
+        self.variable = self.support.variable
+        self.empirical = EmpiricalDistribution.of(x, self.support)
+        exact, rounded = np.hstack([self.empirical.cuts(FINEST), _around_atoms(x, self.support)])
+        exact, first, self._cut_of = np.unique(exact, return_index=True, return_inverse=True)
+        self._cuts = np.maximum.accumulate(rounded[first])
+        self.codes = np.full(len(seen), -1, dtype=np.int16)
+        self.codes[seen] = codes = np.searchsorted(exact, x, side="right")
+        counts = np.bincount(codes, minlength=len(exact) + 1)
+        # A little weight at each cell's middle gives the empty ones a place too.
+        ends = np.concatenate([[x.min()], exact, [x.max()]])
+        self._weights = counts + 0.5
+        sums = (
+            np.bincount(codes, x - x.min(), len(counts)) + (ends[:-1] + ends[1:] - 2 * x.min()) / 4
+        )
+        means = x.min() + sums / self._weights
+        ranks = (np.cumsum(counts) - counts / 2 + 0.5) / (len(x) + 1)
+        logs = log_scale(self.empirical, means)
+        features = np.column_stack([ndtri(ranks), means, means if logs is None else logs])
+        features -= counts @ features / len(x)
+        features /= np.abs(features).max(axis=0) + 1e-300
+        self._features = features / (np.sqrt(counts @ features**2 / len(x)) + 1e-300)
+        self._axes: dict[int, Axis] = {}
+
+    def axis(self, level: int = FINEST) -> Axis:
+        if level not in self._axes:
+            chosen = self._at_level(level)
+            if level >= 6:
+                chosen = np.append(chosen, self._cut_of[FINEST - 1 :])
+            chosen = chosen[np.unique(self._cuts[chosen], return_index=True)[1]]
+            cells = np.searchsorted(chosen, np.arange(len(self._weights)))
+            starts = np.append(0, chosen + 1)
+            sums = np.add.reduceat(self._features * self._weights[:, None], starts)
+            means = sums / np.add.reduceat(self._weights, starts)[:, None]
+            self._axes[level] = Axis(cells, True, self._cuts[chosen], means)
+        return self._axes[level]
+
+    def normal_scores(self, rows: Ints) -> Floats:
+        """These rows' ranks, on the scale of a standard normal."""
+        finest = self.axis(FINEST)
+        assert finest.features is not None
+        return finest.features[finest.cells[self.codes[rows]], NORMAL]
+
+    def knots(self, level: int) -> Floats:
+        """The ends of about `level` cells over the body, on the cuts that children use."""
+        return self.empirical.knots(self._cuts[self._at_level(level)])
+
+    def _at_level(self, level: int) -> Ints:
+        return self._cut_of[np.arange(1, level) * FINEST // level - 1]
+
+    @cached_property
+    def atom_codes(self) -> Ints:
+        """For each row, one more than the position of its atom; zero in the body."""
+        codes = np.zeros(len(self.values), dtype=np.int8)
+        for code, atom in enumerate(self.support.atoms, 1):
+            codes[self.values == atom] = code
+        return codes
+
+    @cached_property
+    def scales(self) -> Scales:
+        return Scales(self.empirical, self.values)
+
+
+def _around_atoms(x: Floats, support: Support) -> Floats:
+    """Cuts, exact and rounded, that give each atom a cell and keep out of the tails if they can."""
+    cuts = []
+    distinct = np.unique(x) if len(support.atoms) else x
+    positions = np.searchsorted(distinct, support.atoms)
+    for gap in np.union1d(positions - 1, positions):
+        if 0 <= gap < len(distinct) - 1:
+            below, above = distinct[gap : gap + 2]
+            middle, slack = (below + above) / 2, 0.3 * (above - below)
+            ends = [end for end in (support.low, support.high) if below < end < above]
+            cuts.append(
+                (middle, ends[0] if ends else short_decimal(middle - slack, middle + slack))
+            )
+    return np.array(cuts).reshape(-1, 2).T
+
+
+@dataclass(frozen=True)
+class Table:
+    """The typed columns of a frame. Learners refer to a column by its position."""
+
+    columns: tuple[Column, ...]
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        discrete: Iterable[Name] = (),
+        continuous: Iterable[Name] = (),
+        domain: Any = None,
+        prior: Any = None,
+    ) -> Table:
+        """Encode a frame. `domain` is None, "data", or a mapping from column to its domain.
+
+        A `prior` helps to type the columns, and adds the states that only it has.
+        """
+        if isinstance(frame, pd.DataFrame) and len(frame) < 2:
+            raise SymMoTBFError(f"learning needs at least two rows, and there are {len(frame)}")
+        if not (domain is None or isinstance(domain, Mapping) or str(domain) == "data"):
+            raise SymMoTBFError(f'domain must be "data" or a mapping by column, not {domain!r}')
+        domains = dict(domain) if isinstance(domain, Mapping) else {}
+        default = None if isinstance(domain, Mapping) else domain
+        readings = (
+            read_columns(frame, discrete, continuous)
+            if prior is None
+            else read_with_prior(frame, discrete, continuous, prior)
+        )
+        table = cls(
+            tuple(
+                DiscreteColumn(name, reading)
+                if reading.kind == "discrete"
+                else ContinuousColumn(name, reading, domains.get(name, default))
+                for name, reading in readings
+            )
+        )
+        if not table.columns:
+            raise SymMoTBFError("the frame has no column with values")
+        for name in domains:
+            if isinstance(table.columns[table.position(name)], DiscreteColumn):
+                raise SymMoTBFError(
+                    f"column {name!r} has a domain but is discrete; name it in continuous="
+                )
+        return table
+
+    @cached_property
+    def names(self) -> tuple[Name, ...]:
+        return tuple(column.variable.name for column in self.columns)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.columns[0].codes)
+
+    @cached_property
+    def continuous_to_discrete(self) -> NDArray[np.bool_]:
+        """Which arcs would give a discrete child a continuous parent: (parent, child)."""
+        is_continuous = np.array([isinstance(c, ContinuousColumn) for c in self.columns])
+        return np.outer(is_continuous, ~is_continuous)
+
+    def position(self, name: Name) -> int:
+        """The position of a column, or an error that lists them."""
+        if name_of(name) not in self.names:
+            raise unknown_name(name, self.names, "column")
+        return self.names.index(name_of(name))
+
+
+def complete_rows(columns: Sequence[Column]) -> Ints:
+    """The rows in which all these columns are observed."""
+    return np.flatnonzero(np.logical_and.reduce([column.observed for column in columns]))
+
+
+def combinations(columns: Sequence[Column], rows: Ints) -> Ints:
+    """For each of these complete rows, which of the combinations of codes that occur it has."""
+    combination = np.zeros(len(rows), dtype=np.intp)
+    for column in columns:
+        combination = pd.factorize(combination * column.axis().size + column.codes[rows])[0]
+    return combination
+
+
+def thinned(size: int, most: int) -> Ints:
+    """The positions of about `most` of `size` rows, evenly spread and always the same."""
+    return np.arange(size) if size <= most else np.flatnonzero(scattered(size) < most / size)

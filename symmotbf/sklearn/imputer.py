@@ -1,0 +1,132 @@
+"""The imputer."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from symmotbf.algebra.variables import Discrete
+from symmotbf.checks import generator
+from symmotbf.model.frames import as_categories
+from symmotbf.sklearn.base import NetworkEstimator, holds_numbers, nearest
+
+
+class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
+    """Fill each gap from its exact posterior given the rest of the row.
+
+    A label gets its most probable state. A number gets ``E[x | observed]``, or the nearest value
+    to that if its column has only a few or holds integers. Only gaps change, and no column is
+    dropped: one outside the network gets its commonest training value, or 0 if it had none.
+
+    Parameters
+    ----------
+    structure
+        A `method` of `learn_structure` that needs no target, "hill_climb" by default; or a
+        `structure` of `fit`.
+    max_parents, basis, max_intervals, discrete, continuous, n_jobs
+        See `MoTBFClassifier`.
+    sample_posterior, random_state
+        Whether to draw each row's gaps jointly instead, for multiple imputation; and the seed.
+
+    Attributes
+    ----------
+    network_ : BayesianNetwork
+        The learned network.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"sky": ["clear", "dull"] * 20, "sun": [9, 1] * 19 + [9, None]})
+    >>> float(MoTBFImputer().fit_transform(X)["sun"].iloc[-1])
+    1.0
+    """
+
+    def __init__(
+        self,
+        structure: Any = None,
+        *,
+        max_parents: int | None = None,
+        basis: str = "spline",
+        max_intervals: int | None = None,
+        discrete: Any = None,
+        continuous: Any = None,
+        sample_posterior: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            structure,
+            max_parents=max_parents,
+            basis=basis,
+            max_intervals=max_intervals,
+            discrete=discrete,
+            continuous=continuous,
+            n_jobs=n_jobs,
+        )
+        self.sample_posterior = sample_posterior
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the network of `X`. `y` is ignored."""
+        frame = self._frame(X, reset=True)
+        self._learn(frame)
+        self._defaults = {name: _default(column) for name, column in frame.items()}
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """`X` without gaps: a frame for a frame, and otherwise an array."""
+        frame = self._frame(X)
+        rng = generator(self.random_state) if self.sample_posterior else None
+        evidence = self._evidence(frame)
+        # As objects, labels come back as they were learned, whatever this batch's dtypes.
+        evidence = evidence.astype({name: object for name in evidence if name not in self._ranges})
+        guesses = self.network_.impute(evidence, rng, "ignore", self.n_jobs)
+        if not self.sample_posterior:
+            guesses = guesses.assign(**self._central_counts(evidence))
+        for name, default in self._defaults.items():
+            if name in guesses:
+                frame[name] = _filled(frame[name], guesses[name].to_numpy(dtype=object))
+            frame[name] = _filled(frame[name], np.full(len(frame), default, dtype=object))
+        return (
+            frame.set_axis(X.columns, axis=1) if isinstance(X, pd.DataFrame) else frame.to_numpy()
+        )
+
+    def _central_counts(self, evidence: pd.DataFrame) -> dict[str, np.ndarray]:
+        """For gaps in counts, the count nearest the mean, which errs less than the mode."""
+        counts = {}
+        for name in self._ranges:
+            variable, is_gap = self.network_.variables[name], evidence[name].isna().to_numpy()
+            if isinstance(variable, Discrete) and len(variable.states) > 2 and is_gap.any():
+                weights = self.network_.predict_proba(evidence[is_gap], name, "ignore", self.n_jobs)
+                counts[name] = np.full(len(evidence), np.nan)
+                counts[name][is_gap] = nearest(variable, weights.to_numpy() @ variable.states)
+        return counts
+
+
+def _default(column: pd.Series) -> Any:
+    """The value for a gap on which the network is silent."""
+    if column.isna().all():
+        return 0
+    return column.astype(float).mean() if holds_numbers(column) else column.value_counts().index[0]
+
+
+def _filled(column: pd.Series, guesses: np.ndarray) -> pd.Series:
+    """The column with guesses in its gaps, in its own dtype if that can hold them."""
+    is_gap = column.isna().to_numpy() & pd.notna(guesses)
+    if not is_gap.any():
+        return column
+    new = pd.Series(guesses[is_gap]).infer_objects()
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        new = as_categories(new, column.dtype)
+        column = column.cat.add_categories(new[~new.isin(column.cat.categories)].unique())
+    elif column.dtype.kind in "iuf" and holds_numbers(new):
+        new = (new if column.dtype.kind == "f" else new.round()).astype(column.dtype)
+    elif pd.api.types.infer_dtype(new) != pd.api.types.infer_dtype(column):
+        column = column.astype(object)  # pandas makes floats of labels that are all gaps.
+    filled = column.copy()
+    filled[is_gap] = new.to_numpy()
+    return filled
