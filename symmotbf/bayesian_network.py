@@ -15,10 +15,10 @@ from symmotbf.algebra.variables import Name
 from symmotbf.approximation.translation import translated
 from symmotbf.display.reports import document, notebook
 from symmotbf.display.reports.summary import summary
-from symmotbf.inference import explanation
 from symmotbf.inference.approximate.forward import draw_posterior
 from symmotbf.inference.batch import prediction
 from symmotbf.inference.evidence import read_evidence
+from symmotbf.inference.exact import configurations
 from symmotbf.inference.exact.engines import ShenoyShafer, VariableElimination
 from symmotbf.inference.interventions import intervened
 from symmotbf.inference.planning.plan import Plan
@@ -86,11 +86,11 @@ class BayesianNetwork(Model):
 
     def mpe(self, evidence: Any = None) -> dict[Name, Any]:
         """The values of all variables, observed ones included, of highest joint density."""
-        return explanation.most_probable_explanation(self, evidence)
+        return configurations.most_probable_explanation(self, evidence)
 
     def map(self, names: Any, evidence: Any = None) -> dict[Name, Any]:
         """The most probable values of discrete variables, or of one continuous variable."""
-        return explanation.marginal_map(self._elimination, names, evidence)
+        return configurations.marginal_map(self._elimination, names, evidence)
 
     def do(self, interventions: Mapping[Name, Any]) -> BayesianNetwork:
         """The network with variables cut from their parents and given values or distributions."""

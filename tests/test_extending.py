@@ -10,6 +10,8 @@ from scipy import stats
 
 import symmotbf as sm
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.parsing import parse
+from symmotbf.algebra.variables import AuxiliaryName
 from symmotbf.densities.fitter import Fit, Fitter
 from symmotbf.inference.engine import Engine, Total
 from symmotbf.model.cpd import CPD
@@ -38,6 +40,54 @@ def test_a_new_cpd_is_saved_scored_and_sampled(tmp_path):
     assert bn.log_likelihood(row) == pytest.approx(math.log(0.25) - 1)
     posterior = sm.ForwardSampling(bn, size=50_000, rng=0).query("side", {"x": 3.0})
     assert posterior["right"] == pytest.approx(1 / (1 + math.exp(-2)), abs=0.01)
+
+
+class BetaMixtureCPD(CPD):
+    """A mixture of the densities 2(1 - y) and 2y, whose weights a discrete parent chooses."""
+
+    def __init__(self, child, rising, parent):
+        super().__init__(child, [parent])
+        self.rising = np.asarray(rising, float)
+
+    def factors(self):
+        part, y = sm.Discrete(AuxiliaryName("part"), [0, 1]), self.child.symbol
+        weights = sm.TabularCPD(part, np.column_stack([1 - self.rising, self.rising]), self.parents)
+        shapes = [
+            Form.of_states(part, [k]) * parse(f, [self.child])
+            for k, f in enumerate([2 - 2 * y, 2 * y])
+        ]
+        return [weights.form, (shapes[0] + shapes[1]).as_float()]
+
+    def log_density(self, columns):
+        rising, y = self.rising[columns[self.parents[0].name]], columns[self.child.name]
+        return np.log(2 * (rising * y + (1 - rising) * (1 - y)))
+
+    def draw(self, columns, size, rng):
+        is_rising = rng.random(size) < self.rising[columns[self.parents[0].name]]
+        return rng.beta(1 + is_rising, 2 - is_rising)
+
+
+def test_a_new_cpd_with_an_auxiliary_variable_answers_everything():
+    side, y = sm.Discrete("side", ["left", "right"]), sm.Continuous("y", 0, 1)
+    bn = sm.BayesianNetwork(
+        [sm.TabularCPD(side, [0.55, 0.45]), BetaMixtureCPD(y, [0.4, 0.9], side)]
+    )
+    means = np.array([1.4, 1.9]) / 3
+    assert bn.query("y").mean() == pytest.approx(means @ [0.55, 0.45])
+    right = 0.45 * 1.4 / (0.45 * 1.4 + 0.55 * 0.9)
+    assert bn.query("side", {"y": 0.75})["right"] == pytest.approx(right)
+
+    draws = bn.sample(20_000, {"y": sm.Between(0.5, 1)}, rng=0)
+    assert list(draws) == ["side", "y"]
+    assert draws["y"].min() >= 0.5
+    assert (draws["side"] == "right").mean() == pytest.approx(right, abs=0.01)
+
+    # The peaks are 0.55 * 1.2 at y = 0, and 0.45 * 1.8 at y = 1.
+    assert bn.mpe() == {"side": "right", "y": pytest.approx(1)}
+    assert bn.mpe({"side": "left"}) == {"side": "left", "y": pytest.approx(0)}
+    frame = pd.DataFrame({"side": ["left", "right", None], "y": [0.1, 0.9, 0.5]})
+    assert bn.predict(frame, "y").tolist() == pytest.approx([*means, means @ [0.55, 0.45]])
+    assert bn.predict(frame, "side").tolist() == ["left", "right", "left"]
 
 
 class Histogram(Fitter, basis="test_histogram"):

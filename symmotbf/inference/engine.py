@@ -16,7 +16,7 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number, is_positive
 from symmotbf.algebra.variables import Continuous, Name, as_tuple
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.evidence import Findings, read_evidence, with_event
+from symmotbf.inference.evidence import Evidence, Findings, read_evidence, with_event
 from symmotbf.model.distributions import point_mass
 from symmotbf.model.model import Model
 
@@ -57,7 +57,7 @@ class Engine(abc.ABC):
     def total(self, findings: Findings) -> Total:
         """The probability, or density, of the evidence."""
 
-    def query(self, targets: Any, evidence: Any = None) -> Any:
+    def query(self, targets: object, evidence: Evidence = None) -> Any:
         """The posterior of one variable, or the joint posterior of a list of them."""
         findings = read_evidence(self.network, evidence)
         names = self._targets(targets)
@@ -69,7 +69,7 @@ class Engine(abc.ABC):
             findings = self.with_targets(findings, names)
         return self._answers((names,), findings)[0]
 
-    def marginals(self, evidence: Any = None) -> dict[Name, Any]:
+    def marginals(self, evidence: Evidence = None) -> dict[Name, Any]:
         """The posterior of each variable that is not observed at a point."""
         findings = read_evidence(self.network, evidence)
         points, symbols = findings.points, findings.symbols
@@ -79,7 +79,7 @@ class Engine(abc.ABC):
             return {}
         return dict(zip(names, self._answers(tuple(zip(names)), findings), strict=True))
 
-    def log_evidence(self, evidence: Any = None) -> Any:
+    def log_evidence(self, evidence: Evidence = None) -> Any:
         """The log probability, or density, of the evidence; `-inf` if it is impossible."""
         findings = read_evidence(self.network, evidence)
         if findings.symbols:
@@ -91,12 +91,12 @@ class Engine(abc.ABC):
             return sympy.log(findings.arithmetic.shown(value)) + (log_scale or 0)
         return float(gmpy2.log(constants.to_wide(value))) + log_scale
 
-    def probability(self, event: Any, evidence: Any = None) -> Any:
+    def probability(self, event: Evidence, evidence: Evidence = None) -> Any:
         """The probability of an event, written like evidence, given the evidence."""
         findings = read_evidence(self.network, evidence)
         both, settled = with_event(self.network, findings, event)
         if findings.symbols:
-            names = [self.network.name(key) for key in event]
+            names = [self.network.name(key) for key in dict({} if event is None else event)]
             return self.query(names, evidence).expectation([both.weights[name] for name in names])
         given = self._require_possible(replace(findings, arithmetic=both.arithmetic))
         value, log_scale = self.total(both)
@@ -112,7 +112,7 @@ class Engine(abc.ABC):
             raise findings.impossible(self.network)
         return total
 
-    def _targets(self, targets: Any) -> tuple[Name, ...]:
+    def _targets(self, targets: object) -> tuple[Name, ...]:
         if type(targets) is str:
             return (self.network.name(targets),)
         names = tuple(map(self.network.name, as_tuple(targets)))

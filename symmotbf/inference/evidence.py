@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,17 @@ import sympy
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.encoding import encoded
+from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.parsing import parse
-from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
+from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variable
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, abridged
 from symmotbf.model.distributions import point_form
 from symmotbf.model.model import Model
 from symmotbf.model.validation import described, require_non_negative
+
+Evidence: TypeAlias = Mapping[Any, Any] | pd.Series | None  # as users write it
 
 
 @dataclass(frozen=True)
@@ -78,8 +81,45 @@ class Likelihood:
         return form
 
 
-def _states(variable: Discrete, states: Any) -> Form:
+def _states(variable: Discrete, states: Iterable[State]) -> Form:
     return Form.of_states(variable, [variable.code(state) for state in states])
+
+
+class EvidencePattern(NamedTuple):
+    """All that a plan may know of the evidence: which variables have it, and of what kind."""
+
+    arithmetic: Arithmetic
+    points: Collection[Name]  # observed at one value
+    weighted: Collection[Name] = ()  # discrete, with a weight for each state
+    likelihoods: Mapping[Name, Form] = {}  # continuous; their pieces shape the plan
+
+    @property
+    def names(self) -> list[Name]:
+        return [*self.points, *self.weighted, *self.likelihoods]
+
+    def with_weights_on(self, names: Collection[Name]) -> EvidencePattern:
+        """The pattern without the weights and likelihoods on any other variable."""
+        return self._replace(
+            weighted=[name for name in self.weighted if name in names],
+            likelihoods={name: form for name, form in self.likelihoods.items() if name in names},
+        )
+
+
+class EvidenceRows(NamedTuple):
+    """The values of one pattern of evidence, in each of `size` rows."""
+
+    size: int
+    columns: Columns  # of the points
+    weights: Columns  # of the weighted variables, as (state, row)
+
+    def among(self, rows: np.ndarray) -> EvidenceRows:
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return EvidenceRows(len(rows), columns, {n: w[:, rows] for n, w in self.weights.items()})
+
+    def each(self) -> Iterator[Findings]:
+        """The rows one by one, if they have only points."""
+        for row in range(self.size):
+            yield Findings(Arithmetic.FLOAT, {n: c[row].item() for n, c in self.columns.items()})
 
 
 @dataclass
@@ -92,20 +132,36 @@ class Findings:
     symbols: dict[Name, sympy.Symbol] = field(default_factory=dict)  # variables kept open
 
     @property
+    def pattern(self) -> EvidencePattern:
+        likelihoods = {name: form for name, form in self.weights.items() if form.bases}
+        weighted = [name for name in self.weights if name not in likelihoods]
+        return EvidencePattern(self.arithmetic, self.points.keys(), weighted, likelihoods)
+
+    @property
     def key(self) -> tuple:
-        """What a plan depends on: names and kinds, and the weights on continuous variables."""
+        """The `pattern` in a form that can be hashed."""
         weights = (
             (name, form.bases[name], *form.coefficients.tolist()) if form.bases else name
             for name, form in self.weights.items()
         )
         return self.arithmetic, frozenset(self.points), frozenset(weights) if self.weights else ()
 
-    def columns(self) -> dict[Name, np.ndarray]:
-        """The points as columns of one row."""
-        return {
+    def columns(self, size: int = 1) -> dict[Name, np.ndarray]:
+        """The points as columns of equal rows."""
+        columns = {
             name: np.array([value], np.intp if isinstance(value, int) else float)
             for name, value in self.points.items()
         }
+        return columns if size == 1 else {name: c.repeat(size) for name, c in columns.items()}
+
+    def as_rows(self, size: int = 1) -> EvidenceRows:
+        """The same evidence in each of some rows, in floats."""
+        weights = {
+            name: form.as_float().coefficients[:, None].repeat(size, axis=1)
+            for name, form in self.weights.items()
+            if not form.bases
+        }
+        return EvidenceRows(size, self.columns(size), weights)
 
     def weighting(self, model: Model, names: list[Name]) -> Findings:
         """The same evidence, with the points on these discrete variables written as weights."""
@@ -122,7 +178,7 @@ class Findings:
         return ImpossibleEvidenceError(f"the evidence is impossible under the model: {listed}")
 
 
-def read_evidence(model: Model, evidence: Any) -> Findings:
+def read_evidence(model: Model, evidence: Evidence) -> Findings:
     """Check and encode a mapping from names to values, sets, intervals, likelihoods or symbols."""
     findings = _read_all(model, evidence)
     for name, cpd in model.inputs.items():
@@ -133,7 +189,7 @@ def read_evidence(model: Model, evidence: Any) -> Findings:
     return findings
 
 
-def _read_all(model: Model, evidence: Any) -> Findings:
+def _read_all(model: Model, evidence: Evidence) -> Findings:
     findings = Findings(model.arithmetic)
     if evidence is not None and not hasattr(evidence, "items"):
         raise SymMoTBFError(f"evidence must be a mapping from names to values, not {evidence!r}")
@@ -153,7 +209,7 @@ def _read_all(model: Model, evidence: Any) -> Findings:
     return findings
 
 
-def _read(model: Model, variable: Variable, value: Any, findings: Findings) -> None:
+def _read(model: Model, variable: Variable, value: object, findings: Findings) -> None:
     name = variable.name
     if type(value) is float and value == value and isinstance(variable, Continuous):
         findings.points[name] = value
@@ -163,7 +219,7 @@ def _read(model: Model, variable: Variable, value: Any, findings: Findings) -> N
         if others := [s for s in form.parameters if s.name in map(str, model.variables)]:
             raise SymMoTBFError(f"the likelihood on {name!r} uses another variable, {others[0]}")
         findings.weights[name] = form
-    elif np.ndim(value) > 0:
+    elif pd.api.types.is_list_like(value) and not isinstance(value, Mapping):
         raise SymMoTBFError(
             f"the evidence on {name!r} is a sequence, {value!r}; "
             "write a set for several states, or Between(low, high) for an interval"
@@ -172,7 +228,7 @@ def _read(model: Model, variable: Variable, value: Any, findings: Findings) -> N
         findings.points[name] = encoded(variable, value)
 
 
-def weights_of(variable: Variable, value: Any) -> Form | None:
+def weights_of(variable: Variable, value: object) -> Form | None:
     """The form by which a set, an interval or a likelihood multiplies the joint distribution."""
     if isinstance(value, Between | Likelihood):
         return value.form(variable)
@@ -183,7 +239,7 @@ def weights_of(variable: Variable, value: Any) -> Form | None:
     return _states(variable, value)
 
 
-def with_event(model: Model, findings: Findings, event: Any) -> tuple[Findings, Form]:
+def with_event(model: Model, findings: Findings, event: Evidence) -> tuple[Findings, Form]:
     """The evidence and an event together, and the event's value on what is already observed.
 
     A point on a continuous variable is an event of no probability, unless it is an atom.

@@ -7,8 +7,8 @@ from pytest import approx
 from scipy import stats
 
 import symmotbf as sm
-from symmotbf.inference.exact.symbolic import Potentials
-from symmotbf.inference.exact.tables.route import Tables
+from symmotbf.inference.exact.symbolic.route import SymbolicRoute
+from symmotbf.inference.exact.tables.route import TableRoute
 from tests.random_networks import RandomNetwork
 
 X, S = sm.Continuous("x", 0, 1), sm.Discrete("s", ["low", "high"])
@@ -87,7 +87,7 @@ def test_a_sampled_posterior_is_a_fitted_distribution_with_its_draws():
     assert joint.marginal("s").standard_error["low"] == approx(math.sqrt(0.2475 / 20_000), rel=0.02)
 
 
-@pytest.mark.parametrize("route", [Tables, Potentials])
+@pytest.mark.parametrize("route", [TableRoute, SymbolicRoute])
 def test_the_check_says_no_to_a_slightly_wrong_exact_route(monkeypatch, route):
     right = route.posteriors
 

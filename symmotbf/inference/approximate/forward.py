@@ -16,8 +16,8 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.approximate.posteriors import sampled_distribution
 from symmotbf.inference.engine import Engine, Groups, Total
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.exact.configurations import draw_ancestors
 from symmotbf.inference.exact.engines import VariableElimination
-from symmotbf.inference.exact.traceback import draw_ancestors
 from symmotbf.model.model import Model
 
 # Few enough rows for a CPD's working arrays to stay in the processor's cache.

@@ -20,13 +20,13 @@ from symmotbf.checks import check_count, require_numbers
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
 from symmotbf.inference.approximate.factor_graph import Convergence, Graph, Messages
 from symmotbf.inference.engine import Engine, Groups, Total
-from symmotbf.inference.evidence import Findings, read_evidence, with_event
+from symmotbf.inference.evidence import Evidence, Findings, read_evidence, with_event
+from symmotbf.inference.exact.arrays import lowered
 from symmotbf.inference.exact.engines import VariableElimination
 from symmotbf.inference.exact.query import Query
-from symmotbf.inference.exact.tables.arrays import lowered
 from symmotbf.inference.exact.tables.readout import Readout
-from symmotbf.inference.exact.tables.tabulation import NotTabular, Tabulation
-from symmotbf.inference.planning.schedule import Request, propagate
+from symmotbf.inference.exact.tables.tabulation import Tabulation, unreadable_targets
+from symmotbf.inference.planning.schedule import Request
 from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.distributions import distribution_of
 from symmotbf.model.model import Model
@@ -74,7 +74,7 @@ class LoopyBeliefPropagation(Engine):
         self.damping, self.tolerance, self.max_iter = damping, tolerance, max_iter
         self.strict = strict
 
-    def convergence(self, evidence: Any = None) -> Convergence:
+    def convergence(self, evidence: Evidence = None) -> Convergence:
         """The report of the run behind `marginals(evidence)`, whether it converges or not."""
         findings = read_evidence(self.network, evidence)
         return self._run((), findings, whole=True)[1]
@@ -86,7 +86,7 @@ class LoopyBeliefPropagation(Engine):
             return Total(0.0)
         return Total(1.0, run.messages.log_total())
 
-    def probability(self, event: Any, evidence: Any = None) -> float:
+    def probability(self, event: Evidence, evidence: Evidence = None) -> float:
         """The probability of an event, written like evidence, by the chain rule on beliefs.
 
         Round a loop, a ratio of Bethe totals would disagree with `query`, and could pass one.
@@ -94,7 +94,7 @@ class LoopyBeliefPropagation(Engine):
         model, findings = self.network, read_evidence(self.network, evidence)
         occurred, settled = with_event(model, replace(findings, weights={}), event)
         share, last = float(settled.total()), with_event(model, findings, event)[0]
-        if _Run(model, (), last).graph.is_forest:
+        if _Propagation(model, (), last).graph.is_forest:
             return float(super().probability(event, evidence))
         self._require_possible(findings)
         for name, form in occurred.weights.items():
@@ -112,15 +112,15 @@ class LoopyBeliefPropagation(Engine):
 
     def _run(
         self, groups: Groups, findings: Findings, whole: bool = False
-    ) -> tuple[_Run, Convergence]:
-        run = _Run(self.network, groups, findings, whole)
+    ) -> tuple[_Propagation, Convergence]:
+        run = _Propagation(self.network, groups, findings, whole)
         if not run.messages.is_refuted:
             report = run.messages.iterate(self.damping, self.tolerance, self.max_iter)
             if not run.is_impossible():
                 return run, report
         raise findings.impossible(self.network)
 
-    def _settled(self, groups: Groups, findings: Findings) -> tuple[_Run, Convergence]:
+    def _settled(self, groups: Groups, findings: Findings) -> tuple[_Propagation, Convergence]:
         run, report = self._run(groups, findings)
         if self.strict and not report.converged:
             raise SymMoTBFError(
@@ -182,7 +182,7 @@ def _reported(form: Form, report: Convergence) -> Any:
 def is_impossible(model: Model, findings: Findings) -> bool:
     """Whether the evidence can be proved impossible at little cost."""
     try:
-        run = _Run(model, (), findings)
+        run = _Propagation(model, (), findings)
     except SymMoTBFError:
         return _has_no_total(model, findings)
     return run.messages.is_refuted or run.is_impossible()
@@ -196,19 +196,19 @@ def _has_no_total(model: Model, findings: Findings) -> bool:
         return False
 
 
-class _Run:
+class _Propagation:
     """A query as a factor graph of tables, and the messages on it."""
 
     def __init__(
         self, model: Model, groups: Groups, findings: Findings, whole: bool = False
     ) -> None:
         self.model, self.findings = model, _in_floats(model, findings)
-        query = Query(model, model.order, self.findings, groups, propagate, model.max_entries)
+        query = Query(model, model.order, self.findings.pattern, groups, model.max_entries)
         self.tabulation = tabulation = _tabulated(query if whole else query.pruned())
         problem = tabulation.problem
-        logs, shift = lowered(tabulation.logs(*tabulation.one_row(self.findings), 1))
+        logs, shift = lowered(tabulation.logs(self.findings.as_rows()))
         self.graph = Graph(problem.sizes, [*problem.scopes, ()])
-        scale = np.reshape(tabulation.log_scale + shift, ())
+        scale = np.reshape(tabulation.tables.log_scale + shift, ())
         tables = [*(real_logs(table[..., 0]) for table in logs), scale]
         self.messages = Messages(self.graph, tables)
 
@@ -268,13 +268,15 @@ def _tabulated(query: Query) -> Tabulation:
                 f"LoopyBeliefPropagation needs MoTBFs, but {cpd.title} is not one and "
                 f"{hidden[0]!r} is not observed; call to_motbf() first, or use GibbsSampling"
             )
-    try:
-        return Tabulation(query)
-    except NotTabular as error:
+    for name in unreadable_targets(query):
         raise SymMoTBFError(
-            f"LoopyBeliefPropagation cannot give this density, since {error}; ask for the "
-            "other variables with query(), or use ShenoyShafer or GibbsSampling"
-        ) from None
+            "LoopyBeliefPropagation cannot give this density, since several factors vary within "
+            f"the cells of {name!r}; ask for the other variables with query(), or use "
+            "ShenoyShafer or GibbsSampling"
+        )
+    if refusal := (tabulation := Tabulation(query)).refusal:
+        raise refusal
+    return tabulation
 
 
 class FactorGraph(Model):

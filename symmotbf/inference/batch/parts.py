@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from symmotbf.algebra.variables import Name
-from symmotbf.inference.planning.components import part_numbers
+from symmotbf.inference.planning.components import hidden_components
 from symmotbf.model.model import Model
 
 Masks: TypeAlias = Mapping[Name, np.ndarray]  # for each variable that has gaps, the rows of them
@@ -55,26 +55,7 @@ def parts(
     found: dict[tuple, list] = defaultdict(list)
     for hidden, own in zip(distinct, members, strict=True):
         near = {name for v in hidden for name in (v, *model.children[v]) if name in positions}
-        for component in components(model, sorted(near, key=positions.__getitem__), hidden, kept):
+        ordered = sorted(near, key=positions.__getitem__)
+        for component in hidden_components(model.parents, ordered, hidden, kept):
             found[component].append(own)
     return [Part(hidden, cpds, np.concatenate(own)) for (hidden, cpds), own in found.items()]
-
-
-def components(
-    model: Model, names: list[Name], hidden: frozenset[Name], kept: Collection[Name]
-) -> list[tuple[frozenset[Name], tuple[Name, ...]]]:
-    """The connected sets of hidden variables that matter, each with its CPDs.
-
-    `names` are the CPDs that have a hidden variable, parents first.
-    """
-    needed: set[Name] = set()
-    scopes: dict[Name, list[Name]] = {}
-    for name in reversed(names):
-        if name in needed or name in kept or name not in hidden:
-            scopes[name] = [v for v in model.family(name) if v in hidden]
-            needed.update(scopes[name])
-    part_of = part_numbers(scopes.values())
-    groups: dict[int, list[Name]] = defaultdict(list)
-    for name, scope in reversed(scopes.items()):
-        groups[part_of[scope[0]]].append(name)
-    return [(hidden.intersection(cpds), tuple(cpds)) for cpds in groups.values()]

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.algebra.variables import Discrete, Name, Variable
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.batch.batches import Batch
+from symmotbf.inference.batch.posteriors import answer_rows
+from symmotbf.inference.exact.route import RowPosteriors
 from symmotbf.model.distributions import state_index
 from symmotbf.model.frames import GAP, as_categories, decoded, encode, gaps
 from symmotbf.model.model import Model
@@ -38,7 +39,7 @@ def _in_jobs(job: Callable, columns: dict[Name, np.ndarray], size: int, n_jobs: 
 
 def logpdf(model: Model, frame: pd.DataFrame, unseen: str, n_jobs: int | None) -> pd.Series:
     columns = encode(model.variables, frame, unseen)
-    parts = _in_jobs(lambda *rows: Batch(model, *rows).run(), columns, len(frame), n_jobs)
+    parts = _in_jobs(lambda *rows: answer_rows(model, *rows), columns, len(frame), n_jobs)
     return pd.Series(np.concatenate(parts), index=frame.index, name="logpdf")
 
 
@@ -47,23 +48,28 @@ def _summaries(
     columns: dict,
     size: int,
     targets: Sequence[Name],
-    summary: Callable,
+    summary: Callable[[RowPosteriors], np.ndarray],
     shape: tuple = (),
 ) -> dict[Name, np.ndarray]:
-    """`summary(stack)` of each target's posterior where it is hidden; NaN in impossible rows."""
+    """A summary of each target's posterior where it is hidden; NaN in impossible rows."""
     results = {name: np.full((size, *shape), np.nan) for name in targets}
 
-    def receive(rows: np.ndarray, stack: Any) -> None:
-        results[stack.variable.name][rows] = summary(stack)
+    def receive(rows: np.ndarray, posteriors: RowPosteriors) -> None:
+        results[posteriors.variable.name][rows] = summary(posteriors)
 
-    is_impossible = Batch(model, columns, size, targets, receive).run() == -np.inf
+    is_impossible = answer_rows(model, columns, size, targets, receive) == -np.inf
     for result in results.values():
         result[is_impossible] = np.nan
     return results
 
 
 def _of_target(
-    model: Model, frame: pd.DataFrame, name: Name, summary: Callable, shape: tuple, options: tuple
+    model: Model,
+    frame: pd.DataFrame,
+    name: Name,
+    summary: Callable[[RowPosteriors], np.ndarray],
+    shape: tuple,
+    options: tuple,
 ) -> np.ndarray:
     unseen, n_jobs = options
     if name in model.inputs:
@@ -76,13 +82,13 @@ def _of_target(
     return np.concatenate(_in_jobs(job, columns, len(frame), n_jobs))
 
 
-def _point(stack: Any) -> np.ndarray:
+def _point(posteriors: RowPosteriors) -> np.ndarray:
     """The most probable state's code, or the mean."""
-    is_discrete = isinstance(stack.variable, Discrete)
-    return stack.probabilities().argmax(axis=1) if is_discrete else stack.means()
+    is_discrete = isinstance(posteriors.variable, Discrete)
+    return posteriors.probabilities().argmax(axis=1) if is_discrete else posteriors.means()
 
 
-def _encoded(variable: Any, values: np.ndarray) -> np.ndarray:
+def _encoded(variable: Variable, values: np.ndarray) -> np.ndarray:
     if isinstance(variable, Discrete):
         return np.where(np.isnan(values), GAP, values).astype(np.intp)
     return values
@@ -99,7 +105,7 @@ def predict_proba(model: Model, frame: pd.DataFrame, name: Name, *options: Any) 
     if not isinstance(variable, Discrete):
         raise SymMoTBFError(f"{name!r} is continuous; use predict() or predict_interval()")
     shape = (len(variable.states),)
-    values = _of_target(model, frame, name, lambda stack: stack.probabilities(), shape, options)
+    values = _of_target(model, frame, name, lambda p: p.probabilities(), shape, options)
     return pd.DataFrame(values, index=frame.index, columns=state_index([variable]))
 
 
@@ -111,7 +117,7 @@ def predict_interval(
     levels = central_levels(level)
     if levels[0] == 0:
         raise SymMoTBFError("level must be below 1")
-    values = _of_target(model, frame, name, lambda stack: stack.intervals(levels), (2,), options)
+    values = _of_target(model, frame, name, lambda p: p.quantiles(levels), (2,), options)
     return pd.DataFrame(values, index=frame.index, columns=["low", "high"])
 
 
@@ -151,7 +157,7 @@ def _draw_gaps(
     for name in targets:
         rows = np.flatnonzero(gaps(columns[name]))
         others = {other: column[rows] for other, column in columns.items() if other != name}
-        draws = _summaries(model, others, len(rows), [name], lambda stack: stack.draws(rng))[name]
+        draws = _summaries(model, others, len(rows), [name], lambda p: p.draws(rng))[name]
         columns[name][rows] = _encoded(model.variables[name], draws)
 
 

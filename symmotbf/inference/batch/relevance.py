@@ -1,4 +1,4 @@
-"""The gaps that bear on a row's answer: those that reach a target, or may make it impossible."""
+"""The gaps that are relevant to a row's answer: they reach a target, or could make a zero."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ import numpy as np
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Name
 from symmotbf.inference.batch.parts import Masks
+from symmotbf.model.cpd import CPD
+from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.frames import GAP
 from symmotbf.model.model import Model
 
-_MAX_PADDED_ENTRIES = 1 << 20
+_MAX_PADDED_ENTRIES = 1 << 20  # a larger table is not copied, and its gaps stay in doubt
 
 
 def reached(model: Model, names: Iterable[Name], masks: Masks, seeds: Masks) -> Masks:
@@ -76,10 +78,9 @@ def doubtful(model: Model, names: Sequence[Name], columns: Columns, masks: Masks
     return doubts
 
 
-def _padded(cpd: object) -> np.ndarray | None:
+def _padded(cpd: CPD) -> np.ndarray | None:
     """A table with one more entry along each axis, for a gap: the mean of the others."""
-    form = getattr(cpd, "form", None)
-    if form is None or form.bases:
+    if not isinstance(cpd, FormCPD) or (form := cpd.form).bases:
         return None
     if np.prod(np.add(form.coefficients.shape, 1.0)) > _MAX_PADDED_ENTRIES:
         return None

@@ -9,31 +9,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import require_numbers
-from symmotbf.errors import TooLargeError
+from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.batch.conditioning import cheaper_groups
 from symmotbf.inference.batch.parts import Masks, Part, parts, patterns, without_gaps
 from symmotbf.inference.batch.relevance import doubtful, reached
-from symmotbf.inference.batch.rows import RowTables
-from symmotbf.inference.evidence import Findings
+from symmotbf.inference.evidence import EvidencePattern, EvidenceRows
+from symmotbf.inference.exact.choice import choose_route
 from symmotbf.inference.exact.query import Query
-from symmotbf.inference.exact.tables.tabulation import NotTabular, Tabulation
+from symmotbf.inference.exact.route import Route
 from symmotbf.inference.planning.schedule import eliminate, propagate
 from symmotbf.model.frames import gaps
 from symmotbf.model.model import Model
 
-_CHUNK_ENTRIES = 1 << 21
-_MAX_CHUNK_ROWS = 1 << 13
+# A chunk of rows is small enough to stay near the processor's cache.
+_CHUNK_ENTRIES, _MAX_CHUNK_ROWS = 1 << 21, 1 << 13
 # Costs are in multiplications for each row. Below the first, nothing is worth saving; a plan takes
 # about as long to make as the second.
 CHEAP_COST = 2_000
@@ -48,15 +46,15 @@ class Complete(NamedTuple):
     rows: np.ndarray
 
 
-class Task(NamedTuple):
-    """The query that some rows pose; and its tables, if it has such."""
+class Hidden(NamedTuple):
+    """The query that some rows pose about their gaps, and its route or why it has none."""
 
     query: Query
-    tables: RowTables | None
+    route: Route | SymMoTBFError
     rows: np.ndarray
 
 
-Work: TypeAlias = Iterator[Complete | Task]
+Work: TypeAlias = Iterator[Complete | Hidden]
 
 
 class SortedRows:
@@ -83,13 +81,14 @@ class SortedRows:
         """The columns of a CPD's variables, in these rows."""
         return {variable: self.columns[variable][rows] for variable in self.model.family(name)}
 
-    def evidence(self, query: Query, rows: np.ndarray) -> tuple[Columns, Columns]:
+    def evidence(self, query: Query, rows: np.ndarray) -> EvidenceRows:
         """The rows' observed columns, and their weights on the variables with gaps."""
-        weights = {}
-        for name in query.findings.weights:
-            states = len(self.model.codes[name])
-            weights[name] = _one_hot(states).take(self.columns[name][rows], axis=1)
-        return {name: self.columns[name][rows] for name in query.findings.points}, weights
+        points = {name: self.columns[name][rows] for name in query.evidence.points}
+        weights = {
+            name: _one_hot(len(self.model.codes[name])).take(self.columns[name][rows], axis=1)
+            for name in query.evidence.weighted
+        }
+        return EvidenceRows(len(rows), points, weights)
 
     def work(self) -> Work:
         present = [name for name, missing in self._gaps.items() if not missing.all()]
@@ -105,35 +104,39 @@ class SortedRows:
             shared = set()  # the rows differ anyway, and smaller parts recur more often
         masks |= dict.fromkeys(shared, np.ones(len(rows), bool))
         yield from self._complete(names, rows, masks)
-        for task, part in self._tasks(names, masks, rows, shared):
-            is_costly = not task.tables or task.tables.schedule.cost >= CHEAP_COST
-            if task.query.findings.weights and is_costly and (may_split or not task.tables):
-                yield from self._split(task, part)
+        for hidden, part in self._queries(names, masks, rows, shared):
+            route = hidden.route
+            is_worth_splitting = not isinstance(route, Route) or (
+                may_split and route.cost >= CHEAP_COST
+            )
+            if hidden.query.evidence.weighted and is_worth_splitting:
+                yield from self._split(hidden, part)
             else:
-                yield task
+                yield hidden
 
-    def _tasks(
+    def _queries(
         self, names: Sequence[Name], masks: Masks, rows: np.ndarray, shared: Collection[Name] = ()
-    ) -> Iterator[tuple[Task, Part]]:
+    ) -> Iterator[tuple[Hidden, Part]]:
         for part in parts(self.model, names, masks, rows, {*shared, *self.targets}):
             weighted = part.hidden.intersection(shared)
             if not self._is_idle(part, weighted):
                 query = self._query(part, weighted)
-                yield Task(query, _tables(query, len(part.rows)), part.rows), part
+                yield Hidden(query, choose_route(query), part.rows), part
 
-    def _split(self, whole: Task, part: Part) -> Work:
+    def _split(self, whole: Hidden, part: Part) -> Work:
         """A plan for each common pattern of gaps, and a few that the other rows share."""
         masks, costs = self._masks(part.names, part.rows), np.full(len(part.rows), math.inf)
-        groups = cheaper_groups(whole.tables.schedule, masks) if whole.tables else []
+        route = whole.route
+        groups = cheaper_groups(route.schedules[0], masks) if isinstance(route, Route) else []
         for group, cost in groups:
             costs[group] = cost
-        bearing = self._bearing(part, masks) if self.targets else masks
-        _, which = patterns(bearing, len(part.rows))
+        relevant = self._relevant_gaps(part, masks) if self.targets else masks
+        _, which = patterns(relevant, len(part.rows))
         is_common = np.bincount(which)[which] * costs > _PLANNING_COST
         if (rows := part.rows[is_common]).size:
             yield from self._complete(part.names, rows, _among(masks, is_common))
-            tasks = self._tasks(part.names, _among(bearing, is_common), rows)
-            yield from (task for task, _ in tasks)
+            queries = self._queries(part.names, _among(relevant, is_common), rows)
+            yield from (hidden for hidden, _ in queries)
         for group, _ in groups:
             if not (rows := part.rows[group[~is_common[group]]]).size:
                 continue
@@ -156,15 +159,15 @@ class SortedRows:
                 yield from [Complete(name, complete)] if complete.size else []
 
     def _query(self, part: Part, shared: Collection[Name]) -> Query:
-        """The query that all of a part's rows pose, with stand-ins for their values."""
+        """The query that all of a part's rows pose."""
         model = self.model
         variables = {variable: None for name in part.names for variable in model.family(name)}
-        points = {name: 0 for name in variables if name not in part.hidden}
-        weights = {n: Form([model.variables[n]], {}, 0.0) for n in variables if n in shared}
+        points = dict.fromkeys(name for name in variables if name not in part.hidden)
+        evidence = EvidencePattern(Arithmetic.FLOAT, points, [n for n in variables if n in shared])
         groups = [(name,) for name in self.targets if name in part.hidden]
-        scheduler = propagate if len(groups) > 1 else eliminate
-        findings = Findings(Arithmetic.FLOAT, points, weights)
-        return Query(model, part.names, findings, groups, scheduler, model.max_entries)
+        scheduler, n_rows = propagate if len(groups) > 1 else eliminate, len(part.rows)
+        limit = model.max_entries
+        return Query(model, part.names, evidence, groups, limit, scheduler, n_rows=n_rows)
 
     def _is_idle(self, part: Part, shared: Collection[Name]) -> bool:
         """Whether a part holds no target, and cannot make a row impossible."""
@@ -173,7 +176,7 @@ class SortedRows:
         observed = (name for name in part.names if name not in part.hidden or name in shared)
         return all(self.model[name].is_positive for name in observed)
 
-    def _bearing(self, part: Part, masks: Masks) -> Masks:
+    def _relevant_gaps(self, part: Part, masks: Masks) -> Masks:
         """The gaps that reach a target, or a place where the row might be impossible."""
         variables = {v for name in part.names for v in self.model.family(name)}
         columns = {n: self.columns[n][part.rows] for n in variables & self.columns.keys()}
@@ -186,16 +189,6 @@ class SortedRows:
 def _one_hot(states: int) -> np.ndarray:
     """A column of weights for each code; the last, which is `GAP`'s, allows every state."""
     return np.column_stack([np.identity(states), np.ones(states)])
-
-
-def _tables(query: Query, n_rows: int) -> RowTables | None:
-    """The query as tables, if it can be."""
-    with suppress(NotTabular, TooLargeError):
-        if query.is_motbf:
-            tabulation = Tabulation(query, small=0)
-            tabulation.problem.runs = n_rows
-            return RowTables(tabulation, query.scheduler(tabulation.problem))
-    return None
 
 
 def chunks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:

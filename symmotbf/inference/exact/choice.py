@@ -1,123 +1,173 @@
-"""Which exact route answers a query."""
+"""The one place where a route is chosen, and the two routes that only divide a query."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Name
-from symmotbf.errors import TooLargeError
-from symmotbf.inference.batch.parts import components
+from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engine import Total
-from symmotbf.inference.evidence import Findings
-from symmotbf.inference.exact.gaussian.dense import DenseGaussians, NotDense
-from symmotbf.inference.exact.gaussian.route import gaussian_route
-from symmotbf.inference.exact.query import Query, Route
-from symmotbf.inference.exact.symbolic import Potentials
-from symmotbf.inference.exact.tables.numerical import interpolated_posterior
-from symmotbf.inference.exact.tables.route import Tables
-from symmotbf.inference.exact.tables.tabulation import NotTabular
-from symmotbf.inference.planning.schedule import eliminate, multiply_all
-
-METHODS = ("auto", "algebra")
-
-
-def route_for(query: Query, method: str) -> Route:
-    """For MoTBFs, tables where they can answer and otherwise the algebra; or else Gaussians."""
-    if not query.is_motbf:
-        if parts := _parts_of_both_kinds(query):
-            return _Separate(query, [route_for(part, method) for part in parts], parts)
-        if method == "auto" or query.scheduler is multiply_all:
-            with suppress(NotDense):
-                return DenseGaussians(query)
-        return gaussian_route(query)
-    if method == "algebra":
-        return Potentials(query)
-    try:
-        return Tables(query)
-    except NotTabular:
-        return _ClosedForms(query)
-    except TooLargeError:
-        if not query.has_varying_parents:
-            raise
-        return Potentials(query)  # Gauss nodes can outnumber the terms that they integrate
+from symmotbf.inference.evidence import EvidenceRows, Findings
+from symmotbf.inference.exact.gaussian.dense import DenseGaussianRoute
+from symmotbf.inference.exact.gaussian.intervals import WAY_OUT
+from symmotbf.inference.exact.gaussian.route import GaussianRoute
+from symmotbf.inference.exact.query import Query, Task
+from symmotbf.inference.exact.route import Cases, Route, RowPosteriors
+from symmotbf.inference.exact.symbolic.route import SymbolicRoute
+from symmotbf.inference.exact.tables.route import TableRoute
+from symmotbf.inference.planning.components import hidden_components
+from symmotbf.inference.planning.plan import Plan
+from symmotbf.inference.planning.schedule import Schedule
+from symmotbf.model.cpds.gaussian import regression_of
 
 
-def _parts_of_both_kinds(query: Query) -> list[Query]:
-    """The query's MoTBF part and the rest, if it has both and no hidden variable joins them."""
-    model, findings = query.model, query.findings
-    motbfs = {
-        name
-        for form in query.factors[0]
-        for name in form.bases
-        if name not in findings.points and name == form.names[-1]
-    }
-    if not motbfs:
+def choose_route(query: Query) -> Route | SymMoTBFError:
+    """The first of `ROUTES` that supports the query within the limits; or else why none does."""
+    refusal = None
+    for kind in ROUTES:
+        if kind.supports(query):
+            route = kind(query)
+            if (refusal := route.refusal) is None:
+                return route
+    return refusal or _unsupported(query)
+
+
+def route_for(query: Query) -> Route:
+    """As `choose_route`, but a refusal is raised."""
+    if isinstance(route := choose_route(query), SymMoTBFError):
+        raise route
+    return route
+
+
+def _unsupported(query: Query) -> SymMoTBFError:
+    if query.is_motbf and query.smooth_parents:
+        return SymMoTBFError(
+            "the most probable explanation needs at most one factor varying within a cell, "
+            f"and {min(map(repr, query.smooth_parents))} has several; use map() or sample()"
+        )
+    if query.evidence.arithmetic.held_exactly:
+        return SymMoTBFError("Gaussian inference needs numbers, not parameters; use subs() first")
+    others = [cpd for cpd in query.factors[1] if query.hidden_continuous(cpd)]
+    for cpd in others:
+        if regression_of(cpd) is None:
+            hidden = query.hidden_continuous(cpd)[0]
+            return SymMoTBFError(
+                f"{cpd.title} has no MoTBF form, and {hidden!r} is not observed; {WAY_OUT}"
+            )
+    for form in query.factors[0] if others else ():
+        for hidden in (name for name in form.bases if name not in query.evidence.points):
+            return SymMoTBFError(
+                f"exact inference cannot mix {others[0].title} with the MoTBF CPD of "
+                f"{form.names[-1]!r} while {hidden!r} is not observed; {WAY_OUT}"
+            )
+    return SymMoTBFError("no exact route takes these weights for each row")
+
+
+class _Divided(Route):
+    """Parts of a query, each answered by a route of its own."""
+
+    def __init__(self, query: Query, parts: Sequence[Query]) -> None:
+        super().__init__(query)
+        self._choices = list(map(choose_route, parts))
+        self.routes = [choice for choice in self._choices if isinstance(choice, Route)]
+
+    @property
+    def refusal(self) -> SymMoTBFError | None:
+        return next((c for c in self._choices if isinstance(c, SymMoTBFError)), None)
+
+    @property
+    def schedules(self) -> list[Schedule]:
+        return [schedule for route in self.routes for schedule in route.schedules]
+
+    @property
+    def width(self) -> int:
+        return sum(route.width for route in self.routes)
+
+    def plan(self) -> Plan:
+        return Plan.joined([route.plan() for route in self.routes])
+
+    def posteriors(self, findings: Findings) -> list[Any]:
+        found: dict[tuple[Name, ...], Any] = {}
+        for route in self.routes:
+            if route.query.groups:
+                found.update(zip(route.query.groups, route.posteriors(findings), strict=True))
+            elif not route.total(findings).value:
+                raise findings.impossible(self.query.model)
+        return [found[group] for group in self.query.groups]
+
+
+class IndependentParts(_Divided):
+    """Hidden MoTBFs and hidden Gaussians that the evidence keeps apart."""
+
+    def __init__(self, query: Query) -> None:
+        super().__init__(query, _motbf_part_and_rest(query))
+
+    @classmethod
+    def supports(cls, query: Query) -> bool:
+        is_mixed = query.task is Task.POSTERIORS and not query.n_rows and not query.is_motbf
+        return is_mixed and bool(_motbf_part_and_rest(query))
+
+    def total(self, findings: Findings) -> Total:
+        totals = [route.total(findings) for route in self.routes]
+        return Total(math.prod(t.value for t in totals), sum(t.log_scale for t in totals))
+
+
+def _motbf_part_and_rest(query: Query) -> list[Query]:
+    """The two parts; none if there is no MoTBF part, or a hidden variable or group joins them."""
+    model, points = query.model, query.evidence.points
+    heads = (form.names[-1] for form in query.factors[0] if form.names[-1] in form.bases)
+    if not (motbfs := {name for name in heads if name not in points}):
         return []
-    hidden = frozenset(name for name in query.names if name not in findings.points)
+    hidden = frozenset(name for name in query.names if name not in points)
     touching = [name for name in query.names if not hidden.isdisjoint(model.family(name))]
-    own = {
-        n
-        for part, cpds in components(model, touching, hidden, hidden)
-        if part & motbfs
-        for n in cpds
-    }
+    components = hidden_components(model.parents, touching, hidden, hidden)
+    own = {name for members, cpds in components if members & motbfs for name in cpds}
     parts = []
     for names in ([n for n in query.names if (n in own) == side] for side in (True, False)):
         groups = [group for group in query.groups if set(group) <= set(names)]
-        parts.append(replace(query, names=names, groups=groups, findings=_within(findings, names)))
+        evidence = query.evidence.with_weights_on(names)
+        parts.append(replace(query, names=names, groups=groups, evidence=evidence))
     is_whole = sum(len(part.groups) for part in parts) == len(query.groups)
     return parts if parts[0].is_motbf and is_whole else []
 
 
-def _within(findings: Findings, names: Sequence[Name]) -> Findings:
-    return replace(findings, weights={n: w for n, w in findings.weights.items() if n in names})
-
-
-class _Separate:
-    """Independent parts, each by its own route."""
-
-    def __init__(self, query: Query, routes: list[Route], parts: list[Query]) -> None:
-        self.query, self.parts = query, list(zip(parts, routes, strict=True))
-        self.schedule = max((route.schedule for route in routes), key=lambda s: s.cost)
-
-    def total(self, findings: Findings) -> Total:
-        totals = [route.total(_within(findings, part.names)) for part, route in self.parts]
-        return Total(math.prod(t.value for t in totals), sum(t.log_scale for t in totals))
-
-    def posteriors(self, findings: Findings) -> list[Any]:
-        found: dict[tuple[Name, ...], Any] = {}
-        for part, route in self.parts:
-            own = _within(findings, part.names)
-            if part.groups:
-                found.update(zip(part.groups, route.posteriors(own), strict=True))
-            elif not route.total(own).value:
-                raise findings.impossible(part.model)
-        return [found[group] for group in self.query.groups]
-
-
-class _ClosedForms:
-    """The algebra; and for floats, where a closed form is out of reach, a numerical posterior."""
+class GroupByGroup(_Divided):
+    """Each group of a Gaussian query alone, without the switches of CPDs that are barren for it."""
 
     def __init__(self, query: Query) -> None:
-        self.query = query
-        self.algebra = Potentials(query)
-        self.schedule = self.algebra.schedule
+        super().__init__(query, [query.about(group) for group in query.groups])
+
+    @classmethod
+    def supports(cls, query: Query) -> bool:
+        return len(query.groups) > 1 and GaussianRoute.supports(query)
+
+    @cached_property
+    def _evidence(self) -> Route:
+        return route_for(replace(self.query.about(), task=Task.POSTERIORS))
 
     def total(self, findings: Findings) -> Total:
-        return self.algebra.total(findings)
+        return self._evidence.total(findings)
 
-    def posteriors(self, findings: Findings) -> list[Any]:
-        try:
-            return self.algebra.posteriors(findings)
-        except TooLargeError as error:
-            query = replace(self.query, findings=findings, scheduler=eliminate)
-            if findings.arithmetic.held_exactly or len(query.groups[0]) > 1:
-                raise
-            if len(query.groups) == 1:
-                return [interpolated_posterior(query, str(error))]
-        alone = (replace(query, groups=[group]).pruned() for group in query.groups)
-        return [route_for(one, "auto").posteriors(findings)[0] for one in alone]
+    def posteriors_by_row(self, rows: EvidenceRows) -> tuple[Floats, Sequence[RowPosteriors]]:
+        found = [route.posteriors_by_row(rows)[1][0] for route in self.routes]
+        return self._evidence.posteriors_by_row(rows)[0], found
+
+    def expectations(self, rows: EvidenceRows) -> tuple[Floats, Sequence[Cases]]:
+        found = [route.expectations(rows)[1][0] for route in self.routes]
+        return self._evidence.posteriors_by_row(rows)[0], found
+
+
+# In order of preference: where two support a query, the earlier one is quicker.
+ROUTES: tuple[type[Route], ...] = (
+    TableRoute,
+    SymbolicRoute,
+    IndependentParts,
+    DenseGaussianRoute,
+    GaussianRoute,
+    GroupByGroup,
+)

@@ -1,17 +1,21 @@
-"""What all engines share, and the exact ones."""
+"""The exact engines. They differ only in the scheduler that orders their products and sums.
+
+An engine prunes the network to a `Query`, has a `Route` chosen for it, and keeps that route for
+any later evidence of the same pattern.
+"""
 
 from __future__ import annotations
 
-import gc
 from typing import Any, ClassVar
 
 from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engine import Engine, Groups, Total
-from symmotbf.inference.evidence import Findings, read_evidence
+from symmotbf.inference.evidence import Evidence, Findings, read_evidence
 from symmotbf.inference.exact.cache import Cache
-from symmotbf.inference.exact.choice import METHODS, route_for
-from symmotbf.inference.exact.query import Query, Route
+from symmotbf.inference.exact.choice import route_for
+from symmotbf.inference.exact.query import Query
+from symmotbf.inference.exact.route import Route
 from symmotbf.inference.planning.plan import Plan
 from symmotbf.inference.planning.schedule import (
     Problem,
@@ -23,6 +27,8 @@ from symmotbf.inference.planning.schedule import (
 )
 from symmotbf.model.model import Model
 from symmotbf.model.ratio import Ratio
+
+METHODS = ("auto", "algebra")
 
 
 class ExactEngine(Engine):
@@ -55,20 +61,13 @@ class ExactEngine(Engine):
         key = groups, findings.key
         if (route := self._routes.get(key)) is None:
             route = self._planned(groups, findings, type(self).scheduler)
-            self._routes.add(key, route, route.schedule.cost)
+            self._routes.add(key, route, route.cost)
         return route
 
     def _planned(self, groups: Groups, findings: Findings, scheduler: Scheduler) -> Route:
-        query = Query(self.network, (), findings, groups, scheduler, self.max_entries)
-        # Planning makes many small objects and no cycles; on a large network the collector's
-        # passes over them would take longer than the planning.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return route_for(query.pruned(), self.method)
-        finally:
-            if was_collecting:
-                gc.enable()
+        model, evidence = self.network, findings.pattern
+        query = Query(model, (), evidence, groups, self.max_entries, scheduler, method=self.method)
+        return route_for(query.pruned())
 
     def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
         return self._route(groups, findings).posteriors(findings)
@@ -86,15 +85,15 @@ class ExactEngine(Engine):
         joints = (self.posteriors(((*symbols, *group),), findings)[0] for group in groups)
         return [Ratio(joint, symbols) for joint in joints]
 
-    def plan(self, targets: Any = None, evidence: Any = None) -> Plan:
+    def plan(self, targets: object = None, evidence: Evidence = None) -> Plan:
         """The order, cliques and cost of a query; of all marginals, with no targets."""
         findings = read_evidence(self.network, evidence)
         if targets is None:
             hidden = (name for name in self.network if name not in findings.points)
-            return Plan.of(self._planned(tuple(zip(hidden)), findings, propagate).schedule)
+            return self._planned(tuple(zip(hidden)), findings, propagate).plan()
         names = self._targets(targets)
         findings = self.with_targets(findings, names)
-        return Plan.of(self._route(((*findings.symbols, *names),), findings).schedule)
+        return self._route(((*findings.symbols, *names),), findings).plan()
 
 
 class VariableElimination(ExactEngine):

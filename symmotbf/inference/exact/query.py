@@ -1,47 +1,67 @@
-"""A query as the exact routes see it, and what a route must offer."""
+"""A query as the exact routes see it: what is asked, and the pattern of the evidence."""
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
 
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Continuous, Name
-from symmotbf.inference.engine import Total
-from symmotbf.inference.evidence import Findings
-from symmotbf.inference.planning.schedule import Schedule, Scheduler
+from symmotbf.inference.evidence import EvidencePattern
+from symmotbf.inference.planning.schedule import Scheduler, eliminate
 from symmotbf.model.cpd import CPD
 from symmotbf.model.model import Model
 
 
+class Task(enum.Enum):
+    """What a route is built to compute."""
+
+    POSTERIORS = enum.auto()  # of each group; with no group, the probability of the evidence
+    EXPECTATIONS = enum.auto()  # each group's weighted values, for the E-step of EM
+    DRAWS = enum.auto()  # of all hidden variables
+    MPE = enum.auto()  # the most probable values of all hidden variables
+    MAP = enum.auto()  # those of some discrete variables, with the others summed out
+
+
 @dataclass
 class Query:
-    """The CPDs that matter, the kinds of evidence on them, and the groups of targets.
+    """A route is built for a query, and then answers for any evidence of the same pattern.
 
-    A route is built for a query, and then answers for any evidence with the same `key`.
+    Parameters
+    ----------
+    names
+        The variables whose CPDs take part, parents first.
+    groups
+        The targets. Each group gets a joint posterior.
+    method
+        "auto", or "algebra" to do every step by products and integrals of potentials.
+    n_rows
+        How many rows of a frame will be answered; None for one set of evidence at a time.
     """
 
     model: Model
-    names: Sequence[Name]  # of the CPDs, parents first
-    findings: Findings
+    names: Sequence[Name]
+    evidence: EvidencePattern
     groups: Sequence[tuple[Name, ...]]
-    scheduler: Scheduler
     max_entries: int
+    scheduler: Scheduler = eliminate
+    task: Task = Task.POSTERIORS
+    method: str = "auto"
+    n_rows: int | None = None
 
     def pruned(self) -> Query:
-        """The query on the ancestors of its targets and evidence: the rest sums to one."""
-        findings = self.findings
+        """The query without barren variables, whose CPDs sum to one (Shachter, 1986)."""
         targets = [name for group in self.groups for name in group]
-        names = self.model.ancestors([*targets, *findings.points, *findings.weights])
-        if len(self.groups) == 1 and findings.points:
+        names = self.model.ancestors([*targets, *self.evidence.names])
+        if len(self.groups) == 1 and self.evidence.points:
             names = self._requisite(names, targets)
-        return Query(self.model, names, findings, self.groups, self.scheduler, self.max_entries)
+        return replace(self, names=names)
 
     def _requisite(self, names: list[Name], targets: list[Name]) -> list[Name]:
-        """The CPDs that bear on the targets, and those that could make the evidence impossible."""
-        model, points = self.model, self.findings.points
+        """The CPDs that hidden variables connect to the targets, or that could make a zero."""
+        model, points = self.model, self.evidence.points
         parents, children, relevant = model.parents, model.children, set(names)
         kept, reached, pending = set(), set(targets), list(targets)
         while pending:
@@ -54,54 +74,58 @@ class Query:
                             reached.add(member)
                             pending.append(member)
         pending = [name for name in points if name not in kept and not model[name].is_positive]
-        pending += self.findings.weights
+        pending += [*self.evidence.weighted, *self.evidence.likelihoods]
         while pending:
             if (name := pending.pop()) not in kept:
                 kept.add(name)
                 pending += [parent for parent in parents[name] if parent not in points]
         return [name for name in names if name in kept]
 
+    def about(self, *groups: tuple[Name, ...]) -> Query:
+        """The same evidence with other targets, on those of the CPDs that they need."""
+        query = replace(self, groups=groups, scheduler=eliminate)
+        needed = set(query.pruned().names)
+        return replace(query, names=[name for name in self.names if name in needed])
+
     @cached_property
     def factors(self) -> tuple[list[Form], list[CPD]]:
         """The MoTBF factors, and the CPDs that have none."""
-        forms, others = [], []
+        forms, others, arithmetic = [], [], self.evidence.arithmetic
         for name in self.names:
-            factors = self.model.factors(name, self.findings.arithmetic)
+            factors = self.model.factors(name, arithmetic)
             if factors is None:
                 others.append(self.model[name])
-            elif factors or name in self.findings.points:
+            elif self.task is Task.MPE and len(factors) > 1 and name in factors[-1].bases:
+                # A density can be maximised only once its auxiliary variables are summed out.
+                forms.append(self.model[name].potential.form.held_as(arithmetic))
+            elif factors or name in self.evidence.points:
                 forms += factors
             else:
                 raise self.model.inputs[name].unobserved()
         return forms, others
 
-    @property
+    @cached_property
     def is_motbf(self) -> bool:
         """Whether, given the evidence, every CPD is an MoTBF or just a table."""
         return not any(map(self.hidden_continuous, self.factors[1]))
 
-    @property
-    def has_varying_parents(self) -> bool:
-        """Whether a hidden continuous parent does more than choose a box."""
-        return any(
-            not basis.is_stepwise and name != form.names[-1] and name not in self.findings.points
+    @cached_property
+    def smooth_parents(self) -> set[Name]:
+        """The hidden continuous variables that do more in a child's factor than choose a box."""
+        return {
+            name
             for form in self.factors[0]
             for name, basis in form.bases.items()
-        )
+            if not basis.is_stepwise and name != form.names[-1] and name not in self.evidence.points
+        }
+
+    @cached_property
+    def above_evidence(self) -> set[Name]:
+        """The variables that have evidence on a descendant."""
+        parents = self.model.parents
+        return set(self.model.ancestors(p for name in self.evidence.names for p in parents[name]))
 
     def hidden_continuous(self, cpd: CPD) -> list[Name]:
         """A CPD's unobserved continuous variables. With none, any CPD is just a table."""
-        points = self.findings.points
+        points = self.evidence.points
         return [v.name for v in cpd.variables if isinstance(v, Continuous) and v.name not in points]
-
-
-class Route(Protocol):
-    """One way to answer a query exactly."""
-
-    schedule: Schedule
-
-    def posteriors(self, findings: Findings) -> list[Any]:
-        """A distribution for each group; raises `ImpossibleEvidenceError`."""
-
-    def total(self, findings: Findings) -> Total:
-        """The total of a query that has no targets."""

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
+
+from symmotbf.algebra.variables import Name
 
 Member = TypeVar("Member", bound=Hashable)
 
@@ -32,3 +35,26 @@ def is_forest(scopes: Sequence[Sequence[Member]]) -> bool:
     parts = part_numbers(scopes)
     joins = sum(len(scope) - 1 for scope in scopes if scope)
     return joins == len(parts) - len(set(parts.values()))
+
+
+def hidden_components(
+    parents: Mapping[Name, Sequence[Name]],
+    names: list[Name],
+    hidden: frozenset[Name],
+    kept: Collection[Name],
+) -> list[tuple[frozenset[Name], tuple[Name, ...]]]:
+    """The connected sets of hidden variables that matter, each with its CPDs.
+
+    `names` are the CPDs that have a hidden variable, parents first.
+    """
+    needed: set[Name] = set()
+    scopes: dict[Name, list[Name]] = {}
+    for name in reversed(names):
+        if name in needed or name in kept or name not in hidden:
+            scopes[name] = [v for v in (*parents[name], name) if v in hidden]
+            needed.update(scopes[name])
+    part_of = part_numbers(scopes.values())
+    groups: dict[int, list[Name]] = defaultdict(list)
+    for name, scope in reversed(scopes.items()):
+        groups[part_of[scope[0]]].append(name)
+    return [(hidden.intersection(cpds), tuple(cpds)) for cpds in groups.values()]

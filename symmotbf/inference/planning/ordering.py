@@ -1,4 +1,8 @@
-"""Elimination orders, from scopes and sizes alone. Variables are small integers."""
+"""Elimination orders, from scopes and sizes alone. Variables are small integers.
+
+Finding the best order is NP-hard, so the greedy heuristics min-weight, min-fill and weighted
+min-fill compete (Koller and Friedman, section 9.4.3), after all simplicial variables have gone.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ Score: TypeAlias = Callable[[int, Graph, Sequence[int]], float]
 # Each further heuristic is tried only while the order found costs more entries than this, for each
 # variable: below that, searching takes longer than it can save.
 _WORTH_ANOTHER_TRY = 20_000
-_MAX_SCORED_NEIGHBOURS = 64
+_MAX_SCORED_NEIGHBOURS = 64  # scoring is quadratic in them, and such a hub goes last anyway
 
 
 def _fill(variable: int, graph: Graph, sizes: Sequence[int]) -> float:

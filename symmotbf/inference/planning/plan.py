@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import abridged
 from symmotbf.inference.planning.schedule import Schedule
 
-_SHOWN = 12
+_SHOWN = 12  # cliques, so that a plan fits a screen
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +47,17 @@ class Plan:
                     holders.setdefault(variable, []).append(members)
         order = tuple({names[variable]: 0 for variable in schedule.order})
         return cls(order, tuple(cliques), schedule.cost, 8 * schedule.stored)
+
+    @classmethod
+    def joined(cls, plans: Sequence[Plan]) -> Plan:
+        """The work of several plans, one after another."""
+        cliques = sorted((c for plan in plans for c in plan.cliques), key=lambda c: -c[1])
+        return cls(
+            tuple({name: 0 for plan in plans for name in plan.order}),
+            tuple(cliques),
+            sum(plan.cost for plan in plans),
+            sum(plan.memory for plan in plans),
+        )
 
     def __repr__(self) -> str:
         order = abridged(self.order, 3 * _SHOWN, str)

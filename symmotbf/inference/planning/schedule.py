@@ -12,13 +12,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from symmotbf.algebra.variables import Name
 from symmotbf.errors import TooLargeError, abridged, counted
 from symmotbf.inference.planning.ordering import elimination_order
 
 Scope: TypeAlias = tuple[int, ...]
 
-_STORED_PER_CLIQUE_ENTRY = 4
-_PARTNERS_TRIED = 8
+_STORED_PER_CLIQUE_ENTRY = 4  # all the messages of a plan may take so many largest cliques
+_PARTNERS_TRIED = 8  # finding the best pair to multiply is quadratic, so only among the last few
 
 
 class Request(NamedTuple):
@@ -33,7 +34,7 @@ class Problem:
     """Factors to multiply, and the marginals that are wanted of their product."""
 
     max_entries: int
-    names: list[Any] = field(default_factory=list)  # of the variables, for messages
+    names: list[Name] = field(default_factory=list)  # of the variables, for messages
     sizes: list[int] = field(default_factory=list)
     scopes: list[Scope] = field(default_factory=list)
     # The variable over which each factor sums to one, if there is one.
@@ -43,7 +44,7 @@ class Problem:
     small: int = 0
     runs: int = 1  # of the plan: many repay a longer search for its order
 
-    def add_variable(self, name: Any, size: int) -> int:
+    def add_variable(self, name: Name, size: int) -> int:
         self.names.append(name)
         self.sizes.append(size)
         return len(self.sizes) - 1
@@ -55,10 +56,6 @@ class Problem:
 
     def entries(self, scope: Collection[int]) -> int:
         return math.prod(map(self.sizes.__getitem__, scope))
-
-    def check(self, clique: Collection[int]) -> None:
-        if self.entries(clique) > self.max_entries:
-            raise self.too_large(clique)
 
     def too_large(self, clique: Collection[int], more: str = "") -> TooLargeError:
         names = abridged((self.names[variable] for variable in sorted(clique)), 40)
@@ -96,7 +93,8 @@ class Schedule:
     """Steps that leave each request in a slot of `results`, up to a constant factor.
 
     The slots in `totals` hold the sums over the connected parts of the graph; `eliminate` leaves
-    out the parts that its result covers.
+    out the parts that its result covers. A schedule that has a `refusal` stops at the clique that
+    passed the limit, and cannot be run.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -106,6 +104,7 @@ class Schedule:
         self.results: list[Any] = []  # None where a result is constant
         self.totals: list[int] = []
         self.order: list[int] = []
+        self.refusal: TooLargeError | None = None
         self.entries = problem.entries
         self._children: dict[Node, Sequence[Node]] = {}
 
@@ -129,13 +128,20 @@ class Schedule:
             for output, step in steps.items()
         }
 
-    def checked(self) -> Schedule:
-        """The finished schedule, if its memory is within the limit."""
+    def finished(self) -> Schedule:
+        """The schedule, once its last step is in and its memory is counted."""
         self._children = {}
         room = _STORED_PER_CLIQUE_ENTRY * self.problem.max_entries
-        if self.cost > room and self.stored > room:
+        if not self.refusal and self.cost > room and self.stored > room:
             largest = max(self.steps, key=lambda step: step.entries)
-            raise self.problem.too_large(largest.clique, f", with {self.stored:,} entries in all")
+            in_all = f", with {self.stored:,} entries in all"
+            self.refusal = self.problem.too_large(largest.clique, in_all)
+        return self
+
+    def checked(self) -> Schedule:
+        """The schedule, for a caller that has no other way if it is refused."""
+        if self.refusal:
+            raise self.refusal
         return self
 
     def leaves(self) -> list[Node]:
@@ -161,8 +167,8 @@ class Schedule:
             return None
         if len(inputs) == 1 and len(scope) == len(clique):
             return inputs[0]
-        if entries > self.problem.max_entries:
-            raise self.problem.too_large(clique)
+        if entries > self.problem.max_entries and not self.refusal:
+            self.refusal = self.problem.too_large(clique)
         self.steps.append(Step(tuple(inputs), tuple(clique), entries))
         scopes.append(tuple(scope))
         return len(scopes) - 1
@@ -182,7 +188,9 @@ class Schedule:
         self._children[parent] = nodes
         return parent
 
-    def _combine(self, nodes: Sequence[Node], kept: Collection[int], join: Callable) -> Node:
+    def _combine(
+        self, nodes: Sequence[Node], kept: Collection[int], join: Callable[..., Node]
+    ) -> Node:
         """Join nodes two or three at a time, small ones first, summing out as early as possible."""
         if len(nodes) <= 2:
             return join(nodes, kept)
@@ -222,6 +230,8 @@ class Schedule:
         buckets = []
         order = elimination_order(spans, problem.sizes, kept, problem.max_entries, problem.runs)
         for variable in order:
+            if self.refusal:
+                break
             if not (bucket := list(holders[variable])):
                 continue
             # Whatever occurs nowhere else is summed out in the same step.
@@ -281,9 +291,9 @@ def eliminate(problem: Problem) -> Schedule:
     (request,) = problem.requests or [Request(())]
     leaves = [leaf for leaf in schedule.leaves() if leaf.slot != request.without]
     remaining, _ = schedule.collect(leaves, request.scope)
-    if problem.requests:
+    if problem.requests and not schedule.refusal:
         schedule.answer(remaining, request)
-    return schedule.checked()
+    return schedule.finished()
 
 
 def propagate(problem: Problem) -> Schedule:
@@ -292,6 +302,8 @@ def propagate(problem: Problem) -> Schedule:
     leaves, requests = schedule.leaves(), problem.requests
     joints = {s: Node(s, None) for s, without in requests if len(s) != 1 and without is None}
     _, buckets = schedule.collect([*leaves, *joints.values()], (), as_tree=True)
+    if schedule.refusal:
+        return schedule
 
     # A marginal is read where it is cheapest: from the smallest message that has its variable.
     homes: dict[int, Node] = {}
@@ -305,7 +317,7 @@ def propagate(problem: Problem) -> Schedule:
         home = joints.get(request.scope) or homes[request.scope[0]]
         is_input = home.slot is not None and home.slot < len(leaves)
         schedule.answer([home, *(schedule.around if is_input else schedule.outward)(home)], request)
-    return schedule.checked()
+    return schedule.finished()
 
 
 def multiply_all(problem: Problem) -> Schedule:
@@ -317,4 +329,4 @@ def multiply_all(problem: Problem) -> Schedule:
     schedule.totals += [] if total is None else [total]
     for request in problem.requests:
         schedule.answer(whole, request)
-    return schedule.checked()
+    return schedule.finished()

@@ -3,6 +3,7 @@
 Each CPD is a row of a least-squares problem in the hidden values `x` and the observed ones `e`,
 with a one for the intercept. Once that is triangular, `R x + S e = noise` and `T e = noise`, the
 posterior has the mean `-R⁻¹ S e` and the covariance root `R⁻¹`, for any values of `e`.
+`benchmarks/routes.py` measures what this gains over the general Gaussian route.
 """
 
 from __future__ import annotations
@@ -13,12 +14,16 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from symmotbf.algebra.variables import Name
+from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engine import Total
 from symmotbf.inference.evidence import Findings
+from symmotbf.inference.exact.gaussian.intervals import require_values
 from symmotbf.inference.exact.gaussian.posteriors import CERTAIN, NO_STATES
-from symmotbf.inference.exact.gaussian.requirements import require_values
-from symmotbf.inference.exact.query import Query
-from symmotbf.inference.planning.schedule import Problem, Schedule, Step, multiply_all
+from symmotbf.inference.exact.query import Query, Task
+from symmotbf.inference.exact.route import Route
+from symmotbf.inference.planning.plan import Plan
+from symmotbf.inference.planning.schedule import multiply_all
 from symmotbf.model.cpds.gaussian import LOG_ROOT_TWO_PI, regression_of
 from symmotbf.model.mixtures.distributions import mixture_of
 from symmotbf.model.mixtures.normals import Normals
@@ -27,32 +32,50 @@ from symmotbf.model.mixtures.normals import Normals
 _FEW, _FEW_IF_WIDE = 400, 2500
 # How far a deviation may exceed its value given all other variables; about so much is lost.
 _MAX_INFLATION = 1e3
-_LEAST_VARIANCE = 1e-100
+_LEAST_VARIANCE = 1e-100  # so that the squares of whitened weights stay finite
 
 
-class NotDense(Exception):
-    """The query is for the general route."""
+class DenseGaussianRoute(Route):
+    """For Gaussian CPDs with noise, no discrete parent and no interval. It runs no schedule."""
 
+    schedules = ()
 
-class DenseGaussians:
-    """Answers a query on Gaussian CPDs with noise, no discrete parent and no interval."""
+    @classmethod
+    def supports(cls, query: Query) -> bool:
+        evidence, (forms, cpds) = query.evidence, query.factors
+        is_joint = query.scheduler is multiply_all
+        if forms or query.n_rows or query.is_motbf or query.task is not Task.POSTERIORS:
+            return False
+        if evidence.weighted or evidence.likelihoods or evidence.arithmetic.held_exactly:
+            return False
+        is_sparse = sum([len(cpd.parents) for cpd in cpds]) < len(cpds) and not is_joint
+        return (
+            (query.method == "auto" or is_joint)
+            and len(cpds) <= (_FEW if is_sparse else _FEW_IF_WIDE)
+            and len(cpds) * len({*query.names, *evidence.points}) <= query.max_entries
+            and all(
+                regression
+                and not regression.variance.ndim
+                and regression.variance[()] >= _LEAST_VARIANCE
+                for regression in map(regression_of, cpds)
+            )
+        )
 
     def __init__(self, query: Query) -> None:
-        self.query, findings = query, query.findings
-        forms, cpds = query.factors
-        if forms or findings.weights or findings.arithmetic.held_exactly:
-            raise NotDense
-        hidden = [name for name in query.names if name not in findings.points]
-        self._observed, count = list(findings.points), len(hidden)
+        super().__init__(query)
+        self._hidden = hidden = [name for name in query.names if name not in query.evidence.points]
+        self._observed, count = list(query.evidence.points), len(hidden)
         ids = {name: column for column, name in enumerate([*hidden, *self._observed])}
-        matrix, log_height = _whitened(cpds, ids, query)
+        matrix, log_height = _whitened(query.factors[1], ids)
+        self._entries = matrix.size
         triangle = np.triu(lapack.dgeqrf(matrix, lwork=32 * len(ids) + 32)[0])
         roots, is_singular = lapack.dtrtri(triangle[:count, :count])
         with np.errstate(all="ignore"):
             deviations = np.sqrt(np.einsum("ij,ij->i", roots, roots))
             inflation = deviations * np.sqrt(np.einsum("ij,ij->j", matrix, matrix))[:count]
-        if is_singular or not inflation.max() <= _MAX_INFLATION:
-            raise NotDense
+        self._is_accurate = not is_singular and inflation.max() <= _MAX_INFLATION
+        if not self._is_accurate:
+            return
         self._gains, self._misfits = (
             -roots @ triangle[:count, count:],
             triangle[count:, count:].copy(),
@@ -70,9 +93,18 @@ class DenseGaussians:
                     roots[None, rows] if others else alone[first],
                 )
             )
-        self.schedule = Schedule(Problem(query.max_entries, hidden, [1] * count))
-        self.schedule.order = list(range(count))
-        self.schedule.steps = [Step(range(len(cpds)), range(count), matrix.size)]
+
+    @property
+    def refusal(self) -> SymMoTBFError | None:
+        return None if self._is_accurate else SymMoTBFError("a dense matrix would lose digits")
+
+    @property
+    def cost(self) -> int:
+        return self._entries
+
+    def plan(self) -> Plan:
+        hidden = tuple(self._hidden)
+        return Plan(hidden, ((hidden, self._entries),), self._entries, 8 * self._entries)
 
     def _values(self, findings: Findings) -> np.ndarray | None:
         values = [*(float(findings.points[name]) for name in self._observed), 1.0]
@@ -95,18 +127,10 @@ class DenseGaussians:
         ]
 
 
-def _whitened(cpds: list[Any], ids: dict, query: Query) -> tuple[np.ndarray, float]:
+def _whitened(cpds: list[Any], ids: dict[Name, int]) -> tuple[np.ndarray, float]:
     """The CPDs' equations, in units of their deviations; and the log of their joint peak."""
-    size, arcs = len(cpds), sum([len(cpd.parents) for cpd in cpds])
-    is_sparse = arcs < size and query.scheduler is not multiply_all
-    if size > (_FEW if is_sparse else _FEW_IF_WIDE) or size * len(ids) > query.max_entries:
-        raise NotDense
-    regressions: list[Any] = list(map(regression_of, cpds))
-    if any(regression is None or regression.variance.ndim for regression in regressions):
-        raise NotDense
-    intercepts, weights, variances = zip(*regressions, strict=True)
-    if (variance := np.array(variances)).min() < _LEAST_VARIANCE:
-        raise NotDense
+    intercepts, weights, variances = zip(*(cpd.regression for cpd in cpds), strict=True)
+    size, variance = len(cpds), np.array(variances)
     matrix, rows = np.zeros((size, len(ids) + 1), order="F"), np.arange(size)
     parents = [ids[parent.name] for cpd in cpds for parent in cpd.parents]
     matrix[rows.repeat(list(map(len, weights))), parents] = np.concatenate(weights)

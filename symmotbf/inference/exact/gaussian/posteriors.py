@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symmotbf.algebra.variables import Variable
+from symmotbf.algebra.numbers import Ints
+from symmotbf.algebra.variables import Discrete, Variable
+from symmotbf.inference.exact.route import Cases
 from symmotbf.model.draws import Choices
 from symmotbf.model.mixtures.distributions import mixture_of
 from symmotbf.model.mixtures.normals import Normals
@@ -20,7 +22,7 @@ NO_STATES, CERTAIN = np.zeros((1, 0), np.intp), np.ones((1, 1))
 class Mixtures(NamedTuple):
     """A Gaussian mixture for each row. An array that all rows share has just one row.
 
-    For a single variable it offers the summaries of a batch's `Stack`.
+    For a single variable these are `RowPosteriors`.
     """
 
     variables: Sequence[Variable]
@@ -39,14 +41,18 @@ class Mixtures(NamedTuple):
     def covariances(self) -> np.ndarray:
         return self.roots @ self.roots.swapaxes(2, 3)
 
-    def among(self, rows: np.ndarray) -> Mixtures:
-        """The rows at which a mask holds, each with its own weights and centres."""
-        weights, centres = (
-            np.broadcast_to(array, (len(rows), *array.shape[1:]))[rows]
-            for array in (self.weights, self.centres)
-        )
+    def among(self, rows: Ints) -> Mixtures:
+        """These rows, each with its own weights and centres."""
+        weights, centres = (array[rows % len(array)] for array in (self.weights, self.centres))
         roots = self.roots[rows] if len(self.roots) > 1 else self.roots
         return self._replace(weights=weights, centres=centres, roots=roots)
+
+    def cases(self) -> Cases:
+        discrete = [v.name for v in self.variables if isinstance(v, Discrete)]
+        continuous = tuple(v.name for v in self.variables if not isinstance(v, Discrete))
+        columns = {name: self.states[:, at] for at, name in enumerate(discrete)}
+        columns |= {name: self.centres[..., at] for at, name in enumerate(continuous)}
+        return Cases(columns, self.weights, None, continuous, self.covariances)
 
     def distribution(self) -> Any:
         """The first row's."""
@@ -61,7 +67,7 @@ class Mixtures(NamedTuple):
     def means(self) -> np.ndarray:
         return (self.weights * self.centres[..., 0]).sum(axis=1)
 
-    def intervals(self, levels: Sequence[float]) -> np.ndarray:
+    def quantiles(self, levels: Sequence[float]) -> np.ndarray:
         normals = self.weights, self.centres[..., 0], self.roots[..., 0, 0]
         return np.column_stack([mixture_quantiles(*normals, level) for level in levels])
 

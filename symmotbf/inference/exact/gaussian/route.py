@@ -9,69 +9,63 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.variables import Discrete, Name
-from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.variables import Discrete, Name, Variable
+from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engine import Total
-from symmotbf.inference.evidence import Findings
+from symmotbf.inference.evidence import EvidenceRows, Findings
+from symmotbf.inference.exact.arrays import ROWS, arranged, log_sum, lowered, run_in_logs
 from symmotbf.inference.exact.gaussian.equations import Equation, eliminated, solved
-from symmotbf.inference.exact.gaussian.posteriors import CERTAIN, NO_STATES, Mixtures
-from symmotbf.inference.exact.gaussian.requirements import (
+from symmotbf.inference.exact.gaussian.intervals import (
     interval_of,
     require_values,
-    sorted_cpds,
     too_many_intervals,
 )
-from symmotbf.inference.exact.gaussian.system import Moments, System, check_components
-from symmotbf.inference.exact.query import Query
-from symmotbf.inference.exact.tables.arrays import ROWS, arranged, log_sum, lowered, run_in_logs
+from symmotbf.inference.exact.gaussian.posteriors import CERTAIN, NO_STATES, Mixtures
+from symmotbf.inference.exact.gaussian.system import Moments, System, too_many_components
+from symmotbf.inference.exact.query import Query, Task
+from symmotbf.inference.exact.route import Cases, Route
+from symmotbf.inference.exact.traceback import best_states, drawn_states
 from symmotbf.inference.planning.schedule import (
     Problem,
     Request,
     Schedule,
-    Step,
+    Scheduler,
     eliminate,
     propagate,
 )
 from symmotbf.model.cpd import CPD
+from symmotbf.model.cpds.form_cpd import FormCPD
+from symmotbf.model.cpds.gaussian import regression_of
 from symmotbf.model.mixtures.normals import draw_between, log_mass, standardized
-
-
-class Answers(NamedTuple):
-    log_totals: np.ndarray  # for each row
-    posteriors: list[Mixtures]  # for each group
 
 
 class _Group(NamedTuple):
     """Targets, and what their posterior is made of."""
 
-    variables: list[Any]
+    variables: list[Variable]
     coordinates: tuple[Name, ...]  # the continuous targets, then the variable that has `interval`
     scope: tuple[int, ...]  # the discrete targets, then the other switches
     interval: tuple[float, float] | None
 
 
-class ConditionalGaussians:
-    """Answers a query in which every hidden continuous variable is linear Gaussian."""
+class GaussianRoute(Route):
+    """For queries in which every hidden continuous variable is linear Gaussian."""
 
     def __init__(self, query: Query) -> None:
-        self.query = query
-        findings = query.findings
-        if findings.arithmetic.held_exactly:
-            raise SymMoTBFError(
-                "Gaussian inference needs numbers, not parameters; use subs() first"
-            )
-        gaussians, self._tables = sorted_cpds(query)
-        self.system = System(gaussians, findings.points)
-        self._intervals = {
-            name: interval_of(name, form) for name, form in findings.weights.items() if form.bases
-        }
+        super().__init__(query)
+        forms, others = query.factors
+        gaussians: list[Any] = list(filter(query.hidden_continuous, others))
+        self._tables = [*filterfalse(query.hidden_continuous, others), *map(FormCPD, forms)]
+        self.system = System(gaussians, query.evidence.points)
+        self._intervals = {n: interval_of(n, f) for n, f in query.evidence.likelihoods.items()}
         self._bounded = {self._part(name): name for name in self._intervals}
         if len(self._bounded) < len(self._intervals):
             raise too_many_intervals(list(self._intervals))
@@ -82,13 +76,35 @@ class ConditionalGaussians:
         self._discrete = query.scheduler(self.problem)
         wanted = [group.coordinates for group in self._groups if group.coordinates]
         self._joints = self._plan(query.scheduler, wanted) if wanted else None
-        self._cuts = self._plan(propagate, list(zip(self._intervals))) if self._intervals else None
+        bounded = list(zip(self._intervals))
+        self._cuts = self._plan(propagate, bounded) if bounded else None
         # With noise in every equation and no switch, the likelihood cannot change a posterior.
         has_evidence = len(gaussians) > len(self.system.ids)
         self._must_weigh = has_evidence and (self.system.has_exact or any(self.system.switches))
-        self.schedule = _side_by_side(self._joints or self._integration, self._discrete)
 
-    def _plan(self, scheduler: Any, groups: Sequence[Sequence[Name]] = ()) -> Schedule:
+    @classmethod
+    def supports(cls, query: Query) -> bool:
+        evidence, (forms, others) = query.evidence, query.factors
+        if query.is_motbf or evidence.arithmetic.held_exactly:
+            return False
+        return (
+            not (query.n_rows and evidence.weighted)
+            and all(name in evidence.points for form in forms for name in form.bases)
+            and all(regression_of(cpd) or not query.hidden_continuous(cpd) for cpd in others)
+        )
+
+    @property
+    def schedules(self) -> list[Schedule]:
+        return [self._joints or self._integration, self._discrete]
+
+    @property
+    def refusal(self) -> SymMoTBFError | None:
+        variables = [self._hidden[name] for name in self.problem.names]
+        mixed = ([variables[v] for v in group.scope] for group in self._groups if group.coordinates)
+        errors = map(too_many_components, (*self.system.switches, *filter(None, mixed)))
+        return next(filter(None, errors), None) or super().refusal
+
+    def _plan(self, scheduler: Scheduler, groups: Sequence[Sequence[Name]] = ()) -> Schedule:
         return self.system.plan(scheduler, self.query.max_entries, groups)
 
     @cached_property
@@ -97,7 +113,7 @@ class ConditionalGaussians:
 
     @cached_property
     def _order(self) -> list[int]:
-        return self.system.order(self._integration)
+        return self.system.order(self._integration.checked())
 
     @property
     def width(self) -> int:
@@ -109,16 +125,16 @@ class ConditionalGaussians:
 
     def _pose_tables(self) -> None:
         """The discrete problem: a factor for each table, each weighted variable and each part."""
-        findings = self.query.findings
+        evidence = self.query.evidence
         self.problem = problem = Problem(self.query.max_entries)
         self._hidden = {
             v.name: v
             for cpd in self._tables
             for v in cpd.variables
-            if v.name not in findings.points
+            if isinstance(v, Discrete) and v.name not in evidence.points
         }
         self.ids = ids = {
-            name: problem.add_variable(name, len(variable.states))  # type: ignore[union-attr]
+            name: problem.add_variable(name, len(variable.states))
             for name, variable in self._hidden.items()
         }
         self._fixed = []
@@ -127,7 +143,7 @@ class ConditionalGaussians:
             problem.add_factor(scope, ids.get(cpd.child.name))
             is_fixed = len(scope) == len(cpd.variables)
             self._fixed.append(_log_table(cpd, {}, 1) if is_fixed else None)
-        self._weighted = [name for name in findings.weights if name in ids]
+        self._weighted = [name for name in evidence.weighted if name in ids]
         for name in self._weighted:
             problem.add_factor((ids[name],))
         self._switches = [tuple(ids[s.name] for s in part) for part in self.system.switches]
@@ -144,48 +160,42 @@ class ConditionalGaussians:
         axes = {v: None for v in variables if isinstance(v, Discrete)}
         for part in parts:
             axes |= self.system.switches[part]
-        if coordinates and axes:
-            check_components(axes)
         scope = tuple([self.ids[variable.name] for variable in axes])
         interval = self._intervals[bounded[0]][:2] if bounded else None
         return _Group(variables, (*coordinates, *bounded), scope, interval)
 
-    def _equations(self, columns: Columns, size: int) -> list[Equation]:
+    def _equations(self, rows: EvidenceRows) -> list[Equation]:
+        if rows.size > 1:
+            return self.system.equations(rows.columns)
         # Python's own floats are far quicker than arrays of one entry.
-        values = {name: column.item() for name, column in columns.items()} if size == 1 else columns
-        return self.system.equations(values)
+        return self.system.equations({name: x.item() for name, x in rows.columns.items()})
 
     def _bounded_normals(self, equations: list[Equation]) -> dict[Name, tuple[Any, Any]]:
         """The mean and deviation of each variable with an interval, before that is entered."""
-        found = self.system.moments(self._cuts, equations) if self._cuts else []
+        found = self.system.moments(self._cuts.checked(), equations) if self._cuts else []
         ids = map(self.system.ids.__getitem__, self._intervals)
         return {
             name: (means[v], roots[v][v])
             for name, v, (means, roots) in zip(self._intervals, ids, found, strict=True)
         }
 
-    def _logs(
-        self, columns: Columns, size: int, findings: Findings, likelihoods: list
-    ) -> list[np.ndarray]:
-        """The discrete problem's factors, given each part's likelihoods."""
+    def _factors(self, rows: EvidenceRows, likelihoods: list[Floats]) -> list[Floats]:
+        """The logarithms of the discrete problem's factors, given each part's likelihoods."""
         logs = [
-            _log_table(cpd, columns, size) if fixed is None else fixed
+            _log_table(cpd, rows.columns, rows.size) if fixed is None else fixed
             for cpd, fixed in zip(self._tables, self._fixed, strict=True)
         ]
-        logs += [
-            np.log(findings.weights[n].as_float().coefficients)[:, None] for n in self._weighted
-        ]
+        logs += [np.log(rows.weights[name]) for name in self._weighted]
         for scope, table in zip(self._switches, likelihoods, strict=True):
             shape = *map(self.problem.sizes.__getitem__, scope), table.shape[-1]
             logs.append(np.broadcast_to(np.where(np.isnan(table), -np.inf, table), shape))
         return logs
 
     @np.errstate(all="ignore")
-    def logs(self, findings: Findings, maximize: bool = False) -> list[np.ndarray]:
-        """The factors of `problem`, with the Gaussians integrated out, or else maximised."""
-        columns = findings.columns()
-        equations = self._equations(columns, 1)
-        return self._logs(columns, 1, findings, self._likelihoods(equations, True, maximize))
+    def _logs(self, findings: Findings) -> list[Floats]:
+        """The factors of `problem`, with the Gaussians integrated out, or for an MPE maximised."""
+        rows, maximize = findings.as_rows(), self.query.task is Task.MPE
+        return self._factors(rows, self._likelihoods(self._equations(rows), True, maximize))
 
     def _likelihoods(self, equations: list[Equation], weigh: bool, maximize: bool = False) -> list:
         system = self.system
@@ -203,12 +213,13 @@ class ConditionalGaussians:
         return tables
 
     @np.errstate(all="ignore")
-    def run(self, columns: Columns, size: int, findings: Findings, weigh: bool = True) -> Answers:
-        """Answer for each row of observed columns. Unless `weigh`, only a total of zero counts."""
-        equations = self._equations(columns, size)
+    def _run(self, rows: EvidenceRows, weigh: bool = True) -> tuple[Floats, list[Mixtures]]:
+        """Log totals, and each group's posteriors. Unless `weigh`, only a total of zero counts."""
+        size, columns, _ = rows
+        equations = self._equations(rows)
         likelihoods = self._likelihoods(equations, weigh or self._must_weigh)
         schedule = self._discrete
-        factors, shift = lowered(self._logs(columns, size, findings, likelihoods))
+        factors, shift = lowered(self._factors(rows, likelihoods))
         slots = run_in_logs(schedule, factors)
         log_totals = sum((slots[slot] for slot in schedule.totals), np.zeros(size) + shift)
         weights = {}
@@ -217,7 +228,7 @@ class ConditionalGaussians:
             total = log_sum(logs, axes := tuple(range(logs.ndim - 1)))
             shares = np.exp(logs - total)
             weights[request.scope] = shares / shares.sum(axis=axes)  # a huge total has few digits
-            is_counted = self.query.scheduler is not eliminate
+            is_counted = self.query.scheduler is not eliminate  # which leaves this part out
             log_totals += np.where(total > -np.inf, 0.0 if is_counted else total, -np.inf)
         for column in columns.values():
             if not math.isfinite(column.item() if size == 1 else column.sum()):
@@ -227,7 +238,7 @@ class ConditionalGaussians:
             self._mixtures(g, weights.get(g.scope), next(joints) if g.coordinates else None)
             for g in self._groups
         ]
-        return Answers(log_totals, posteriors)
+        return log_totals, posteriors
 
     def _mixtures(self, group: _Group, weights: Any, moments: Moments | None) -> Mixtures:
         ids = [self.system.ids[name] for name in group.coordinates]
@@ -279,18 +290,35 @@ class ConditionalGaussians:
         )
 
     def total(self, findings: Findings) -> Total:
-        (log_total,) = self.run(findings.columns(), 1, findings).log_totals.tolist()
-        return Total.of_log(log_total)
+        return Total.of_log(self._run(findings.as_rows())[0].item())
 
     def posteriors(self, findings: Findings) -> list[Any]:
         require_values(findings)
-        answers = self.run(findings.columns(), 1, findings, weigh=False)
-        if not answers.log_totals[0] > -math.inf:
+        log_totals, posteriors = self._run(findings.as_rows(), weigh=False)
+        if not log_totals[0] > -math.inf:
             raise findings.impossible(self.query.model)
-        return [mixtures.distribution() for mixtures in answers.posteriors]
+        return [mixtures.distribution() for mixtures in posteriors]
+
+    def posteriors_by_row(self, rows: EvidenceRows) -> tuple[Floats, list[Mixtures]]:
+        return self._run(rows)
+
+    def expectations(self, rows: EvidenceRows) -> tuple[Floats, list[Cases]]:
+        log_totals, posteriors = self._run(rows)
+        return log_totals, [mixtures.cases() for mixtures in posteriors]
+
+    def maximum(self, findings: Findings, names: Sequence[Name]) -> Columns:
+        if (states := best_states(self.problem, self._logs(findings), set(names))) is None:
+            raise findings.impossible(self.query.model)
+        columns = states | findings.columns()
+        return self._completed(columns, 1, None) if self.query.task is Task.MPE else columns
+
+    def draws(self, findings: Findings, size: int, rng: np.random.Generator) -> Columns:
+        if (states := drawn_states(self._discrete, self._logs(findings), size, rng)) is None:
+            raise findings.impossible(self.query.model)
+        return self._completed(states | findings.columns(size), size, rng)
 
     @np.errstate(all="ignore")
-    def completed(self, states: Columns, size: int, rng: np.random.Generator | None) -> dict:
+    def _completed(self, states: Columns, size: int, rng: np.random.Generator | None) -> Columns:
         """The hidden Gaussians, given columns of all else: draws, or with no `rng` their peak."""
         known = dict(states)
         if self._intervals:
@@ -302,74 +330,11 @@ class ConditionalGaussians:
                 known[name] = np.clip(mean + deviation * noise, low, high) + np.zeros(size)
         cpds = [c for c in self.system.cpds if any(v.name not in known for v in c.variables)]
         system = System(cpds, known)
-        order = system.order(system.plan(eliminate, self.query.max_entries))
+        order = system.order(system.plan(eliminate, self.query.max_entries).checked())
         noises = {} if rng is None else {v: rng.standard_normal(size) for v in order}
         values = solved(eliminated(system.equations(known), order)[0], noises)
         return known | {name: values[v] + np.zeros(size) for name, v in system.ids.items()}
 
 
-class _OneAtATime:
-    """Each group on its own, without the switches of CPDs that are barren for it."""
-
-    def __init__(self, query: Query) -> None:
-        self.query = query
-        self.routes = [self._alone([group]) for group in query.groups]
-        self.schedule = _side_by_side(*(route.schedule for route in self.routes))
-        self.width = sum(route.width for route in self.routes)
-
-    def _alone(self, groups: list[tuple[Name, ...]]) -> ConditionalGaussians:
-        single = replace(self.query, groups=groups, scheduler=eliminate)
-        needed = set(single.pruned().names)
-        return ConditionalGaussians(replace(single, names=[n for n in single.names if n in needed]))
-
-    @cached_property
-    def _evidence(self) -> ConditionalGaussians:
-        return self._alone([])
-
-    def run(self, columns: Columns, size: int, findings: Findings) -> Answers:
-        posteriors = [
-            route.run(columns, size, findings, False).posteriors[0] for route in self.routes
-        ]
-        return Answers(self._evidence.run(columns, size, findings).log_totals, posteriors)
-
-    def total(self, findings: Findings) -> Total:
-        return self._evidence.total(findings)
-
-    def posteriors(self, findings: Findings) -> list[Any]:
-        return [route.posteriors(findings)[0] for route in self.routes]
-
-
-def gaussian_route(query: Query) -> ConditionalGaussians | _OneAtATime:
-    """The route for a query that is not all MoTBF; an error, unless it is all Gaussian."""
-    try:
-        return ConditionalGaussians(query)
-    except TooLargeError:
-        if len(query.groups) < 2:
-            raise
-        return _OneAtATime(query)
-
-
 def _log_table(cpd: CPD, columns: Columns, size: int) -> np.ndarray:
     return np.moveaxis(cpd.log_table(columns, size)[1], 0, -1)
-
-
-def _side_by_side(*schedules: Schedule) -> Schedule:
-    """One schedule that shows the work of several, for plans. It cannot be run."""
-    whole = Schedule(Problem(0))
-    for schedule in schedules:
-        shift = len(whole.problem.names)
-        whole.problem.names += schedule.problem.names
-        whole.problem.sizes += schedule.problem.sizes
-        whole.order += [variable + shift for variable in schedule.order]
-        whole.steps += (
-            [
-                Step(step.inputs, [variable + shift for variable in step.clique], step.entries)
-                for step in schedule.steps
-            ]
-            if shift
-            else schedule.steps
-        )
-    # The stored results are bounded by the cliques.
-    whole.scopes = [(step.entries,) for step in whole.steps]
-    whole.entries = lambda scope: sum(scope)
-    return whole

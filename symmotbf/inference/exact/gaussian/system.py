@@ -28,22 +28,20 @@ from symmotbf.inference.planning.schedule import Problem, Request, Schedule, Sch
 from symmotbf.model.cpds.gaussian import EQUALITY_TOLERANCE, LOG_ROOT_TWO_PI, LinearGaussianCPD
 from symmotbf.model.mixtures.normals import outweighed
 
-MAX_COMPONENTS = 1 << 18
+MAX_COMPONENTS = 1 << 18  # each takes a few arrays of floats for every equation
 
 Values = Mapping[Name, Any]  # a number or a column for each observed variable
 
 
-def check_components(switches: Collection[Discrete]) -> int:
-    """The number of combinations of states, unless there are too many."""
-    count = math.prod(len(switch.states) for switch in switches)
-    if count > MAX_COMPONENTS:
-        names = abridged(switch.name for switch in switches)
-        raise TooLargeError(
-            f"the exact answer needs about 10^{math.log10(count):.1f} Gaussian components, one for "
-            f"each combination of {names}, and the "
-            f"limit is {MAX_COMPONENTS:,}. Observe some of these, or use ForwardSampling"
-        )
-    return count
+def too_many_components(switches: Collection[Discrete]) -> TooLargeError | None:
+    """The error for a mixture over all the combinations of these states, if they are too many."""
+    if (count := math.prod(len(switch.states) for switch in switches)) <= MAX_COMPONENTS:
+        return None
+    return TooLargeError(
+        f"the exact answer needs about 10^{math.log10(count):.1f} Gaussian components, one for "
+        f"each combination of {abridged(switch.name for switch in switches)}, and the "
+        f"limit is {MAX_COMPONENTS:,}. Observe some of these, or use ForwardSampling"
+    )
 
 
 class _Cliques(Problem):
@@ -60,7 +58,7 @@ class Moments(NamedTuple):
     roots: dict[int, dict[int, Any]]
 
 
-class _Source(NamedTuple):
+class _Regression(NamedTuple):
     """A CPD's equation, before its observed variables are entered."""
 
     numbers: Any  # the intercept, the variance, then a weight for each continuous parent
@@ -81,7 +79,7 @@ class System:
         self._heads = [ids.get(cpd.child.name) for cpd in cpds]
         self.part_of = part_numbers(self._scopes)
         self.switches: list[dict[Discrete, None]] = [{} for _ in set(self.part_of.values())]
-        self._sources, self.has_exact = [], False
+        self._regressions, self.has_exact = [], False
         for cpd, names, scope in zip(cpds, families, self._scopes, strict=True):
             part, (intercept, weights, variance) = self.part_of[scope[0]], cpd.regression
             numbers: Any
@@ -94,8 +92,8 @@ class System:
                 numbers = [intercept.item(), variance.item(), *weights.tolist()]
                 self.has_exact |= numbers[1] < NEGLIGIBLE
             discrete = [parent.name for parent in cpd.discrete_parents]
-            self._sources.append(_Source(numbers, discrete, names, part))
-        self.counts = list(map(check_components, self.switches))
+            self._regressions.append(_Regression(numbers, discrete, names, part))
+        self.counts = [math.prod(len(s.states) for s in part) for part in self.switches]
 
     @cached_property
     def _grids(self) -> list[dict[Name, np.ndarray]]:
@@ -125,7 +123,7 @@ class System:
             Step(s.inputs, s.clique, problem.entries(s.clique)) for s in schedule.steps
         ]
         if (entries := self.entries(schedule)) > max_entries:
-            raise TooLargeError(
+            schedule.refusal = TooLargeError(
                 f"exact inference on {len(self.ids):,} hidden Gaussians, in up to "
                 f"{max(self.counts):,} components, needs {entries:,} entries, and max_entries is "
                 f"{max_entries:,}. Observe more, raise max_entries, or use ForwardSampling"
@@ -141,7 +139,7 @@ class System:
         """Each CPD's equation in its hidden variables."""
         equations: list[Equation] = []
         ids, has_exact = self.ids, self.has_exact
-        for numbers, discrete, continuous, part in self._sources:
+        for numbers, discrete, continuous, part in self._regressions:
             if discrete:
                 grid = self._grids[part]
                 numbers = numbers[(slice(None), *[grid.get(n, values.get(n, 0)) for n in discrete])]
@@ -155,7 +153,7 @@ class System:
                     term = weight * values[name]
                     value, size = value - term, size + abs(term) if has_exact else None
             is_exact = variance < NEGLIGIBLE
-            rank = is_exact * (len(self._sources) - len(equations)) if has_exact else 0
+            rank = is_exact * (len(self._regressions) - len(equations)) if has_exact else 0
             equations.append(Equation(terms, value, 1 / (variance + is_exact), rank, size, part))
         return equations
 

@@ -11,6 +11,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -24,7 +25,8 @@ from symmotbf.algebra.variables import Continuous
 # Beyond those for the polynomial part, on a panel over which an exponential at most doubles its
 # distance from where it is greatest.
 _EXPONENTIAL_NODES = 14
-_FIRST_PANEL = 8.0
+_FIRST_PANEL = 8.0  # the change of an exponent that those nodes integrate to rounding
+_INSIDE = 0.3819660112501051  # a fraction of a cell at which nobody puts a point
 
 
 class Cells:
@@ -48,6 +50,11 @@ class Cells:
     def state_of_fine(self) -> np.ndarray:
         """The state that each function of the fine basis belongs to."""
         return self.region_of_fine[self.fine.regions]
+
+    @property
+    def places(self) -> np.ndarray:
+        """A value in each state."""
+        return np.array([*map(_inside, pairwise(self.steps.cuts)), *self.steps.points], float)
 
     def refine(self, array: np.ndarray, axis: int) -> np.ndarray:
         return maps.embedding(self.own, self.fine)(array, axis)
@@ -115,6 +122,12 @@ class Nodes:
             self.atoms, self.weights = np.zeros(1), np.zeros(1)
         self.size = len(self.weights)
 
+    @property
+    def places(self) -> np.ndarray:
+        """A value in each state's cell, which is all that a child that goes by boxes can tell."""
+        inside = list(map(_inside, pairwise(self.cuts)))
+        return np.append(np.repeat(inside, [len(nodes) for nodes, _ in self.rules]), self.atoms)
+
     def panels(self) -> list[float]:
         """Finite cuts that follow the scales of the product, as far as it has any mass."""
         marks = {cut for cut in self.cuts if abs(cut) != math.inf}
@@ -144,6 +157,16 @@ class Nodes:
             )
         parts.append(array @ fine.matrix(self.atoms).T)
         return np.moveaxis(np.concatenate(parts, axis=-1), -1, axis)
+
+
+Grid: TypeAlias = Cells | Nodes
+
+
+def _inside(cell: tuple[float, float]) -> float:
+    low, high = cell
+    if low == -math.inf:
+        return _INSIDE if high == math.inf else high - (1 + abs(high)) * _INSIDE
+    return low + (1 + abs(low) if high == math.inf else high - low) * _INSIDE
 
 
 def _rule(variable: Continuous, low: float, high: float, factors: list) -> tuple[np.ndarray, ...]:

@@ -1,201 +1,190 @@
-"""The route that reduces a query to tables, and answers it by a flat run of NumPy calls.
+"""The route that reduces a query to tables, and runs its schedule as NumPy contractions.
 
-Every factor is at most one, so nothing that matters has underflowed if the totals have not. Where
-one has, the same schedule is run again in logarithms.
+Every factor is scaled to be at most one, so nothing that matters has underflowed if the totals have
+not. Where one has, the same schedule is run again in logarithms.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from operator import itemgetter
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from symmotbf.algebra import maps, numbers
+from symmotbf.algebra import maps
 from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.evaluation import Columns, real_logs, values_at
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.numbers import is_positive
-from symmotbf.algebra.scaling import rescaled
-from symmotbf.algebra.variables import Name
-from symmotbf.inference.batch.rows import LEAST_TRUSTED, Answers, RowTables
+from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.algebra.variables import Continuous, Name, Variable
+from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engine import Total
-from symmotbf.inference.evidence import Findings
-from symmotbf.inference.exact.query import Query
-from symmotbf.inference.exact.tables.arrays import Compiled, arranged, getter
-from symmotbf.inference.exact.tables.readout import Readout
-from symmotbf.inference.exact.tables.tabulation import Tabulation
-from symmotbf.inference.planning.schedule import Scope
-from symmotbf.model.distributions import distribution_class
+from symmotbf.inference.evidence import EvidenceRows, Findings
+from symmotbf.inference.exact.query import Query, Task
+from symmotbf.inference.exact.route import Cases, Route
+from symmotbf.inference.exact.tables.grids import Cells
+from symmotbf.inference.exact.tables.rows import RowsProgram
+from symmotbf.inference.exact.tables.single import SingleProgram
+from symmotbf.inference.exact.tables.tabulation import Tabulation, unreadable_targets
+from symmotbf.inference.exact.traceback import best_states, drawn_states
+from symmotbf.inference.planning.schedule import Schedule
+from symmotbf.model.draws import Densities, sampler
 
-_WHOLE_AXIS = ()  # the key under which `slice(None)` is found among the observed values
-
-
-class _Reader:
-    """Reads forms at one set of observed values: by an index, and for a formula a contraction."""
-
-    def __init__(self, tabulation: Tabulation) -> None:
-        self._given, self._exact = tabulation.findings.points, tabulation.exact
-        self._always: dict[Any, Any] = {_WHOLE_AXIS: slice(None), **tabulation.fixed}
-        self._bases: dict[tuple[Name, Basis], tuple[int]] = {}
-        self._indexed: list[tuple[int, np.ndarray, Callable]] = []
-        self._contracted: list[tuple[int, tuple[int]]] = []
-
-    def add(self, slot: int, form: Form) -> None:
-        table, keys = form.coefficients, form.names
-        if form.bases:
-            for name, basis in form.bases.items():
-                form = form.embedded(name, maps.steps(basis)) if basis.is_stepwise else form
-            varying = [name for name, basis in form.bases.items() if not basis.is_stepwise]
-            names = [name for name in form.names if name not in varying] + varying
-            own = {
-                n: self._bases.setdefault((n, b), (len(self._bases),))
-                for n, b in form.bases.items()
-            }
-            self._always |= dict.fromkeys(own.values())
-            self._contracted += [(slot, own[name]) for name in reversed(varying)]
-            table, keys = form.aligned(names), [own.get(name, name) for name in names]
-        given, always = self._given, self._always
-        keys = [key if key in given or key in always else _WHOLE_AXIS for key in keys]
-        self._indexed.append((slot, table, itemgetter(*keys) if keys else lambda _: ()))
-
-    def fill(self, slots: list[Any], points: dict[Name, Any]) -> bool:
-        """Put each form's table in its slot; False if a value is outside its domain."""
-        keys, values = self._always | points, {}
-        for (name, basis), key in self._bases.items():
-            x = numbers.convert(points[name], self._exact)
-            if basis.is_stepwise:
-                if (region := basis.region_at(x)) is None:
-                    return False
-                keys[key] = region
-            else:
-                keys[key], values[key] = basis.values_at(x)
-        for slot, table, index in self._indexed:
-            slots[slot] = table[index(keys)]
-        for slot, key in self._contracted:
-            slots[slot] = slots[slot] @ values[key]
-        return True
+_MAX_DRAW_ENTRIES = 1 << 19  # coefficients that are held at once, while drawing within cells
 
 
-class Tables:
-    """Runs a schedule on arrays, for one set of evidence at a time."""
+class TableRoute(Route):
+    """For MoTBFs. Smooth parents need Gauss nodes, which are floats and are not values to draw."""
 
     def __init__(self, query: Query) -> None:
-        self.tabulation = tabulation = Tabulation(query)
-        self.schedule = query.scheduler(tabulation.problem)
-        inputs = tabulation.inputs()
-        if tabulation.shift is not None:
-            inputs[tabulation.shift] = numbers.convert(1, tabulation.exact)
-        self._compiled = Compiled(self.schedule, inputs)
-        self._reader = _Reader(tabulation)
-        for slot, form in tabulation.observed.items():
-            self._reader.add(slot, form)
-        self._totals = getter(self.schedule.totals)
-        if query.groups:
-            self._lay_out_results()
+        super().__init__(query)
+        self.tabulation = Tabulation(query)
 
-    def _lay_out_results(self) -> None:
-        """All results are normalised together, as parts of one flat array."""
-        outputs, requests = self.tabulation.outputs, self.schedule.problem.requests
-        results, starts, sizes = [], [0], []
-        self._layout: list[tuple] = []
-        for (variables, bases, readout), slot, (scope, _) in zip(
-            outputs, self.schedule.results, requests, strict=True
-        ):
-            shape = [
-                bases[v.name].size if bases and v.name in bases else len(v.states)
-                for v in variables
-            ]
-            if readout or len(scope) != 1:
-                slot = self._flattened(slot, scope, readout)
-            results.append(slot)
-            sizes.append(math.prod(shape))
-            part = slice(starts[-1], starts[-1] + sizes[-1])
-            starts.append(part.stop)
-            kind = distribution_class(variables)
-            self._layout.append((kind, variables, bases, shape if len(shape) > 1 else None, part))
-        self._results, self._starts, self._sizes = (
-            getter(results),
-            np.array(starts[:-1]),
-            np.array(sizes),
-        )
-        self._measure = None
-        if self.tabulation.grids:
-            self._measure = np.concatenate([o.measure(self.tabulation.exact) for o in outputs])
-
-    def _flattened(self, slot: int | None, scope: Scope, readout: Readout | None) -> int:
-        """One more step, that gives a result as a flat array of coefficients."""
-        compiled, exact = self._compiled, self.tabulation.exact
-        layout = () if slot is None else compiled.layouts[slot]
-        slot = compiled.append(numbers.convert(1, exact)) if slot is None else slot
-        shape = [self.schedule.problem.sizes[variable] for variable in scope]
-        axes = [layout.index(variable) for variable in scope if variable in layout]
-
-        def flatten(array: Any) -> np.ndarray:
-            if axes and len(axes) == len(scope):
-                return array.transpose(axes).ravel()
-            spread = arranged(numbers.array(array, exact), layout, scope)
-            return np.broadcast_to(spread, shape).ravel() if scope else spread.reshape(1)
-
-        if readout is None:
-            return compiled.call(flatten, [slot])
-        self._reader.add(source := compiled.append(None), readout.source)
-        return compiled.call(
-            lambda a, b: readout(flatten(a)[None], np.asarray(b))[0], [slot, source]
+    @classmethod
+    def supports(cls, query: Query) -> bool:
+        if query.method != "auto" or not query.is_motbf:
+            return False
+        return not query.smooth_parents or not (
+            query.evidence.arithmetic.held_exactly
+            or query.task in (Task.DRAWS, Task.MPE)
+            or unreadable_targets(query)
         )
 
-    def _run(self, findings: Findings) -> tuple[list[Any], float] | None:
-        """All slots, and their log scale; None if they must be computed in logarithms."""
-        tabulation, slots = self.tabulation, self._compiled.slots.copy()
-        if tabulation.pointwise or not self._reader.fill(slots, findings.points):
-            return None
-        log_scale = tabulation.log_scale
-        for slot, name in tabulation.weights.items():
-            form, scale = rescaled(findings.weights[name].held_as(findings.arithmetic))
-            slots[slot] = form.coefficients[tabulation.fixed.get(name, slice(None))]
-            log_scale += scale
-        return self._compiled.run(slots), log_scale
+    @cached_property
+    def schedules(self) -> list[Schedule]:
+        if self.query.task in (Task.MPE, Task.MAP):  # which order their sums before their maxima
+            return []
+        return [self.query.scheduler(self.tabulation.problem)]
 
-    def _in_logs(self, findings: Findings) -> Answers:
-        rows = RowTables(self.tabulation, self.schedule)
-        return rows.in_logs(*self.tabulation.one_row(findings), 1)
+    @property
+    def refusal(self) -> SymMoTBFError | None:
+        return self.tabulation.refusal or super().refusal
+
+    @property
+    def width(self) -> int:
+        return self._rows.width
+
+    @cached_property
+    def _single(self) -> SingleProgram:
+        return SingleProgram(self.tabulation, self.schedules[0])
+
+    @cached_property
+    def _rows(self) -> RowsProgram:
+        return RowsProgram(self.tabulation, self.schedules[0])
 
     def total(self, findings: Findings) -> Total:
-        run = self._run(findings)
-        totals = self._totals(run[0]) if run else [0]
-        if self.tabulation.exact:
-            return Total(math.prod(totals, start=numbers.convert(1, True)))
-        if run and min(totals, default=1) > LEAST_TRUSTED:
-            return Total(1.0, run[1] + math.fsum(map(math.log, totals)))
-        return Total.of_log(float(self._in_logs(findings).log_totals[0]))
-
-    def _normalised(self, slots: list[Any]) -> np.ndarray | None:
-        """The results, flat; None if any total is zero or too small to trust."""
-        flat = np.concatenate(self._results(slots))
-        sums = np.add.reduceat(
-            flat if self._measure is None else flat * self._measure, self._starts
-        )
-        totals = [*self._totals(slots), *sums.tolist()]
-        if self.tabulation.exact:
-            flat = flat * numbers.convert(1, True)
-            return flat / sums.repeat(self._sizes) if all(map(is_positive, totals)) else None
-        return flat / sums.repeat(self._sizes) if min(totals) > LEAST_TRUSTED else None
+        total = self._single.total(findings)
+        return total or Total.of_log(float(self._rows.in_logs(findings.as_rows())[0][0]))
 
     def posteriors(self, findings: Findings) -> list[Any]:
-        run = self._run(findings)
-        flat = None if run is None else self._normalised(run[0])
+        flat = self._single.coefficients(findings)
         if flat is None and not self.tabulation.exact:
-            flat = np.concatenate([rows[0] for rows in self._in_logs(findings).posteriors])
+            flat = np.concatenate(self._rows.in_logs(findings.as_rows())[1], axis=None)
             flat = None if np.isnan(flat).any() else flat
         if flat is None:
-            raise findings.impossible(self.tabulation.query.model)
-        arithmetic = findings.arithmetic
-        return [
-            kind.of(
-                Form(
-                    variables, bases, flat[part].reshape(shape) if shape else flat[part], arithmetic
-                )
-            )
-            for kind, variables, bases, shape, part in self._layout
-        ]
+            raise findings.impossible(self.query.model)
+        return self._single.distributions(flat)
+
+    def posteriors_by_row(self, rows: EvidenceRows) -> tuple[Floats, list[CoefficientRows]]:
+        logs, results = self._rows.run(rows)
+        posteriors = []
+        for ((variable,), bases, _), result in zip(self.tabulation.outputs, results, strict=True):
+            logs[np.isnan(result[:, 0])] = -np.inf
+            posteriors.append(CoefficientRows(variable, bases.get(variable.name), result))
+        return logs, posteriors
+
+    def expectations(self, rows: EvidenceRows) -> tuple[Floats, list[Cases]]:
+        logs, results = self._rows.run(rows)
+        return logs, list(map(self._cases, self.query.groups, results))
+
+    def _cases(self, group: tuple[Name, ...], posteriors: Floats) -> Cases:
+        grids, codes = self.tabulation.grids, self.query.model.codes
+        values = [grids[v].places if v in grids else np.arange(len(codes[v])) for v in group]
+        axes = {name: axis[None] for name, axis in zip(group, np.ix_(*values), strict=True)}
+        last = grids.get(group[-1])
+        masses = last.own_table(np.identity(last.own.size), 1).T if last else None
+        return Cases(axes, np.maximum(posteriors, 0).reshape(-1, *map(len, values)), masses)
+
+    def _logs(self, findings: Findings) -> list[Floats]:
+        tabulation, is_mpe = self.tabulation, self.query.task is Task.MPE
+        tables = tabulation.peak_tables(findings.points) if is_mpe else tabulation.tables
+        return list(map(real_logs, tabulation.logs(findings.as_rows(), tables)))
+
+    def _whole(self, states: Columns | None, findings: Findings, size: int) -> dict[Name, Ints]:
+        """The states that a traceback chose, with the observed and single-valued variables."""
+        if states is None:
+            raise findings.impossible(self.query.model)
+        fixed = {name: np.zeros(size, np.intp) for name in self.tabulation.fixed}
+        return {**states, **findings.columns(size), **fixed}
+
+    def maximum(self, findings: Findings, names: Sequence[Name]) -> Columns:
+        best = best_states(self.tabulation.problem, self._logs(findings), set(names))
+        states, peaks = self._whole(best, findings, 1), {}
+        for name, grid in self.tabulation.grids.items() if self.query.task is Task.MPE else ():
+            assert isinstance(grid, Cells)
+            places = grid.suprema(_given_parents(self.tabulation.density(name), states))[1]
+            peaks[name] = places[0, states[name]]
+        return states | peaks
+
+    def draws(self, findings: Findings, size: int, rng: np.random.Generator) -> Columns:
+        drawn = drawn_states(self.schedules[0], self._logs(findings), size, rng)
+        states = self._whole(drawn, findings, size)
+        return states | {
+            name: _draw_within(grid, self.tabulation.density(name), states, size, rng)
+            for name, grid in self.tabulation.grids.items()
+            if isinstance(grid, Cells)
+        }
+
+
+def _given_parents(density: Form, columns: Columns) -> Floats:
+    """A density's coefficients at each row of its parents' states, cells and observed values."""
+    return values_at(density, {name: columns[name] for name in density.names[:-1]})
+
+
+def _draw_within(
+    grid: Cells, form: Form, states: Columns, size: int, rng: np.random.Generator
+) -> Floats:
+    """A value for each row, from the variable's own density within the cell that was drawn."""
+    name, key = form.names[-1], np.zeros(size, np.intp)
+    for other, width in zip(form.names, form.coefficients.shape, strict=True):
+        if other == name or other not in form.bases:
+            key = key * (grid.size if other == name else width) + states[other]
+    _, first, rows = np.unique(key, return_index=True, return_inverse=True)
+    values, step = np.empty(size), max(1, _MAX_DRAW_ENTRIES // grid.fine.size)
+    for start in range(0, len(first), step):
+        distinct = {other: states[other][first[start : start + step]] for other in form.names}
+        inside = grid.state_of_fine == distinct[name][:, None]
+        densities = Densities(
+            grid.variable, grid.fine, grid.refine(_given_parents(form, distinct), 1) * inside
+        )
+        part = np.flatnonzero((rows >= start) & (rows < start + step))
+        values[part] = densities.draw(rows[part] - start, rng)
+    return values
+
+
+class CoefficientRows(NamedTuple):
+    """`RowPosteriors` as probabilities, or as coefficients in a shared basis."""
+
+    variable: Variable
+    basis: Basis | None
+    rows: Floats
+
+    def among(self, rows: Ints) -> CoefficientRows:
+        return self._replace(rows=self.rows[rows])
+
+    def probabilities(self) -> Floats:
+        return self.rows
+
+    def means(self) -> Floats:
+        assert self.basis is not None and isinstance(self.variable, Continuous)
+        return self.rows @ maps.moments(self.basis, self.variable.atoms_as(False), 1, 0.0)
+
+    def quantiles(self, levels: Sequence[float]) -> Floats:
+        assert self.basis is not None and isinstance(self.variable, Continuous)
+        rows = np.arange(len(self.rows)).repeat(len(levels))
+        densities = Densities(self.variable, self.basis, self.rows)
+        return densities.quantiles(rows, np.tile(levels, len(self.rows))).reshape(-1, len(levels))
+
+    def draws(self, rng: np.random.Generator) -> np.ndarray:
+        return sampler(self.variable, self.basis, self.rows).draw(np.arange(len(self.rows)), rng)

@@ -1,144 +1,210 @@
-"""A query's factors as tables over finite variables, with their observed axes still to read."""
+"""A query's factors as tables over finite variables, with their observed axes still to read.
+
+Each hidden continuous variable is replaced by one of the `grids`. The scopes and sizes come first,
+for the planner; the tables themselves are made only when they are asked for.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import reduce
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import Columns, scaled_logs_at, signed_log
 from symmotbf.algebra.form import MAX_AXES, Form
+from symmotbf.algebra.numbers import Floats, Number
 from symmotbf.algebra.scaling import rescaled, weighted
-from symmotbf.algebra.variables import Name
-from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.inference.evidence import Findings
-from symmotbf.inference.exact.query import Query
-from symmotbf.inference.exact.tables.arrays import SMALL
-from symmotbf.inference.exact.tables.grids import Cells, Functions, Nodes
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
+from symmotbf.errors import TooLargeError
+from symmotbf.inference.evidence import EvidenceRows
+from symmotbf.inference.exact.arrays import SMALL
+from symmotbf.inference.exact.query import Query, Task
+from symmotbf.inference.exact.tables.grids import Cells, Functions, Grid, Nodes
 from symmotbf.inference.exact.tables.readout import Readout
-from symmotbf.inference.planning.schedule import Problem, Request
+from symmotbf.inference.planning.schedule import Problem, Request, Scope
 from symmotbf.model.cpd import CPD
-
-
-class NotTabular(SymMoTBFError):
-    """Tables cannot give this answer, because several factors vary within a variable's cells."""
 
 
 class Output(NamedTuple):
     """How a result becomes a posterior's coefficients: as it is, or through a readout."""
 
-    variables: tuple[Any, ...]
+    variables: tuple[Variable, ...]
     bases: dict[Name, Basis]
     readout: Readout | None = None
 
     def measure(self, exact: bool) -> np.ndarray:
         """What each of the flattened coefficients adds to the total."""
         vectors = [
-            self.bases[v.name].measure(v.atoms_as(exact))
-            if v.name in self.bases
-            else np.ones(len(v.states), object if exact else float)
+            np.ones(len(v.states), object if exact else float)
+            if isinstance(v, Discrete)
+            else self.bases[v.name].measure(v.atoms_as(exact))
             for v in self.variables
         ]
         return reduce(lambda a, b: np.outer(a, b).ravel(), vectors)
 
 
-class Tabulation:
-    """The factors of a `Problem`, one for each slot.
+class FactorTables(NamedTuple):
+    """The MoTBF factors by slot, up to the factor `exp(log_scale)`."""
 
-    A slot is in `constants` if evidence does not change it. Otherwise it is in `observed`, as a
-    form whose hidden axes are over grids and have no basis; in `weights`, as the name of a discrete
-    variable with a likelihood; or in `pointwise`, as a CPD that has no MoTBF form.
+    constants: dict[int, np.ndarray]  # those that evidence does not change
+    observed: dict[int, Form]  # the others: hidden axes are over grids, and have no basis
+    log_scale: float
+
+
+def unreadable_targets(query: Query) -> list[Name]:
+    """The targets whose density cannot be read from tables: it is not constant in their states."""
+    if not query.smooth_parents or query.task is Task.EXPECTATIONS:
+        return []
+    return [
+        name
+        for group in query.groups
+        for name in group
+        if name in query.smooth_parents and (len(group) > 1 or name in query.above_evidence)
+    ]
+
+
+class Tabulation:
+    """A query as a `Problem`, and the table for each of its slots.
+
+    The MoTBF factors come first. After them a slot is in `pointwise`, as a CPD with no MoTBF form;
+    in `weights`, as the name of a discrete variable with a likelihood; or it is the `shift`.
     """
 
-    def __init__(self, query: Query, maximize: bool = False, small: int = SMALL) -> None:
-        self.query, self.findings = query, query.findings
-        self.exact = self.findings.arithmetic.held_exactly
-        self.problem = Problem(small=small, max_entries=query.max_entries)
-        self.constants: dict[int, np.ndarray] = {}
-        self.observed: dict[int, Form] = {}
-        self.weights: dict[int, Name] = {}
-        self.pointwise: dict[int, CPD] = {}
-        self.log_scale = 0.0
+    def __init__(self, query: Query) -> None:
+        self.query, evidence = query, query.evidence
+        self.exact = evidence.arithmetic.held_exactly
+        is_single = query.task is Task.POSTERIORS and not query.n_rows
+        self.problem = problem = Problem(query.max_entries, small=SMALL * is_single)
+        problem.runs = query.n_rows or 1
         self.ids: dict[Name, int] = {}
         self.fixed: dict[Name, int] = {}  # a variable with one state needs no axis
-        self.densities: dict[Name, tuple[int, Form]] = {}  # own slot, and own form
-
-        forms, others = list(query.factors[0]), query.factors[1]
-        self.grids = self._grids(forms) if any(form.bases for form in forms) else {}
-        self._add_variables([form.variables[-1] for form in forms] + [c.child for c in others])
-        for form in forms:
-            if form.bases:
-                self._add_continuous(form, maximize)
-            else:
-                self._add(form, form.variables[-1].name)
+        self.own_slots: dict[Name, int] = {}  # of the hidden continuous variables' densities
+        self._forms, self._log_scale = list(query.factors[0]), 0.0
+        self._continuous = [slot for slot, form in enumerate(self._forms) if form.bases]
+        self.grids = self._grids()
+        others = query.factors[1]
+        self._add_variables([f.variables[-1] for f in self._forms] + [c.child for c in others])
+        for form in self._forms:
+            problem.add_factor(self._scope(form.names), self._head(form.variables[-1].name))
+        self.pointwise: dict[int, CPD] = {}
         for cpd in others:
-            scope = tuple(self.ids[v.name] for v in cpd.variables if v.name in self.ids)
-            self.pointwise[self.problem.add_factor(scope, self.ids.get(cpd.child.name))] = cpd
-        for name, form in self.findings.weights.items():
-            if not form.bases:
-                self.weights[self.problem.add_factor(self._scope([name]))] = name
+            scope = self._scope(variable.name for variable in cpd.variables)
+            self.pointwise[problem.add_factor(scope, self._head(cpd.child.name))] = cpd
+        self.weights = {problem.add_factor(self._scope([n])): n for n in evidence.weighted}
         # A factor of its own for the exponent that far evidence gives all of a table alike, since
         # adding that to the table's logarithms would wipe out their differences.
-        is_needed = any(form.bases for form in self.observed.values())
-        self.shift = self.problem.add_factor(()) if is_needed else None
-        if maximize:
-            self.problem.heads = [None] * len(self.problem.heads)
-        self._relevant: set[Name] | None = None
-        self.outputs = [self._add_request(group) for group in query.groups]
+        bases = (self._forms[slot].bases for slot in self._continuous)
+        is_needed = any(name in evidence.points for names in bases for name in names)
+        self.shift = problem.add_factor(()) if is_needed else None
+        problem.requests = list(map(self._request, query.groups))
 
-    def _grids(self, forms: list[Form]) -> dict[Name, Cells | Nodes]:
-        """A grid for each hidden continuous variable; weights on it join its own factor."""
-        points, weights = self.findings.points, self.findings.weights
-        own, others = {}, defaultdict(list)
-        for position, form in enumerate(forms):
-            head: Any = form.variables[-1]
-            if head.name in form.bases and head.name not in points:
-                if head.name in weights:
-                    forms[position], log_scale = rescaled(weighted(form, weights[head.name]))
-                    self.log_scale += log_scale
-                own[head.name] = head, forms[position]
+    def _grids(self) -> dict[Name, Grid]:
+        """A grid for each hidden continuous variable. A likelihood on it joins its own factor."""
+        query, forms = self.query, self._forms
+        others = defaultdict(list)
+        for slot in self._continuous:
+            form, head = forms[slot], forms[slot].names[-1]
+            if head in form.bases and head not in query.evidence.points:
+                self.own_slots[head] = slot
+                if likelihood := query.evidence.likelihoods.get(head):
+                    forms[slot], log_scale = rescaled(weighted(form, likelihood))
+                    self._log_scale += log_scale
             for name, basis in form.bases.items():
-                if name != head.name:
+                if name != head:
                     others[name].append(basis)
-        grids: dict[Name, Cells | Nodes] = {}
-        in_joints = {name for group in self.query.groups if len(group) > 1 for name in group}
-        for name, (variable, form) in own.items():
-            is_flat = all(basis.is_stepwise for basis in others[name])
-            if is_flat:
+        joints = query.groups if self.own_slots and query.task is Task.POSTERIORS else ()
+        in_joints = {name for group in joints if len(group) > 1 for name in group}
+        grids: dict[Name, Grid] = {}
+        for name, slot in self.own_slots.items():
+            form = forms[slot]
+            if name in query.smooth_parents:
+                grids[name] = Nodes(form.variable(name), form.bases[name], others[name])
+            else:
                 form.measure(name)  # refuses a likelihood that outgrows the density
-            elif self.exact:
-                raise NotTabular(f"Gauss nodes for {name!r} would not be exact")
-            kind = Nodes if not is_flat else Functions if name in in_joints else Cells
-            grids[name] = kind(variable, form.bases[name], others[name])
+                kind = Functions if name in in_joints else Cells
+                grids[name] = kind(form.variable(name), form.bases[name], others[name])
         return grids
 
-    def _add_variables(self, variables: list[Any]) -> None:
-        points, grids = self.findings.points, self.grids
+    def _add_variables(self, variables: list[Variable]) -> None:
+        points = self.query.evidence.points
         for variable in variables:
-            name = variable.name
-            if name in grids:
-                self.ids[name] = self.problem.add_variable(name, grids[name].size)
-            elif name not in points:
-                if len(variable.states) > 1:
-                    self.ids[name] = self.problem.add_variable(name, len(variable.states))
-                else:
-                    self.fixed[name] = 0
+            if (name := variable.name) in points:
+                continue
+            if isinstance(variable, Continuous):
+                self.ids[name] = self.problem.add_variable(name, self.grids[name].size)
+            elif len(variable.states) > 1:
+                self.ids[name] = self.problem.add_variable(name, len(variable.states))
+            else:
+                self.fixed[name] = 0
 
-    def _scope(self, names: list[Name]) -> tuple[int, ...]:
+    def _scope(self, names: Iterable[Name]) -> Scope:
         ids = self.ids
         return tuple([ids[name] for name in names if name in ids])
 
-    def _add(self, form: Form, head: Name | None) -> int:
-        scope = self._scope(form.names)
-        slot = self.problem.add_factor(scope, self.ids.get(head))
-        if len(scope) == len(form.variables):
-            self.constants[slot] = form.coefficients
-        else:
-            self.observed[slot] = form
-        return slot
+    def _head(self, name: Name) -> int | None:
+        """The variable over which this one's own table sums to one, if it does."""
+        if name in self.grids and (
+            name in self.query.evidence.likelihoods or type(self.grids[name]) is Functions
+        ):
+            return None
+        return None if self.query.task is Task.MPE else self.ids.get(name)
+
+    def _request(self, group: tuple[Name, ...]) -> Request:
+        scope = self._scope(group)
+        if len(group) > MAX_AXES:
+            raise TooLargeError(
+                f"a joint posterior has at most {MAX_AXES} variables, not {len(group)}"
+            )
+        if self.grids.keys().isdisjoint(group) or self.query.task is Task.EXPECTATIONS:
+            return Request(scope)
+        if len(group) > 1:  # coefficients, which come to a factor that would integrate them
+            return Request(scope, without=self.problem.add_factor(scope))
+        (name,) = group
+        scope = self.problem.scopes[slot := self.own_slots[name]]
+        by_cell = name in self.query.above_evidence and self.grids[name].size > 1
+        return Request(scope if by_cell else scope[:-1], without=slot)
+
+    @property
+    def refusal(self) -> TooLargeError | None:
+        """The error for a table that grids would take past the limit, if there is one."""
+        problem = self.problem
+        scopes = [problem.scopes[slot] for slot in self._continuous]
+        scopes += [request.scope for request in problem.requests] if self.grids else []
+        oversized = (scope for scope in scopes if problem.entries(scope) > problem.max_entries)
+        return next(map(problem.too_large, oversized), None)
+
+    @cached_property
+    def outputs(self) -> list[Output]:
+        """One for each group."""
+        return list(map(self._output, self.query.groups, self.problem.requests))
+
+    def _output(self, group: tuple[Name, ...], request: Request) -> Output:
+        if self.query.task is Task.EXPECTATIONS:
+            sizes = (self.problem.entries(self._scope([name])) for name in group)
+            return Output(tuple(map(Discrete, group, (tuple(range(n)) for n in sizes))), {})
+        variables = tuple(map(self.query.model.variables.__getitem__, group))
+        if request.without is None:
+            return Output(variables, {})
+        if len(group) > 1:
+            grids = {name: self.grids.get(name) for name in group}
+            return Output(variables, {n: g.fine for n, g in grids.items() if isinstance(g, Cells)})
+        (name,) = group
+        form, scope = self._forms[request.without], self.problem.scopes[request.without]
+        leaves = None
+        if not self.exact and (table := self.query.model[name].leaf_table()) is not None:
+            bases = {parent: basis for parent, basis in form.bases.items() if parent != name}
+            leaves = self._on_grids(Form(form.variables[:-1], bases, table.astype(float)), name)
+        n_boxes, by_cell = self.problem.entries(scope[:-1]), request.scope == scope
+        readout = Readout(self.density(name), leaves, n_boxes, self.grids[name], by_cell)
+        return Output(variables, {name: readout.basis}, readout)
+
+    def density(self, name: Name) -> Form:
+        """A hidden variable's own factor, on its parents' grids but still in its own basis."""
+        return self._on_grids(self._forms[self.own_slots[name]], name)
 
     def _on_grids(self, form: Form, head: Name) -> Form:
         """The form with the axes of its hidden continuous parents over their grids."""
@@ -150,115 +216,54 @@ class Tabulation:
                 bases[name] = basis
         return Form(form.variables, bases, array, form.arithmetic)
 
-    def _add_continuous(self, form: Form, maximize: bool) -> None:
-        head = form.names[-1]
-        self.problem.check(self._scope(form.names))
-        if head in self.grids:
-            # The child's axis shrinks most, so it goes first.
-            table = self._on_grids(self._own_table(form, self.grids[head], maximize), head)
-            is_normalised = (
-                head not in self.findings.weights and type(self.grids[head]) is not Functions
-            )
-            self.densities[head] = self._add(table, head if is_normalised else None), form
-            return
-        if head in form.bases:  # keep an observed density at most one, as all other factors are
-            form, log_scale = rescaled(form)
-            self.log_scale += log_scale
-        self._add(self._on_grids(form, head), head)
+    @cached_property
+    def tables(self) -> FactorTables:
+        """The tables for sums, in which a state of a grid holds its density's mass."""
+        return self._tables(None)
 
-    def density(self, name: Name) -> Form:
-        """A hidden variable's own factor, on its parents' grids but still in its own basis."""
-        return self._on_grids(self.densities[name][1], name)
+    def peak_tables(self, points: Mapping[Name, Number]) -> FactorTables:
+        """The tables for maxima at these observed values: a cell holds its density's peak."""
+        return self._tables(points)
 
-    def _own_table(self, form: Form, grid: Cells | Nodes, maximize: bool) -> Form:
-        head = form.names[-1]
-        if not maximize:
-            table = grid.own_table(form.coefficients, form.coefficients.ndim - 1)
-            are_masses = type(grid) is not Functions and form.acts_by_boxes
-            table = np.maximum(table, 0) if are_masses and not self.exact else table  # rounding
-        elif isinstance(grid, Cells):
-            for name in [name for name in form.names if name in self.findings.points]:
-                form = form.restricted(name, self.findings.points[name])
-            shape = form.coefficients.shape
-            rows, inverse = np.unique(
-                form.coefficients.reshape(-1, shape[-1]), axis=0, return_inverse=True
-            )
-            table = np.maximum(grid.suprema(rows)[0], 0)[inverse].reshape(*shape[:-1], grid.size)
-        else:
-            raise NotTabular(
-                "the most probable explanation needs at most one factor varying within a cell, "
-                f"and {head!r} has several; use map() or sample()"
-            )
-        bases = {name: basis for name, basis in form.bases.items() if name != head}
-        return Form(form.variables, bases, table, form.arithmetic)
+    def _tables(self, peaks_at: Mapping[Name, Number] | None) -> FactorTables:
+        forms, log_scale = list(self._forms), self._log_scale
+        for slot in self._continuous:
+            form, head = forms[slot], forms[slot].names[-1]
+            if head in self.grids:  # the child's axis shrinks most, so it goes first
+                grid = self.grids[head]
+                form = _masses(form, grid) if peaks_at is None else _peaks(form, grid, peaks_at)
+            elif head in form.bases:  # keep an observed density at most one, as all other factors
+                form, log_scale = rescaled(form, log_scale)
+            forms[slot] = self._on_grids(form, head)
+        tables = FactorTables({}, {}, log_scale)
+        for slot, (form, scope) in enumerate(zip(forms, self.problem.scopes, strict=False)):
+            if len(scope) == len(form.variables):
+                tables.constants[slot] = form.coefficients
+            else:
+                tables.observed[slot] = form
+        for position, (scope, joint) in enumerate(self.problem.requests):
+            if joint is not None and joint >= len(forms):
+                shape = [self.problem.sizes[variable] for variable in scope]
+                tables.constants[joint] = self.outputs[position].measure(self.exact).reshape(shape)
+        return tables
 
-    def _add_request(self, group: tuple[Name, ...]) -> Output:
-        variables = tuple(map(self.query.model.variables.__getitem__, group))
-        scope = self._scope(list(group))
-        if len(group) > MAX_AXES:
-            raise TooLargeError(
-                f"a joint posterior has at most {MAX_AXES} variables, not {len(group)}"
-            )
-        if self.grids.keys().isdisjoint(group):
-            self.problem.requests.append(Request(scope))
-            return Output(variables, {})
-        if len(group) == 1:
-            readout = self._add_readout(group[0])
-            return Output(variables, {group[0]: readout.basis}, readout)
-        self.problem.check(scope)
-        output = Output(variables, {n: self._cells(n).fine for n in group if n in self.grids})
-        measure = output.measure(self.exact).reshape([self.problem.sizes[v] for v in scope])
-        self.constants[slot := self.problem.add_factor(scope)] = measure
-        self.problem.requests.append(Request(scope, without=slot))
-        return output
-
-    def _cells(self, name: Name) -> Cells:
-        if not isinstance(grid := self.grids[name], Cells):
-            raise NotTabular(f"several factors vary within the cells of {name!r}")
-        return grid
-
-    def _add_readout(self, name: Name) -> Readout:
-        slot, form = self.densities[name]
-        scope = self.problem.scopes[slot]
-        by_cell = self._has_evidence_below(name) and self._cells(name).size > 1
-        self.problem.requests.append(Request(scope if by_cell else scope[:-1], without=slot))
-        leaves = self.query.model[name].leaf_table()
-        if leaves is not None:
-            bases = {parent: basis for parent, basis in form.bases.items() if parent != name}
-            leaves = Form(form.variables[:-1], bases, leaves.astype(float))
-            leaves = None if self.exact else self._on_grids(leaves, name)
-        n_boxes = self.problem.entries(scope[:-1])
-        return Readout(self.density(name), leaves, n_boxes, self.grids[name], by_cell)
-
-    def _has_evidence_below(self, name: Name) -> bool:
-        if self._relevant is None:
-            model, findings = self.query.model, self.findings
-            with_evidence = [*findings.points, *findings.weights]
-            parents = (parent.name for name in with_evidence for parent in model[name].parents)
-            self._relevant = set(model.ancestors(parents))
-        return name in self._relevant
-
-    def inputs(self) -> list[Any]:
+    def inputs(self) -> list[np.ndarray | None]:
         """For each slot its table, or None if that depends on the evidence."""
-        return list(map(self.constants.get, range(len(self.problem.scopes))))
-
-    def one_row(self, findings: Findings) -> tuple[Columns, Columns]:
-        """One set of evidence as the columns and weights of a single row."""
-        forms = {name: findings.weights[name].as_float() for name in self.weights.values()}
-        return findings.columns(), {name: f.coefficients[:, None] for name, f in forms.items()}
+        return list(map(self.tables.constants.get, range(len(self.problem.scopes))))
 
     def varying(
-        self, columns: Columns, weights: Columns, size: int
-    ) -> dict[int, tuple[np.ndarray, bool]]:
+        self, rows: EvidenceRows, tables: FactorTables | None = None
+    ) -> dict[int, tuple[Floats, bool]]:
         """The factors that evidence changes, rows last, and whether each is in logarithms."""
+        size, columns, weights = rows
         columns = {**columns, **dict.fromkeys(self.fixed, np.zeros(size, np.intp))}
         varying, shifts = {}, np.zeros(size)
-        for slot, form in self.observed.items():
+        for slot, form in (tables or self.tables).observed.items():
             if form.bases:
                 logs, shift = scaled_logs_at(form, columns)
                 varying[slot], shifts = (np.moveaxis(logs, 0, -1), True), shifts + shift
             else:
-                varying[slot] = _rows(form, columns), False
+                varying[slot] = _at_states(form, columns), False
         if self.shift is not None:
             varying[self.shift] = shifts, True
         for slot, cpd in self.pointwise.items():
@@ -267,15 +272,37 @@ class Tabulation:
             varying[slot] = weights[name][0] if name in self.fixed else weights[name], False
         return varying
 
-    def logs(self, columns: Columns, weights: Columns, size: int) -> list[np.ndarray]:
+    def logs(self, rows: EvidenceRows, tables: FactorTables | None = None) -> list[np.ndarray]:
         """The logarithm of every factor, with a last axis for the rows."""
-        factors = {slot: (table[..., None], False) for slot, table in self.constants.items()}
-        factors |= self.varying(columns, weights, size)
+        constants = (tables or self.tables).constants
+        factors = {slot: (table[..., None], False) for slot, table in constants.items()}
+        factors |= self.varying(rows, tables)
         with np.errstate(divide="ignore"):
             return [a if is_log else signed_log(a) for _, (a, is_log) in sorted(factors.items())]
 
 
-def _rows(form: Form, columns: Columns) -> np.ndarray:
+def _with_table(density: Form, table: np.ndarray) -> Form:
+    """A density whose child's axis now runs over a grid."""
+    bases = {name: basis for name, basis in density.bases.items() if name != density.names[-1]}
+    return Form(density.variables, bases, table, density.arithmetic)
+
+
+def _masses(density: Form, grid: Grid) -> Form:
+    table = grid.own_table(density.coefficients, density.coefficients.ndim - 1)
+    are_masses = type(grid) is not Functions and density.acts_by_boxes and not density.exact
+    return _with_table(density, np.maximum(table, 0) if are_masses else table)  # against rounding
+
+
+def _peaks(density: Form, grid: Grid, points: Mapping[Name, Number]) -> Form:
+    assert isinstance(grid, Cells)
+    for name in [name for name in density.names if name in points]:
+        density = density.restricted(name, points[name])
+    *shape, size = density.coefficients.shape
+    rows, inverse = np.unique(density.coefficients.reshape(-1, size), axis=0, return_inverse=True)
+    return _with_table(density, np.maximum(grid.suprema(rows)[0], 0)[inverse].reshape(*shape, -1))
+
+
+def _at_states(form: Form, columns: Columns) -> Floats:
     """A table at each row's observed states, the rows' axis last."""
     given = [name for name in form.names if name in columns]
     array = form.aligned([name for name in form.names if name not in columns] + given)

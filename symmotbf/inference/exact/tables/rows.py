@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns, real_logs
-from symmotbf.inference.exact.tables.arrays import ROWS, Compiled, arranged, lowered, run_in_logs
+from symmotbf.algebra.numbers import Floats
+from symmotbf.inference.evidence import EvidenceRows
+from symmotbf.inference.exact.arrays import ROWS, Compiled, arranged, lowered, run_in_logs
 from symmotbf.inference.exact.tables.tabulation import Tabulation
 from symmotbf.inference.planning.schedule import Schedule
 
-LEAST_TRUSTED = 1e-250
-_MAX_LOG_ENTRIES = 1 << 22
+LEAST_TRUSTED = 1e-250  # a smaller total may lack terms that underflowed
+_MAX_LOG_ENTRIES = 1 << 22  # of the cliques of the rows that are run in logarithms at once
 
 
-class Answers(NamedTuple):
-    """For an impossible row, the posteriors are NaN.
+class RowsProgram:
+    """Gives each row's log total, and for each group a row of flattened coefficients.
 
-    `log_totals` is the log evidence, except after elimination to a target.
+    Those are NaN in an impossible row. After elimination to a target, a total leaves out the part
+    of the graph that the target is in.
     """
-
-    log_totals: np.ndarray
-    posteriors: list[np.ndarray]  # for each group, a row of flattened coefficients for each row
-
-
-class RowTables:
-    """Evidence comes as `columns` of observed values, and `weights` of shape (states, rows)."""
 
     def __init__(self, tabulation: Tabulation, schedule: Schedule) -> None:
         self.tabulation, self.schedule = tabulation, schedule
@@ -41,7 +37,7 @@ class RowTables:
     @cached_property
     def width(self) -> int:
         """The most entries that a run holds for each row."""
-        schedule, constants = self.schedule, self.tabulation.constants
+        schedule, constants = self.schedule, self.tabulation.tables.constants
         sizes = [
             schedule.entries(s) * (at not in constants) for at, s in enumerate(schedule.scopes)
         ]
@@ -52,15 +48,15 @@ class RowTables:
         readouts = (output.readout for output in self.tabulation.outputs if output.readout)
         return 1 + most + sum(readout.n_boxes * readout.basis.size for readout in readouts)
 
-    def run(self, columns: Columns, weights: Columns, size: int) -> Answers:
+    def run(self, rows: EvidenceRows) -> tuple[Floats, list[Floats]]:
         """Answer in plain floats, and again in logarithms for the rows that underflow."""
-        tabulation = self.tabulation
+        tabulation, size = self.tabulation, rows.size
         compiled = self._compiled = self._compiled or Compiled(
             self.schedule, tabulation.inputs(), size
         )
-        slots, log_scales = compiled.slots.copy(), np.full(size, tabulation.log_scale)
+        slots, log_scales = compiled.slots.copy(), np.full(size, tabulation.tables.log_scale)
         with np.errstate(all="ignore"):
-            for slot, (array, is_log) in tabulation.varying(columns, weights, size).items():
+            for slot, (array, is_log) in tabulation.varying(rows).items():
                 if is_log:
                     top = array.real.reshape(-1, size).max(axis=0, initial=-np.finfo(float).max)
                     array = np.ascontiguousarray(np.exp(array - top).real)
@@ -70,30 +66,25 @@ class RowTables:
             totals = np.ones((len(self.schedule.totals) + 1, size))
             for row, slot in enumerate(self.schedule.totals):
                 totals[row] = slots[slot]
-            results = self._coefficients(self._results(slots, compiled.layouts, size, 1.0), columns)
-            sums = [rows @ measure for rows, measure in zip(results, self._measures, strict=True)]
-            answers = Answers(
-                log_scales + np.log(totals).sum(axis=0),
-                [rows / total[:, None] for rows, total in zip(results, sums, strict=True)],
-            )
+            results = self._results(slots, compiled.layouts, size, 1.0)
+            results = self._coefficients(results, rows.columns)
+            sums = [flat @ measure for flat, measure in zip(results, self._measures, strict=True)]
+            log_totals = log_scales + np.log(totals).sum(axis=0)
+            posteriors = [flat / total[:, None] for flat, total in zip(results, sums, strict=True)]
         doubtful = np.flatnonzero(~(np.min([totals.min(axis=0), *sums], axis=0) > LEAST_TRUSTED))
         step = max(1, _MAX_LOG_ENTRIES // max(1, self.schedule.cost)) if doubtful.size else 1
-        for rows in (doubtful[start : start + step] for start in range(0, len(doubtful), step)):
-            again = self.in_logs(
-                {name: column[rows] for name, column in columns.items()},
-                {name: weight[:, rows] for name, weight in weights.items()},
-                len(rows),
-            )
-            answers.log_totals[rows] = again.log_totals
-            for posterior, careful in zip(answers.posteriors, again.posteriors, strict=True):
-                posterior[rows] = careful
-        return answers
+        for some in (doubtful[start : start + step] for start in range(0, len(doubtful), step)):
+            log_totals[some], again = self.in_logs(rows.among(some))
+            for posterior, careful in zip(posteriors, again, strict=True):
+                posterior[some] = careful
+        return log_totals, posteriors
 
-    def in_logs(self, columns: Columns, weights: Columns, size: int) -> Answers:
+    def in_logs(self, rows: EvidenceRows) -> tuple[Floats, list[Floats]]:
+        size, columns, _ = rows
         with np.errstate(all="ignore"):
-            factors, shift = lowered(self.tabulation.logs(columns, weights, size))
+            factors, shift = lowered(self.tabulation.logs(rows))
             slots = run_in_logs(self.schedule, factors)
-            log_totals = np.full(size, self.tabulation.log_scale) + shift
+            log_totals = np.full(size, self.tabulation.tables.log_scale) + shift
             for slot in self.schedule.totals:
                 log_totals += real_logs(slots[slot])
             layouts = [(*scope, ROWS) for scope in self.schedule.scopes]
@@ -102,12 +93,11 @@ class RowTables:
                 for logs in self._results(slots, layouts, size, 0.0)
             ]
             posteriors = []
-            for rows, measure in zip(
-                self._coefficients(results, columns), self._measures, strict=True
-            ):
-                is_possible = ((total := rows @ measure) > 0) & (log_totals > -np.inf)
-                posteriors.append(rows / np.where(is_possible, total, np.nan)[:, None])
-        return Answers(log_totals, posteriors)
+            results = self._coefficients(results, columns)
+            for flat, measure in zip(results, self._measures, strict=True):
+                is_possible = ((total := flat @ measure) > 0) & (log_totals > -np.inf)
+                posteriors.append(flat / np.where(is_possible, total, np.nan)[:, None])
+        return log_totals, posteriors
 
     def _results(self, slots: list[Any], layouts: list, size: int, one: float) -> list[np.ndarray]:
         """Each result as a row of flattened entries for each row of evidence."""

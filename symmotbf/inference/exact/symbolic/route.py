@@ -1,15 +1,21 @@
-"""The route that does every step in the algebra, by products and integrals of potentials."""
+"""The route that does every step in the algebra, by products and integrals of potentials.
+
+It takes exact numbers and any MoTBF, and shares no arithmetic with the tables, so each checks the
+other. Where floats cannot hold a closed form, the posterior comes from `numerical` instead.
+"""
 
 from __future__ import annotations
 
 import math
 import operator
-from functools import reduce
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, reduce
+from typing import Any, TypeVar
 
 import numpy as np
 
 from symmotbf.algebra import numbers
+from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import is_positive
 from symmotbf.algebra.potential import normalized
@@ -18,38 +24,53 @@ from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.engine import Total
 from symmotbf.inference.evidence import Findings
-from symmotbf.inference.exact.query import Query
-from symmotbf.inference.planning.schedule import Problem, Request
+from symmotbf.inference.exact.query import Query, Task
+from symmotbf.inference.exact.route import Route
+from symmotbf.inference.exact.symbolic.numerical import (
+    has_numerical_posteriors,
+    numerical_posterior,
+    overlong_product,
+)
+from symmotbf.inference.planning.schedule import Problem, Request, Schedule
 from symmotbf.model.distributions import distribution_of
 from symmotbf.model.draws import draw_rest
 
 # Terms may exceed the integral that they add up to by this much before floats are refused.
 _MAX_CANCELLATION = 1e8
 
+_Result = TypeVar("_Result")
 
-class Potentials:
+
+class SymbolicRoute(Route):
     """Runs a schedule on normal forms."""
 
     def __init__(self, query: Query) -> None:
-        self.query = query
+        super().__init__(query)
         self.forms, self.others = query.factors
-        findings = query.findings
+        points, weighted = query.evidence.points, set(query.evidence.names)
         families = [form.variables for form in self.forms] + [c.variables for c in self.others]
         sizes = {v.name: len(v.states) for f in families for v in f if isinstance(v, Discrete)}
         for form in self.forms:
             sizes |= {n: max(b.size, sizes.get(n, 1)) for n, b in form.bases.items()}
-        problem = Problem(max_entries=query.max_entries)
-        self.ids = ids = {
-            name: problem.add_variable(name, size)
-            for name, size in sizes.items()
-            if name not in findings.points
-        }
+        problem = Problem(query.max_entries)
+        ids = {n: problem.add_variable(n, size) for n, size in sizes.items() if n not in points}
         for family in families:
             head = family[-1].name
             scope = tuple(ids[variable.name] for variable in family if variable.name in ids)
-            problem.add_factor(scope, None if head in findings.weights else ids.get(head))
+            problem.add_factor(scope, None if head in weighted else ids.get(head))
         problem.requests = [Request(tuple(map(ids.__getitem__, g))) for g in query.groups]
         self.schedule = query.scheduler(problem)
+
+    @classmethod
+    def supports(cls, query: Query) -> bool:
+        # Tables over cells are never larger than closed forms, but Gauss nodes can be.
+        is_wanted = query.method == "algebra" or bool(query.smooth_parents)
+        is_able = query.task in (Task.POSTERIORS, Task.DRAWS) and query.is_motbf
+        return is_wanted and is_able and not (query.n_rows and query.evidence.weighted)
+
+    @property
+    def schedules(self) -> list[Schedule]:
+        return [self.schedule]
 
     def _inputs(self, findings: Findings) -> list[Scaled]:
         scaled = []
@@ -66,14 +87,16 @@ class Potentials:
             scaled.append(_with_weight(table, top, findings.weights.get(cpd.child.name)))
         return scaled
 
-    def _run(self, findings: Findings) -> list[Scaled]:
+    def _run(self, findings: Findings) -> list[Scaled] | TooLargeError:
+        """All slots; or the error that says where floats would have lost their digits."""
         slots, schedule = self._inputs(findings), self.schedule
         for step in schedule.steps:
             scope = schedule.scopes[len(slots)]
             dropped = [schedule.problem.names[v] for v in step.clique if v not in scope]
             *first, last = (slots[slot] for slot in step.inputs)
             form, log_scale = reduce(_product, first) if first else (None, 0.0)
-            result = _summed(form, last.form, dropped)
+            if (result := _summed(form, last.form, dropped)) is None:
+                return _cancellation(dropped)
             slots.append(rescaled(result, log_scale + last.log_scale, wide=True))
         return slots
 
@@ -85,34 +108,63 @@ class Potentials:
         return Total(value, sum(part.log_scale for part in parts))
 
     def total(self, findings: Findings) -> Total:
-        return self._total(self._run(findings), findings)
+        return self._total(_unless_error(self._run(findings)), findings)
 
-    def _checked_run(self, findings: Findings) -> list[Scaled]:
-        slots = self._run(findings)
-        results = (_floats(slots[slot].form) for slot in self.schedule.results)
-        totals = [
-            self._total(slots, findings).value,
-            *(_summed(None, f, f.names).total() for f in results),
-        ]
+    def _results(self, findings: Findings) -> tuple[list[Scaled], list[Form]] | TooLargeError:
+        """All slots, and each group's posterior up to a constant."""
+        if isinstance(slots := self._run(findings), TooLargeError):
+            return slots
+        results = [_floats(slots[slot].form) for slot in self.schedule.results]
+        totals = [self._total(slots, findings).value]
+        for result in results:
+            if (total := _summed(None, result, result.names)) is None:
+                return _cancellation(result.names)
+            totals.append(total.total())
         if not all(map(is_positive, totals)):
             raise findings.impossible(self.query.model)
-        return slots
+        return slots, results
 
     def posteriors(self, findings: Findings) -> list[Any]:
-        slots, posteriors = self._checked_run(findings), []
-        for slot, group in zip(self.schedule.results, self.query.groups, strict=True):
-            form = _floats(slots[slot].form).ordered(group)
-            posteriors.append(distribution_of(normalized(form)))
-        return posteriors
+        query = self.query
+        found = self._overlong or self._results(findings)
+        if not isinstance(found, TooLargeError):
+            forms = map(Form.ordered, found[1], query.groups)
+            return [distribution_of(normalized(form)) for form in forms]
+        if not has_numerical_posteriors(query):
+            raise found
+        if len(query.groups) == 1:
+            return [numerical_posterior(query, findings, str(found))]
+        return [SymbolicRoute(query.about(g)).posteriors(findings)[0] for g in query.groups]
 
-    def draw(self, findings: Findings, size: int, rng: np.random.Generator) -> dict:
-        """Draws of all hidden variables: each step's, given those of the steps after it."""
-        slots = self._checked_run(findings)
+    @cached_property
+    def _overlong(self) -> TooLargeError | None:
+        """The error that a closed form would meet, if that can be told without computing it."""
+        if not has_numerical_posteriors(self.query):
+            return None
+        weights = self.query.evidence.likelihoods.values()
+        return overlong_product(self.query.smooth_parents, [*self.forms, *weights])
+
+    def draws(self, findings: Findings, size: int, rng: np.random.Generator) -> Columns:
+        """Each step's variables are drawn given those of the steps after it."""
+        slots, _ = _unless_error(self._results(findings))
         columns: dict[Name, np.ndarray] = {}
         for step in reversed(self.schedule.steps):
             product = reduce(_product, (slots[slot] for slot in step.inputs))
             columns = draw_rest(_floats(product.form).as_float(), columns, size, rng)
-        return columns
+        return columns | findings.columns(size)
+
+
+def _unless_error(result: _Result | TooLargeError) -> _Result:
+    if isinstance(result, TooLargeError):
+        raise result
+    return result
+
+
+def _cancellation(names: list[Name]) -> TooLargeError:
+    return TooLargeError(
+        f"the terms of the closed form in {', '.join(map(repr, names))} cancel beyond "
+        'what floats hold; use method="auto", or the exact() network'
+    )
 
 
 def _floats(form: Form) -> Form:
@@ -127,10 +179,10 @@ def _product(left: Scaled, right: Scaled) -> Scaled:
     return rescaled(left.form * right.form, left.log_scale + right.log_scale, wide=True)
 
 
-def _summed(left: Form | None, right: Form, names: list[Name]) -> Form:
-    """The sum over `names` of a product, unless floats would lose its digits."""
+def _summed(left: Form | None, right: Form, names: list[Name]) -> Form | None:
+    """The sum over `names` of a product; None if floats would lose its digits."""
 
-    def compute(change: Any) -> Form:
+    def compute(change: Callable[[Form], Form]) -> Form:
         return (
             change(left).summed_product(change(right), names)
             if left
@@ -145,8 +197,5 @@ def _summed(left: Form | None, right: Form, names: list[Name]) -> Form:
         sizes = compute(lambda form: form.with_coefficients(operator.abs(form.coefficients)))
         largest = np.abs(result.coefficients).max(initial=0)
         if sizes.coefficients.max(initial=0) > _MAX_CANCELLATION * largest:
-            raise TooLargeError(
-                f"the terms of the closed form in {', '.join(map(repr, names))} cancel beyond "
-                'what floats hold; use method="auto", or the exact() network'
-            )
+            return None
     return result

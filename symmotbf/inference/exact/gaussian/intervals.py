@@ -1,9 +1,8 @@
-"""Which CPDs and evidence the Gaussian routes take, and what to tell users about the others."""
+"""The evidence that the Gaussian routes take: values, and one interval in each connected part."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,39 +10,8 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.evidence import Findings
-from symmotbf.inference.exact.query import Query
-from symmotbf.model.cpd import CPD
-from symmotbf.model.cpds.form_cpd import FormCPD
-from symmotbf.model.cpds.gaussian import regression_of
 
-_WAY_OUT = "translate the network with to_motbf(), or use ForwardSampling"
-
-
-def sorted_cpds(query: Query) -> tuple[list[Any], list[CPD]]:
-    """The CPDs that give equations, and those that are tables once the evidence is in."""
-    forms, others = query.factors
-    gaussians, tables = [], []
-    for cpd in [*others, *map(FormCPD, forms)]:
-        if not query.hidden_continuous(cpd):
-            tables.append(cpd)
-        elif regression_of(cpd) is not None:
-            gaussians.append(cpd)
-        else:
-            raise _neither(query, cpd)
-    return gaussians, tables
-
-
-def _neither(query: Query, cpd: CPD) -> SymMoTBFError:
-    hidden = query.hidden_continuous(cpd)[0]
-    if cpd.factors() is None:
-        return SymMoTBFError(
-            f"{cpd.title} has no MoTBF form, and {hidden!r} is not observed; {_WAY_OUT}"
-        )
-    gaussian = next(other for other in query.factors[1] if query.hidden_continuous(other))
-    return SymMoTBFError(
-        f"exact inference cannot mix {gaussian.title} with the MoTBF CPD of {cpd.child.name!r} "
-        f"while {hidden!r} is not observed; {_WAY_OUT}"
-    )
+WAY_OUT = "translate the network with to_motbf(), or use ForwardSampling"
 
 
 def interval_of(name: Name, form: Form) -> tuple[float, float, float]:
@@ -59,7 +27,7 @@ def interval_of(name: Name, form: Form) -> tuple[float, float, float]:
     if not basis.is_stepwise or cells != inside or np.ptp(form.coefficients[used]):
         raise SymMoTBFError(
             f"evidence on the Gaussian {name!r} must be a value or one interval; for any other "
-            f"likelihood, {_WAY_OUT}"
+            f"likelihood, {WAY_OUT}"
         )
     return low, high, math.log(form.coefficients[used[0]])
 
@@ -67,7 +35,7 @@ def interval_of(name: Name, form: Form) -> tuple[float, float, float]:
 def too_many_intervals(names: list[Name]) -> SymMoTBFError:
     return SymMoTBFError(
         f"intervals on Gaussians that depend on each other, or are asked for jointly, have no "
-        f"closed form, and there are intervals on {', '.join(map(repr, names))}; {_WAY_OUT}"
+        f"closed form, and there are intervals on {', '.join(map(repr, names))}; {WAY_OUT}"
     )
 
 

@@ -1,0 +1,65 @@
+"""Answers that are a value for each variable: the most probable ones, and posterior draws."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.variables import Continuous, Discrete, Name, State, as_tuple
+from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.engine import Engine
+from symmotbf.inference.evidence import Evidence, Findings, read_evidence
+from symmotbf.inference.exact.choice import route_for
+from symmotbf.inference.exact.query import Query, Task
+from symmotbf.inference.exact.route import Route
+from symmotbf.model.model import Model
+
+
+def _route(model: Model, findings: Findings, names: Sequence[Name], task: Task) -> Route:
+    """The route for a task on these variables, the evidence and their ancestors, in floats."""
+    if findings.symbols or findings.arithmetic is Arithmetic.PARAMETRIC_FLOAT or model.parameters:
+        raise SymMoTBFError("this needs numbers, not symbols or parameters; use subs() first")
+    evidence = _in_floats(findings).pattern
+    names = model.ancestors([*names, *evidence.names])
+    return route_for(Query(model, names, evidence, (), model.max_entries, task=task))
+
+
+def _in_floats(findings: Findings) -> Findings:
+    return replace(findings, arithmetic=Arithmetic.FLOAT)
+
+
+def draw_ancestors(
+    model: Model, findings: Findings, size: int, rng: np.random.Generator
+) -> Columns:
+    """Encoded draws, from the exact posterior, of what has evidence and its ancestors."""
+    return _route(model, findings, (), Task.DRAWS).draws(_in_floats(findings), size, rng)
+
+
+def _most_probable(
+    model: Model, evidence: Evidence, names: Sequence[Name], task: Task
+) -> dict[Name, State]:
+    findings = read_evidence(model, evidence)
+    row = _route(model, findings, names, task).maximum(_in_floats(findings), names)
+    pairs = ((model.variables[name], row[name].item()) for name in names)
+    return {v.name: v.states[value] if isinstance(v, Discrete) else value for v, value in pairs}
+
+
+def most_probable_explanation(model: Model, evidence: Evidence) -> dict[Name, State]:
+    return _most_probable(model, evidence, list(model.variables), Task.MPE)
+
+
+def marginal_map(engine: Engine, targets: object, evidence: Evidence) -> dict[Name, State]:
+    model = engine.network
+    names = [model.name(target) for target in as_tuple(targets)]
+    if not any(isinstance(model.variables[name], Continuous) for name in names):
+        return _most_probable(model, evidence, names, Task.MAP)
+    if len(names) > 1:
+        raise SymMoTBFError(
+            f"map() takes discrete variables, or a single continuous one, not {names}; "
+            "mpe() maximises over all variables"
+        )
+    return {names[0]: engine.query(names[0], evidence).mode()}

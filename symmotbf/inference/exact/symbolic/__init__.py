@@ -1,0 +1,1 @@
+"""The exact route that computes in the algebra of potentials."""
