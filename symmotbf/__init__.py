@@ -8,6 +8,7 @@ from symmotbf.approximation.distribution_cpd import DistributionCPD
 from symmotbf.bayesian_network import BayesianNetwork, from_pgmpy, load
 from symmotbf.densities.joint import fit_joint
 from symmotbf.densities.univariate import fit_density
+from symmotbf.display.pictures import plot_graph
 from symmotbf.display.reports.document import typeset
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
 from symmotbf.fitting.conditional import fit_conditional
@@ -42,7 +43,6 @@ from symmotbf.model.cpds.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.mixtures.distributions import GaussianMixture, JointGaussianMixture
-from symmotbf.model.pictures import plot_graph
 
 __all__ = [
     "MLPCPD",

@@ -13,6 +13,7 @@ import pandas as pd
 from symmotbf.algebra.substitution import parameter_values
 from symmotbf.algebra.variables import Name
 from symmotbf.approximation.translation import translated
+from symmotbf.display import pictures
 from symmotbf.display.reports import document, notebook
 from symmotbf.display.reports.summary import summary
 from symmotbf.inference import explanation
@@ -24,7 +25,6 @@ from symmotbf.inference.interventions import intervened
 from symmotbf.inference.planning.plan import Plan
 from symmotbf.io import files, pgmpy_models
 from symmotbf.learning.parameters import complete
-from symmotbf.model import pictures
 from symmotbf.model.cpd import CPD
 from symmotbf.model.frames import to_frame
 from symmotbf.model.model import Model

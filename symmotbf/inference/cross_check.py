@@ -5,14 +5,15 @@ from __future__ import annotations
 import html
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from symmotbf.algebra.numbers import Bools
 from symmotbf.algebra.variables import Discrete, Name, as_tuple
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.inference.approximate.forward import ForwardSampling
@@ -21,11 +22,14 @@ from symmotbf.inference.evidence import read_evidence
 from symmotbf.inference.exact.engines import ShenoyShafer, VariableElimination
 from symmotbf.model.model import Model
 
-EXACT_TOLERANCE = 1e-9
-FALSE_ALARM_RATE = 1e-4
-LEAST_EFFECTIVE_SIZE = 100
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+EXACT_TOLERANCE = 1e-9  # exact routes differ only by rounding
+FALSE_ALARM_RATE = 1e-4  # of a whole check, shared among its figures
+LEAST_EFFECTIVE_SIZE = 100  # with less, the standard errors are themselves unreliable
 _ALGEBRA, _TABLES, _SAMPLED = "algebra", "shenoy_shafer", "sampled"
-_LEVELS = (0.1, 0.5, 0.9)
+_LEVELS = (0.1, 0.5, 0.9)  # the quantiles at which distribution functions are compared
 # The algebra is given up where a clique would pass this, so that a check stays quick.
 _MAX_ALGEBRA_ENTRIES = 1 << 25
 
@@ -70,16 +74,15 @@ class CrossCheck:
     def agrees(self) -> bool:
         return not self.problems
 
-    def plot(self, **style: Any) -> Any:
+    def plot(self, **style: Any) -> Figure:
         """Draw each exact posterior over its weighted sample, and return the figure."""
         from symmotbf.display import plots
 
         return plots.plot_cross_check(self.posteriors[_TABLES], self.posteriors[_SAMPLED], **style)
 
     def _figures(self) -> pd.DataFrame:
-        return self.table.loc[:, ~self.table.columns.str.endswith("seconds")].dropna(
-            axis=1, how="all"
-        )
+        is_time = self.table.columns.str.endswith("seconds")
+        return self.table.loc[:, ~is_time].dropna(axis=1, how="all")
 
     def _notes(self) -> list[str]:
         times = ", ".join(f"{route} {seconds:.3g} s" for route, seconds in self.seconds.items())
@@ -93,9 +96,8 @@ class CrossCheck:
         ]
 
     def __repr__(self) -> str:
-        short = dict.fromkeys(("exact_gap", "standard_error"), "{:.2g}".format) | {
-            "z": "{:.2f}".format
-        }
+        short = dict.fromkeys(("exact_gap", "standard_error"), "{:.2g}".format)
+        short["z"] = "{:.2f}".format
         table = self._figures().to_string(formatters=short, float_format="{:.7g}".format)
         return "\n".join([table, *self._notes()])
 
@@ -105,7 +107,11 @@ class CrossCheck:
 
 
 def cross_check(
-    network: Model, targets: Any = None, evidence: Any = None, size: int = 100_000, rng: Any = None
+    network: Model,
+    targets: object = None,
+    evidence: Any = None,
+    size: int = 100_000,
+    rng: Any = None,
 ) -> CrossCheck:
     """Compare elimination in the algebra, Shenoy–Shafer on tables, and weighted forward samples.
 
@@ -139,10 +145,8 @@ def cross_check(
                 raise
             skipped = str(error).split(". ")[0]
             continue
-        posteriors[route], seconds[route] = (
-            dict(zip(names, answers, strict=True)),
-            time.perf_counter() - start,
-        )
+        posteriors[route] = dict(zip(names, answers, strict=True))
+        seconds[route] = time.perf_counter() - start
 
     rows = {
         (name, label): row
@@ -164,7 +168,7 @@ def _compared(posteriors: dict[str, Any]) -> Iterator[tuple[str, dict[str, float
     variable, size = sampled.variable, sampled.effective_size
     draws = sampled.encoded()
 
-    def row(figure: Any, error: float, unit: float = 1.0) -> dict[str, float]:
+    def row(figure: Callable[..., float], error: float, unit: float = 1.0) -> dict[str, float]:
         values = {route: float(figure(posterior)) for route, posterior in posteriors.items()}
         algebra, tables, sample = (values.get(r, math.nan) for r in (_ALGEBRA, _TABLES, _SAMPLED))
         noise = 4 * np.spacing(abs(tables))  # all that a float can hold of a mean far from zero
@@ -177,7 +181,7 @@ def _compared(posteriors: dict[str, Any]) -> Iterator[tuple[str, dict[str, float
             "z": (sample - tables) / max(error, noise, EXACT_TOLERANCE * unit),
         }
 
-    def share(figure: Any, happened: np.ndarray) -> dict[str, float]:
+    def share(figure: Callable[..., float], happened: Bools) -> dict[str, float]:
         # A rare event may not have been drawn, so its error is also taken from the exact answer.
         p = min(max(float(figure(exact)), 0.0), 1.0)
         expected = math.sqrt((p * (1 - p) + 1 / size) / size)
@@ -191,6 +195,7 @@ def _compared(posteriors: dict[str, Any]) -> Iterator[tuple[str, dict[str, float
     unit = spread or 1.0
     error = max(sampled.average(draws)[1], spread / math.sqrt(size))
     yield "mean", row(lambda d: d.mean(), error, unit)
+    # The delta method: the error of a standard deviation is that of the variance over 2σ.
     squares = sampled.average((draws - mean) ** 2)[1] / (2 * unit)
     yield "std", row(lambda d: d.std(), max(squares, spread / math.sqrt(2 * size)), unit)
     for x in sorted({_shortened(float(exact.icdf(level)), unit) for level in _LEVELS}):
@@ -198,4 +203,5 @@ def _compared(posteriors: dict[str, Any]) -> Iterator[tuple[str, dict[str, float
 
 
 def _shortened(x: float, unit: float) -> float:
+    """A value to about a hundredth of `unit`, for a short label."""
     return round(x, 2 - math.floor(math.log10(unit)))

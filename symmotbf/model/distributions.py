@@ -1,4 +1,8 @@
-"""Normalised potentials: what fits and queries return."""
+"""Normalised potentials: what fits and queries return.
+
+MoTBFs are closed under products and integrals, so distribution functions, moments and marginals
+are computed in the algebra, with no quadrature.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +19,8 @@ from symmotbf.algebra import constants, extrema, numbers
 from symmotbf.algebra.encoding import encoded, encoded_array, flat_columns
 from symmotbf.algebra.evaluation import Columns, evaluate, logs_at, real_logs
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.frames import decoded, to_frame
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.pieces import written_coefficients
 from symmotbf.algebra.potential import Potential, normalized
 from symmotbf.algebra.scaling import observed, rescaled
@@ -22,9 +28,10 @@ from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variab
 from symmotbf.checks import check_count, checked_size, generator
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
 from symmotbf.model.draws import Densities, draw_rest
-from symmotbf.model.frames import decoded, to_frame
-from symmotbf.model.summaries import Drawable, Quantiles, Scored
+from symmotbf.model.summaries import Plottable, Quantiles, Scored
 from symmotbf.model.validation import require_non_negative
+
+_LOST_MASS = 1e-6  # a total further than this from one is more than rounding
 
 
 def distribution_class(variables: Sequence[Variable]) -> type[Distribution]:
@@ -52,7 +59,7 @@ def point_mass(variable: Variable, value: numbers.Number) -> Any:
     return distribution_of(point_form(variable, value))
 
 
-class Distribution(Potential, Drawable):
+class Distribution(Potential, Plottable):
     """A potential whose total is one.
 
     From an exact model, probabilities and moments are SymPy values, as are `pdf` and `cdf` at a
@@ -63,7 +70,7 @@ class Distribution(Potential, Drawable):
         filled = super().subs(values)
         require_non_negative(filled.form, f"with {dict(values)}, the distribution")
         # A limit can lose mass, as a rate of zero does.
-        if not filled.parameters and abs((total := float(filled.form.total())) - 1) > 1e-6:
+        if not filled.parameters and abs((total := float(filled.form.total())) - 1) > _LOST_MASS:
             raise SymMoTBFError(f"with {dict(values)}, the mass is {total:.6g}, not 1")
         return filled
 
@@ -77,7 +84,7 @@ class Distribution(Potential, Drawable):
     def _shown(self, scalar: Form) -> Any:
         return scalar.arithmetic.shown(scalar.coefficients[()])
 
-    def _log_density(self, values: Mapping[Name, Any]) -> Any:
+    def _log_density(self, values: Mapping[Name, Any]) -> Floats | float:
         columns, shape = flat_columns(self.variables, values)
         logs = real_logs(logs_at(self._floats, columns))
         for name in self.form.bases:
@@ -112,6 +119,7 @@ class _Univariate(Distribution):
         if self.form.exact:
             first, second = (self._expectation(order) for order in (1, 2))
             return self._shown(second + -(first * first))
+        # In floats the second moment is taken about the mean, since E[x²] − E[x]² would cancel.
         return max(self._shown(self._expectation(2, float(self._expectation(1).total()))), 0.0)
 
     def std(self) -> Any:
@@ -194,7 +202,7 @@ class ContinuousDistribution(_Univariate, Quantiles, Scored):
         form = self._floats
         return Densities(self.variable, form.bases[self.variable.name], form.coefficients[None])
 
-    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
+    def _quantiles(self, levels: Floats) -> Floats:
         return self._densities.quantiles(np.zeros(len(levels), np.intp), levels)
 
     def mode(self) -> float:
@@ -237,7 +245,7 @@ class DiscreteDistribution(_Univariate):
         form = self.form
         return form.arithmetic.shown(form.coefficients[self.variable.code(state)])
 
-    def to_numpy(self) -> np.ndarray:
+    def to_numpy(self) -> Floats:
         """The probabilities as floats, in the order of the states."""
         return self.form.coefficients.astype(float)
 

@@ -1,4 +1,7 @@
-"""The validated collection of CPDs that every layer above works on."""
+"""The validated collection of CPDs that every layer above works on.
+
+The joint density is the product of the CPDs: the chain rule for Bayesian networks.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +15,21 @@ import sympy
 
 from symmotbf.algebra.form import Form, common_arithmetic
 from symmotbf.algebra.numbers import Arithmetic
-from symmotbf.algebra.variables import Discrete, Name, Variable, distinct, name_of, unknown_name
+from symmotbf.algebra.variables import (
+    Discrete,
+    Name,
+    State,
+    Variable,
+    distinct,
+    name_of,
+    unknown_name,
+)
 from symmotbf.checks import check_acyclic
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.written import InputCPD
 
-DEFAULT_MAX_ENTRIES = 1 << 27
+DEFAULT_MAX_ENTRIES = 1 << 27  # a clique of this many floats takes a gibibyte
 
 
 class Model:
@@ -67,6 +78,7 @@ class Model:
         return {str(name): name for name in self._cpds}
 
     def _topological_order(self) -> tuple[Name, ...]:
+        """The order given, if that has parents first, which spares building the graph."""
         seen: set[Name] = set()
         for name, parents in self._parents.items():
             if not seen.issuperset(parents):
@@ -125,7 +137,7 @@ class Model:
         return self._arithmetic
 
     @property
-    def codes(self) -> Mapping[Name, Mapping[Any, int]]:
+    def codes(self) -> Mapping[Name, Mapping[State, int]]:
         """For each discrete variable, the position of each state."""
         return self._codes
 
@@ -139,7 +151,7 @@ class Model:
         """The number of free parameters."""
         return sum(cpd.n_parameters for cpd in self.cpds)
 
-    def name(self, key: Any) -> Name:
+    def name(self, key: object) -> Name:
         """The name of the variable that a user means by a name, a variable or a symbol."""
         name = name_of(key)
         name = self._names_as_text.get(name, name) if isinstance(key, sympy.Symbol) else name
@@ -148,10 +160,10 @@ class Model:
         except (KeyError, TypeError):
             raise unknown_name(name, self._cpds) from None
 
-    def __getitem__(self, name: Any) -> Any:
+    def __getitem__(self, name: object) -> Any:
         return (type(name) is str and self._cpds.get(name)) or self._cpds[self.name(name)]
 
-    def __contains__(self, name: Any) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name_of(name) in self._cpds
 
     def __iter__(self) -> Iterator[Name]:

@@ -1,4 +1,8 @@
-"""A posterior as a function of observed values that are kept open as symbols."""
+"""A posterior as a function of observed values that are kept open as symbols.
+
+It is `p(targets, symbols) / p(symbols)`. MoTBFs are not closed under division, so the two are kept
+apart, and are divided piece by piece only when the result is written.
+"""
 
 from __future__ import annotations
 
@@ -57,15 +61,15 @@ class Ratio:
 
     def _pieces(self, numerator: Form, digits: int | None) -> list[Piece]:
         denominator = self.denominator.form
-        is_rounded = digits is not None and not numerator.exact
-        scale = 1.0
-        if is_rounded and digits is not None:
+        scale = unit = None
+        if digits is not None and not numerator.exact:
             numerator, denominator = _balanced(numerator, denominator)
             marginal = self._form.marginalized(self._open)
-            digits, scale = digits + 1, extrema.peak(marginal) if marginal.bases else 1.0
-        tops = closed_form(numerator, digits, scale if is_rounded else None)
-        bottoms = closed_form(denominator, digits, 1.0 if is_rounded else None)
-        return list(_quotients(tops, bottoms, numerator.arithmetic))
+            scale = extrema.peak(marginal) if marginal.bases else 1.0
+            digits, unit = digits + 1, 1.0
+        numerators = closed_form(numerator, digits, scale)
+        denominators = closed_form(denominator, digits, unit)
+        return list(_quotients(numerators, denominators, numerator.arithmetic))
 
     @property
     def expr(self) -> sympy.Expr:
@@ -138,9 +142,11 @@ def _balanced(numerator: Form, denominator: Form) -> tuple[Form, Form]:
     return numerator * inverse, denominator * inverse
 
 
-def _quotients(tops: list[Piece], bottoms: list[Piece], arithmetic: Arithmetic) -> Iterator[Piece]:
-    for bottom in bottoms:
-        for top in tops:
+def _quotients(
+    numerators: list[Piece], denominators: list[Piece], arithmetic: Arithmetic
+) -> Iterator[Piece]:
+    for bottom in denominators:
+        for top in numerators:
             shared = [_overlap(a, b) for a, b in zip(top.box, bottom.box, strict=False)]
             if all(shared):
                 box = (*shared, *top.box[len(shared) :])

@@ -10,11 +10,14 @@ import numpy as np
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.encoding import encoded_array
+from symmotbf.algebra.numbers import Floats
 from symmotbf.errors import SymMoTBFError
 
 
-class Drawable:
-    def plot(self, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any) -> Any:
+class Plottable:
+    def plot(
+        self, ax: Any = None, data: object = None, kind: str | None = None, **style: Any
+    ) -> Any:
         """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
         from symmotbf.display import plots
 
@@ -26,7 +29,7 @@ class Scored(abc.ABC):
 
     @abc.abstractmethod
     def logpdf(self, x: Any, /) -> Any:
-        """NaN at a gap."""
+        """The log density; NaN at a gap."""
 
     @property
     @abc.abstractmethod
@@ -50,7 +53,7 @@ class Quantiles(abc.ABC):
     support: Any
 
     @abc.abstractmethod
-    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
+    def _quantiles(self, levels: Floats) -> Floats:
         """`icdf` of a flat array. What it gives at 0 and at 1 is not used."""
 
     def icdf(self, probability: Any) -> Any:
@@ -71,7 +74,8 @@ class Quantiles(abc.ABC):
         return float(low), float(high)
 
 
-def central_levels(level: Any) -> tuple[float, float]:
+def central_levels(level: float) -> tuple[float, float]:
+    """The probabilities at the ends of the central interval that holds `level` of the mass."""
     level = float(numbers.real(level, "level"))
     if not 0 <= level <= 1:
         raise SymMoTBFError(f"level must lie between 0 and 1, not {level}")

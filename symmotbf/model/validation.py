@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,10 +16,11 @@ from symmotbf.errors import SymMoTBFError
 _TOTAL_TOLERANCE = 2e-6
 # A total that varies with a parent cannot be divided out, so it must be nearer.
 _VARYING_TOTAL_TOLERANCE = 1e-10
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # a total this near to one is left as it is
+_NEGATIVE_TOLERANCE = 1e-11  # a value only this far below zero is rounding
 
 
-def described(variables: Sequence[Variable], values: Iterable[Any]) -> str:
+def described(variables: Sequence[Variable], values: Iterable[numbers.Number]) -> str:
     """Encoded values, as users would write them."""
     return ", ".join(
         f"{v.name}={v.states[x]!r}" if isinstance(v, Discrete) else f"{v.name}={float(x):.6g}"
@@ -38,7 +38,7 @@ def require_non_negative(form: Form, what: str) -> None:
             return
         place: tuple = np.unravel_index(known.argmin(), known.shape)
         value = constants.to_sympy(form.coefficients[place])
-    elif found := extrema.most_negative(form.as_float(), 1e-11):
+    elif found := extrema.most_negative(form.as_float(), _NEGATIVE_TOLERANCE):
         value, place = f"{found[0]:.3g}", tuple(found[1][name] for name in form.names)
     else:
         return
@@ -52,25 +52,27 @@ def validated(form: Form) -> Form:
     require_non_negative(form, what)
     if not form.bases and not form.exact:  # the common case, kept quick for large networks
         totals = form.coefficients.sum(axis=-1, keepdims=True)
-        if (gap := np.abs(totals - 1).max()) <= _TOTAL_TOLERANCE:
-            return form if gap <= _ROUNDING else form.with_coefficients(form.coefficients / totals)
+        if (error := np.abs(totals - 1).max()) <= _ROUNDING:
+            return form
+        if error <= _TOTAL_TOLERANCE:
+            return form.with_coefficients(form.coefficients / totals)
     try:
         total = form.marginalized([child.name])
     except SymMoTBFError as error:
         raise SymMoTBFError(f"{what} does not normalise: {error}") from None
     excess = total + Form.constant(numbers.convert(-1, True))
     if form.exact:
-        gaps = np.array([not is_zero(value) for value in excess.coefficients.ravel()])
-        if not gaps.any():
+        errors = np.array([not is_zero(value) for value in excess.coefficients.ravel()])
+        if not errors.any():
             return form
     else:
-        gaps = np.abs(excess.coefficients).ravel()
+        errors = np.abs(excess.coefficients).ravel()
         is_stepwise = all(basis.is_stepwise for basis in total.bases.values())
-        if gaps.max() <= (_ROUNDING if is_stepwise else _VARYING_TOTAL_TOLERANCE):
+        if errors.max() <= (_ROUNDING if is_stepwise else _VARYING_TOTAL_TOLERANCE):
             return form
-        if is_stepwise and gaps.max() <= _TOTAL_TOLERANCE:
+        if is_stepwise and errors.max() <= _TOTAL_TOLERANCE:
             return exactly_normalized(form)
-    place = np.unravel_index(gaps.argmax(), excess.coefficients.shape)
+    place = np.unravel_index(errors.argmax(), excess.coefficients.shape)
     states = {v: c for v, c in zip(total.variables, place, strict=True) if isinstance(v, Discrete)}
     for variable, code in states.items():
         total = total.restricted(variable.name, code)

@@ -6,7 +6,7 @@ import pytest
 from matplotlib import patches, pyplot, transforms
 
 import symmotbf as sm
-from symmotbf.display.plots.layout import Layers
+from symmotbf.display.plots.layout import LayeredGraph
 
 
 def parts(ax, kind):
@@ -79,8 +79,8 @@ def test_labels_stay_inside_their_nodes_on_any_axes(inches):
 def test_a_tree_is_untangled():
     tree = nx.balanced_tree(2, 3, nx.DiGraph)
     arcs = np.random.default_rng(0).permutation(list(tree.edges)).tolist()
-    assert Layers(nx.DiGraph(arcs)).crossings() == 0
-    assert Layers(nx.DiGraph(itertools.product("ab", "cd"))).crossings() == 1
+    assert LayeredGraph(nx.DiGraph(arcs)).crossings() == 0
+    assert LayeredGraph(nx.DiGraph(itertools.product("ab", "cd"))).crossings() == 1
 
 
 def test_the_kinds_of_node_differ(odd):

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import matplotlib
 import numpy as np
 from matplotlib import cbook, colors, lines, pyplot
+from matplotlib.axes import Axes
+from matplotlib.axis import XAxis, YAxis
+from matplotlib.figure import Figure
+from matplotlib.typing import ColorType
 
 from symmotbf.algebra.variables import Discrete, Variable
 from symmotbf.errors import SymMoTBFError
+
+Style: TypeAlias = dict[str, Any]  # Matplotlib's options for an artist
 
 INK, GREY, PALE = "0.15", "0.5", "0.84"
 DENSITY_COLORS = colors.LinearSegmentedColormap.from_list(
     "density", ["white", *matplotlib.colormaps["YlGnBu"](np.linspace(0.15, 1, 9))]
 )
 _MAX_TICKS = 40
-_CHARACTER_INCHES = 0.07
+_CHARACTER_INCHES = 0.07  # the width of a character in a tick label
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Users' text, which Matplotlib must not read as mathematics or as a hidden legend entry."""
     escaped = str(text).replace("$", r"\$")
     return "\N{ZERO WIDTH SPACE}" * escaped.startswith("_") + escaped
@@ -39,7 +45,9 @@ def share_text(share: float) -> str:
     return ">0.99" if 0.995 <= share < 1 - 1e-12 else f"{share:.2f}"
 
 
-def figure_of(rows: int, columns: int, size: tuple[float, float], **options: Any) -> Any:
+def figure_of(
+    rows: int, columns: int, size: tuple[float, float], **options: Any
+) -> tuple[Figure, np.ndarray]:
     """A new figure and its grid of axes."""
     figure, axes = pyplot.subplots(
         rows, columns, figsize=size, layout="constrained", squeeze=False, subplot_kw=options
@@ -49,20 +57,20 @@ def figure_of(rows: int, columns: int, size: tuple[float, float], **options: Any
     return figure, axes
 
 
-def axes_or_new(ax: Any, size: tuple[float, float] = (5.6, 3.6), **options: Any) -> Any:
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (5.6, 3.6), **options: Any) -> Axes:
     if ax is None:
         return figure_of(1, 1, size, **options)[1].item()
-    if not isinstance(ax, matplotlib.axes.Axes):
+    if not isinstance(ax, Axes):
         raise SymMoTBFError(f"ax must be Matplotlib axes, not {type(ax).__name__}")
     return ax
 
 
-def styled(style: dict[str, Any], artist: type = lines.Line2D, /, **defaults: Any) -> dict:
+def styled(style: Style, artist: type = lines.Line2D, /, **defaults: Any) -> Style:
     """Defaults under users' options, whose short names such as `lw` are spelt out."""
     return defaults | cbook.normalize_kwargs(style, artist)
 
 
-def palette(count: int) -> list[Any]:
+def palette(count: int) -> list[ColorType]:
     """Colours that can be told apart: those of the current style, if it has enough."""
     cycle = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", [])
     if count <= len(cycle):
@@ -70,15 +78,17 @@ def palette(count: int) -> list[Any]:
     return list(matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, count)))
 
 
-def ink_on(color: Any) -> str:
+def ink_on(color: ColorType) -> str:
     """A colour for text that can be read on a background."""
     return "white" if np.dot(colors.to_rgb(color), (0.3, 0.59, 0.11)) < 0.55 else INK
 
 
-def legend(ax: Any, title: Any = None, outside: bool = False) -> None:
+def legend(ax: Axes, title: object = None, outside: bool = False) -> None:
     """A legend, if anything has a label."""
     if labels := ax.get_legend_handles_labels()[1]:
-        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if outside else {"loc": "best"}
+        place: Style = (
+            {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if outside else {"loc": "best"}
+        )
         ax.legend(
             title=None if title is None else plain(title),
             frameon=False,
@@ -90,15 +100,16 @@ def legend(ax: Any, title: Any = None, outside: bool = False) -> None:
         )
 
 
-def inches_wide(ax: Any) -> float:
+def inches_wide(ax: Axes) -> float:
     """About how wide axes will be; a layout engine widens them later."""
     growth = 1.25 if ax.figure.get_constrained_layout() else 1
     return growth * ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
 
 
-def label_ticks(axis: Any, texts: Sequence[Any]) -> None:
+def label_ticks(axis: XAxis | YAxis, texts: Sequence[object]) -> None:
     """Label the positions 0, 1, ...: where labels would touch, thin numbers and slant words."""
-    most, slant = _MAX_TICKS, {}
+    most = _MAX_TICKS
+    slant: Style = {}
     if axis.axis_name == "x":
         room = inches_wide(axis.axes)
         fitting = int(room / (_CHARACTER_INCHES * max(len(str(text)) + 1 for text in texts)))

@@ -10,32 +10,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colors, patches
+from matplotlib.axes import Axes
 
 from symmotbf.algebra.encoding import encoded
-from symmotbf.algebra.variables import Continuous, Discrete, Name, name_of, unknown_name
+from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, name_of, unknown_name
 from symmotbf.checks import require_numbers
 from symmotbf.display.plots import canvas, curves, probes, univariate
-from symmotbf.display.plots.canvas import DENSITY_COLORS, INK, plain, value_text
+from symmotbf.display.plots.canvas import DENSITY_COLORS, INK, Style, plain, value_text
 from symmotbf.display.plots.curves import Range
-from symmotbf.display.plots.observations import Sample, complete_rows
+from symmotbf.display.plots.observations import Observations, complete_rows
+from symmotbf.display.protocols import CPDLike
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.cpd import CPD
 
 _MAX_ROWS = 27
 _MAX_CURVES = 6
 # Cases often share a curve, and dashes let the one beneath show.
 _DASHES = ("-", (0, (4, 2)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)), (0, (2, 2)), (0, (7, 2)))
 _TITLE_CHARACTERS = 70
-_IMAGE: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
+_IMAGE: Style = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
 
 
 class _View(NamedTuple):
     """Which parents a picture varies: one along its x axis, and some from curve to curve."""
 
-    cpd: Any
-    extents: dict[Continuous, Range]  # of the continuous parents that are not given
-    levels: dict[Any, Sequence[Any]]  # for each varied parent, its encoded values
-    held: dict[Any, Any]
+    cpd: CPDLike
+    extents: Mapping[Any, Range]  # of the continuous parents that are not given
+    levels: dict[Variable, Sequence[float]]  # for each varied parent, its encoded values
+    held: dict[Variable, float]
 
     def cases(self) -> list[tuple[str, dict[Name, Any]]]:
         """Each combination of the levels: its label, and its setting of the parents."""
@@ -61,14 +64,14 @@ class _View(NamedTuple):
 
 
 def plot_conditional(
-    cpd: CPD,
-    ax: Any = None,
+    cpd: CPDLike,
+    ax: Axes | None = None,
     *,
     given: Mapping[Name, Any] | None = None,
     ranges: Mapping[Name, Range] | None = None,
-    data: Any = None,
+    data: object = None,
     **style: Any,
-) -> Any:
+) -> Axes:
     """Draw a child's distribution as its parents vary, and return the axes.
 
     The first continuous parent runs along the x axis, and the other parents vary from curve to
@@ -98,7 +101,7 @@ def plot_conditional(
             draw = _draw_bands if view.levels else _draw_heat
         else:
             is_plane = [type(parent) for parent in view.levels] == [Continuous]
-            draw = _draw_plane if is_plane else _draw_chances
+            draw = _draw_plane if is_plane else _draw_probabilities
         draw(ax, view, style)
         ax.set(xlabel=plain(view.along.name), xlim=view.extent)
     elif in_rows:
@@ -114,7 +117,7 @@ def plot_conditional(
     return ax
 
 
-def _by_parent(cpd: CPD, values: Mapping[Name, Any] | None) -> dict[Any, Any]:
+def _by_parent(cpd: CPDLike, values: Mapping[Name, Any] | None) -> dict[Variable, Any]:
     parents = {parent.name: parent for parent in cpd.parents}
     for key in values or {}:
         if name_of(key) not in parents:
@@ -122,21 +125,26 @@ def _by_parent(cpd: CPD, values: Mapping[Name, Any] | None) -> dict[Any, Any]:
     return {parents[name_of(key)]: value for key, value in (values or {}).items()}
 
 
-def _view(cpd: CPD, given: dict, ranges: dict, columns: dict[Name, np.ndarray]) -> _View:
+def _view(
+    cpd: CPDLike,
+    given: Mapping[Variable, object],
+    ranges: Mapping[Variable, Range],
+    columns: Columns,
+) -> _View:
     """Vary as many parents as stay readable, discrete ones first."""
-    held = {parent: _inside(parent, value) for parent, value in given.items()}
+    held = {parent: _checked_value(parent, value) for parent, value in given.items()}
     free = [parent for parent in cpd.parents if parent not in held]
     extents = {p: _extent(cpd, p, ranges, columns) for p in free if isinstance(p, Continuous)}
     along = next(iter(extents), None)
     has_many_states = isinstance(cpd.child, Discrete) and len(cpd.child.states) > 2
     room = _MAX_ROWS if along is None else 3 if has_many_states else _MAX_CURVES
-    levels: dict[Any, Sequence[Any]] = {}
+    levels: dict[Variable, Sequence[float]] = {}
     for parent in sorted(free, key=extents.__contains__):
         if parent is along:
             continue
         if isinstance(parent, Discrete):
-            options: Sequence[Any] = range(len(parent.states))
-            usual: Any = np.bincount(columns[parent.name]).argmax() if columns else 0
+            options: Sequence[float] = range(len(parent.states))
+            usual: float = int(np.bincount(columns[parent.name]).argmax()) if columns else 0
         else:
             first, usual, last = _round_values(extents[parent])
             options = (first, usual, last) if room >= 3 else (first, last)
@@ -147,7 +155,7 @@ def _view(cpd: CPD, given: dict, ranges: dict, columns: dict[Name, np.ndarray]) 
     return _View(cpd, extents, levels, held)
 
 
-def _inside(parent: Any, value: Any) -> Any:
+def _checked_value(parent: Variable, value: object) -> float:
     code = encoded(parent, value)
     if isinstance(parent, Discrete):
         return code
@@ -156,18 +164,20 @@ def _inside(parent: Any, value: Any) -> Any:
     return float(code)
 
 
-def _extent(cpd: CPD, parent: Continuous, ranges: dict, columns: dict[Name, np.ndarray]) -> Range:
+def _extent(
+    cpd: CPDLike, parent: Continuous, ranges: Mapping[Variable, Range], columns: Columns
+) -> Range:
     if parent in ranges:
-        ends = [_inside(parent, end) for end in np.ravel(ranges[parent])]
+        ends = [_checked_value(parent, end) for end in np.ravel(ranges[parent])]
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise SymMoTBFError(f"the range of {parent.name!r} must be (low, high), not {ends}")
         return ends[0], ends[1]
     if columns:
         low, high = np.clip(
-            curves.padded(Sample.of(columns[parent.name]).range()), *parent.ends(False)
+            curves.padded(Observations.of(columns[parent.name]).range()), *parent.ends(False)
         )
         return low, high
-    return probes.telling_range(cpd, parent)
+    return probes.informative_range(cpd, parent)
 
 
 def _round_values(extent: Range) -> list[float]:
@@ -177,12 +187,12 @@ def _round_values(extent: Range) -> list[float]:
     return [round(low + share * width, places) for share in (0.2, 0.5, 0.8)]
 
 
-def _draw_bars(ax: Any, view: _View, style: dict) -> None:
+def _draw_bars(ax: Axes, view: _View, style: Style) -> None:
     ((_, setting),) = view.cases()
     univariate.draw_bars(ax, view.cpd.child, [(probes.probabilities(view.cpd, setting), style)])
 
 
-def _draw_stacks(ax: Any, view: _View, style: dict) -> None:
+def _draw_stacks(ax: Axes, view: _View, style: Style) -> None:
     """A bar for each case, shared out among the child's states."""
     child = view.cpd.child
     table = np.array([probes.probabilities(view.cpd, setting) for _, setting in view.cases()])
@@ -204,7 +214,7 @@ def _densities(view: _View) -> tuple[list[curves.Density], Range]:
     return densities, curves.padded(curves.covering(*(density.range() for density in densities)))
 
 
-def _draw_densities(ax: Any, view: _View, style: dict) -> None:
+def _draw_densities(ax: Axes, view: _View, style: Style) -> None:
     densities, extent = _densities(view)
     for (label, _), density in zip(view.cases(), densities, strict=True):
         look = {"label": label} | style
@@ -212,10 +222,12 @@ def _draw_densities(ax: Any, view: _View, style: dict) -> None:
     canvas.legend(ax, view.varied or None)
 
 
-def _draw_ridges(ax: Any, view: _View, style: dict) -> None:
+def _draw_ridges(ax: Axes, view: _View, style: Style) -> None:
     """A density on each row, all to one scale, with a dot as large as the mass at each atom."""
     densities, extent = _densities(view)
-    traces = [curves.traced(density.spread, extent, density.quantiles) for density in densities]
+    traces = [
+        curves.traced(density.continuous_part, extent, density.quantiles) for density in densities
+    ]
     scale = 1.3 / (max(np.nanmax(y) for _, y in traces) or 1)
     look = canvas.styled(style, color="C0", linewidth=1.1)
     for row, (density, (x, y)) in enumerate(zip(densities, traces, strict=True)):
@@ -231,7 +243,7 @@ def _draw_ridges(ax: Any, view: _View, style: dict) -> None:
     ax.set(xlabel=plain(view.cpd.child.name), xlim=extent, ylim=(len(traces) - 0.5, -1.5))
 
 
-def _draw_chances(ax: Any, view: _View, style: dict) -> None:
+def _draw_probabilities(ax: Axes, view: _View, style: Style) -> None:
     """Each state's probability along a parent; of two states in several cases, the second's."""
     cpd, cases, along = view.cpd, view.cases(), view.along
     states = cpd.child.states
@@ -240,7 +252,7 @@ def _draw_chances(ax: Any, view: _View, style: dict) -> None:
     for place, (label, setting) in enumerate(cases):
         for code in [1] if by_case else range(len(states)):
 
-            def chance(x: np.ndarray, setting: dict = setting, code: int = code) -> np.ndarray:
+            def probability(x: Floats, setting: dict = setting, code: int = code) -> Floats:
                 return probes.density_at(cpd, setting | {along.name: x}, code)
 
             look = canvas.styled(
@@ -250,7 +262,7 @@ def _draw_chances(ax: Any, view: _View, style: dict) -> None:
                 label=label if by_case else None if place else plain(states[code]),
                 linewidth=1.7,
             )
-            curves.draw_curve(ax, *curves.traced(chance, view.extent), **look)
+            curves.draw_curve(ax, *curves.traced(probability, view.extent), **look)
     if not by_case and len(cases) > 1:
         for (label, _), dashes in zip(cases, _DASHES, strict=False):
             ax.plot([], [], linestyle=dashes, color=INK, label=f"{plain(view.varied)} = {label}")
@@ -259,19 +271,19 @@ def _draw_chances(ax: Any, view: _View, style: dict) -> None:
     canvas.legend(ax, view.varied if by_case else cpd.child.name, outside=True)
 
 
-def _centres(extent: Range) -> np.ndarray:
+def _centres(extent: Range) -> Floats:
     """The centres of an image's pixels along one side."""
     return np.linspace(*extent, 601)[1::2]
 
 
-def _draw_plane(ax: Any, view: _View, style: dict) -> None:
+def _draw_plane(ax: Axes, view: _View, style: Style) -> None:
     """Over two continuous parents, the states' colours mixed by their probabilities."""
     child, (upright,), ((_, setting), *_) = view.cpd.child, view.levels, view.cases()
     heights = view.extents[upright]
     grid = {view.along.name: _centres(view.extent), upright.name: _centres(heights)[:, None]}
     shades = colors.to_rgba_array(canvas.palette(len(child.states)))[:, :3]
     mixed = np.tensordot(probes.probabilities(view.cpd, setting | grid), shades, (0, 0))
-    look = _IMAGE | {"extent": (*view.extent, *heights)}
+    look: Style = _IMAGE | {"extent": (*view.extent, *heights)}
     ax.imshow(np.clip(mixed, 0, 1), **look | style)
     for state, shade in zip(child.states, shades, strict=True):
         ax.plot([], [], "s", color=shade, label=plain(state))
@@ -279,7 +291,9 @@ def _draw_plane(ax: Any, view: _View, style: dict) -> None:
     canvas.legend(ax, f"{child.name}\n(mixed by probability)", outside=True)
 
 
-def _quantile_curves(view: _View, setting: dict, levels: Sequence[float]) -> tuple[Any, Any]:
+def _quantile_curves(
+    view: _View, setting: dict[Name, Any], levels: Sequence[float]
+) -> tuple[Floats, Floats]:
     """Values of the parent on the x axis, on both sides of each cut, and the child's quantiles."""
     along, (low, high) = view.along, view.extent
     cuts = np.array([cut for cut in view.cpd.cuts_along(along) if low < cut < high])
@@ -288,7 +302,7 @@ def _quantile_curves(view: _View, setting: dict, levels: Sequence[float]) -> tup
     return x, np.array([np.quantile(sample, levels) for sample in draws]).T
 
 
-def _draw_bands(ax: Any, view: _View, style: dict) -> None:
+def _draw_bands(ax: Axes, view: _View, style: Style) -> None:
     """For each case, the child's median and quartiles along a parent."""
     cases = view.cases()
     for (label, setting), color, dashes in zip(
@@ -303,7 +317,7 @@ def _draw_bands(ax: Any, view: _View, style: dict) -> None:
     canvas.legend(ax, view.varied, outside=True)
 
 
-def _draw_heat(ax: Any, view: _View, style: dict) -> None:
+def _draw_heat(ax: Axes, view: _View, style: Style) -> None:
     """The child's density along a parent, under its median and its 10% and 90% quantiles."""
     cpd, along, ((_, setting),) = view.cpd, view.along, view.cases()
     x, (least, low, median, high, most) = _quantile_curves(
@@ -314,7 +328,7 @@ def _draw_heat(ax: Any, view: _View, style: dict) -> None:
     density = probes.density_at(cpd, setting | {along.name: _centres(view.extent)}, up)
     # Atoms leave the density little mass, and that often in a spike.
     norm = colors.PowerNorm(0.5 if cpd.child.atoms else 1, 0, density.max() or 1)
-    look = _IMAGE | {"cmap": DENSITY_COLORS, "extent": (*view.extent, *heights)}
+    look: Style = _IMAGE | {"cmap": DENSITY_COLORS, "extent": (*view.extent, *heights)}
     look |= {} if {"vmin", "vmax"} & style.keys() else {"norm": norm}
     image = ax.imshow(density, **look | style)
     ax.plot(x, median, color="C3", label="median", clip_on=False, zorder=3)

@@ -7,15 +7,20 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous
+from symmotbf.display.protocols import ContinuousLike
 
-Function: TypeAlias = Callable[[np.ndarray], np.ndarray]
+Function: TypeAlias = Callable[[Floats], Floats]
 Range: TypeAlias = tuple[float, float]
 
 LEVELS = np.linspace(0.001, 0.999, 201)
 _POINTS = 400
-_BISECTIONS = 36
+_BISECTIONS = 36  # after which a steep slope changes too little to pass for a jump
 _LEAST_JUMP = 0.004  # of the function's peak
 _LEAST_BREAK = 0.06  # a smaller jump is a riser in the line, which would look ragged if broken
 
@@ -25,16 +30,16 @@ class Density(NamedTuple):
 
     variable: Continuous
     pdf: Function
-    quantiles: np.ndarray  # at LEVELS
+    quantiles: Floats  # at LEVELS
     support: Range
 
     @classmethod
-    def of(cls, distribution: Any) -> Density:
+    def of(cls, distribution: ContinuousLike) -> Density:
         quantiles = np.asarray(distribution.icdf(LEVELS), float)
         variable = with_atoms(distribution.variable, quantiles)
         return cls(variable, distribution.pdf, quantiles, distribution.support)
 
-    def spread(self, x: np.ndarray) -> np.ndarray:
+    def continuous_part(self, x: Floats) -> Floats:
         """The density without its atoms."""
         return self.pdf(off_atoms(self.variable, x))
 
@@ -57,7 +62,7 @@ class Density(NamedTuple):
         return covering((low, high), *((atom, atom) for atom in self.masses()))
 
 
-def with_atoms(variable: Continuous, quantiles: np.ndarray) -> Continuous:
+def with_atoms(variable: Continuous, quantiles: Floats) -> Continuous:
     """The variable with any atom that it does not declare, such as a normal of no variance."""
     repeated = set(quantiles[1:][np.diff(quantiles) == 0].tolist()) - set(variable.atoms_as(False))
     return dataclasses.replace(variable, atoms=(*variable.atoms, *repeated))
@@ -73,13 +78,13 @@ def padded(extent: Range, share: float = 0.04) -> Range:
     return low - margin, high + margin
 
 
-def off_atoms(variable: Continuous, x: np.ndarray) -> np.ndarray:
-    """The values, with any that is an atom moved a hair's breadth within the domain."""
+def off_atoms(variable: Continuous, x: Floats) -> Floats:
+    """The values, with any that is an atom moved very slightly within the domain."""
     nudge = np.where(x < float(variable.high), 1, -1) * (1e-11 * np.abs(x) + 1e-300)
     return np.where(np.isin(x, variable.atoms_as(False)), x + nudge, x)
 
 
-def traced(function: Function, extent: Range, landmarks: Any = ()) -> tuple[np.ndarray, np.ndarray]:
+def traced(function: Function, extent: Range, landmarks: ArrayLike = ()) -> tuple[Floats, Floats]:
     """Points on a function's graph, with a NaN between the two sides of each large jump.
 
     Each step of a grid is bisected towards its larger change: only a jump outlasts that.
@@ -103,7 +108,7 @@ def traced(function: Function, extent: Range, landmarks: Any = ()) -> tuple[np.n
     return x, y
 
 
-def draw_curve(ax: Any, x: np.ndarray, y: np.ndarray, fill: float = 0, **style: Any) -> Any:
+def draw_curve(ax: Axes, x: Floats, y: Floats, fill: float = 0, **style: Any) -> Line2D:
     """Draw a traced function, with a hairline across its jumps, and return its line."""
     (line,) = ax.plot(x, y, **style)
     line.sticky_edges.y.append(0)

@@ -7,13 +7,19 @@ from typing import Any
 
 import numpy as np
 from matplotlib import collections, colors
+from matplotlib.axes import Axes
+from matplotlib.contour import QuadContourSet
+from matplotlib.image import AxesImage
 
-from symmotbf.algebra.variables import Continuous, Discrete, State
+from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.variables import Continuous, Discrete, State, Variable
 from symmotbf.checks import require_numbers
 from symmotbf.display.plots import canvas, curves, univariate
-from symmotbf.display.plots.canvas import DENSITY_COLORS, INK, plain, share_text
+from symmotbf.display.plots.canvas import DENSITY_COLORS, INK, Style, plain, share_text
 from symmotbf.display.plots.curves import Density
-from symmotbf.display.plots.observations import Sample, complete_rows
+from symmotbf.display.plots.observations import Observations, complete_rows
+from symmotbf.display.protocols import JointLike
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 MAX_JOINT_VARIABLES = 8
@@ -22,7 +28,11 @@ _MAX_DOTS = 3_000
 
 
 def plot_distribution(
-    distribution: Any, ax: Any = None, data: Any = None, kind: str | None = None, **style: Any
+    distribution: Any,
+    ax: Axes | None = None,
+    data: object = None,
+    kind: str | None = None,
+    **style: Any,
 ) -> Any:
     """Draw a distribution, and return the axes.
 
@@ -55,36 +65,40 @@ def plot_distribution(
     if kind == "surface":
         return _plot_surface(distribution, ax, columns, style)
     ax = canvas.axes_or_new(ax, (5.6, 4.2) if is_smooth else (5.6, 3.6))
-    _draw_pair(ax, distribution, columns, style, keyed=True)
+    _draw_pair(ax, distribution, columns, style, with_key=True)
     return ax
 
 
-def _sample(columns: Any, variable: Any) -> Sample | None:
-    return columns and Sample.of(columns[variable.name])
+def _sample(columns: Columns | None, variable: Variable) -> Observations | None:
+    return Observations.of(columns[variable.name]) if columns else None
 
 
-def _draw_pair(ax: Any, joint: Any, columns: Any, style: dict, keyed: bool) -> None:
-    """Draw two variables, with a colour bar or legend if `keyed`."""
+def _draw_pair(
+    ax: Axes, joint: JointLike, columns: Columns | None, style: Style, with_key: bool
+) -> None:
+    """Draw two variables, with a colour bar or legend if `with_key`."""
     first, second = joint.variables
     if type(first) is not type(second):
-        _draw_by_state(ax, joint, columns, style, keyed)
+        _draw_by_state(ax, joint, columns, style, with_key)
         return
     is_table = isinstance(first, Discrete)
     image = _draw_table(ax, joint, style) if is_table else _draw_contours(ax, joint, columns, style)
     ax.set(xlabel=plain(first.name), ylabel=plain(second.name))
-    if keyed:
+    if with_key:
         label = "probability" if is_table else "density"
         ax.figure.colorbar(image, ax=ax, label=label, format="{x:.3g}")
 
 
-def _draw_table(ax: Any, joint: Any, style: dict) -> Any:
+def _draw_table(ax: Axes, joint: JointLike, style: Style) -> AxesImage:
     first, second = joint.variables
     across, down = (np.array(variable.states, object) for variable in joint.variables)
     table = joint.pdf({first.name: across, second.name: down[:, None]})
-    image = ax.imshow(table, **{"cmap": DENSITY_COLORS, "vmin": 0, "aspect": "auto"} | style)
+    look: Style = {"cmap": DENSITY_COLORS, "vmin": 0, "aspect": "auto"}
+    image = ax.imshow(table, **look | style)
     if table.size <= _MAX_NUMBERED_CELLS:
+        backgrounds = image.to_rgba(table)
         for (row, column), share in np.ndenumerate(table):
-            color = canvas.ink_on(image.to_rgba(share))
+            color = canvas.ink_on(tuple(backgrounds[row, column]))
             text = share_text(share)
             ax.text(column, row, text, color=color, ha="center", va="center", fontsize="small")
     canvas.label_ticks(ax.xaxis, first.states)
@@ -92,28 +106,30 @@ def _draw_table(ax: Any, joint: Any, style: dict) -> Any:
     return image
 
 
-def _draw_by_state(ax: Any, joint: Any, columns: Any, style: dict, keyed: bool) -> None:
+def _draw_by_state(
+    ax: Axes, joint: JointLike, columns: Columns | None, style: Style, with_key: bool
+) -> None:
     """A curve for each state, whose area is the state's probability."""
     discrete, continuous = sorted(joint.variables, key=lambda v: isinstance(v, Continuous))
     whole, sample = Density.of(joint.marginal(continuous.name)), _sample(columns, continuous)
     extent = curves.padded(whole.range())
 
-    def joint_density(state: State, x: np.ndarray) -> np.ndarray:
+    def joint_density(state: State, x: Floats) -> Floats:
         return joint.pdf({discrete.name: state, continuous.name: x})
 
     for code, color in enumerate(canvas.palette(len(discrete.states))):
         part = whole._replace(pdf=functools.partial(joint_density, discrete.states[code]))
-        if sample:
+        if columns and sample:
             own = sample.where(columns[discrete.name] == code)._replace(label=None)
             univariate.draw_histogram(ax, part, own, extent, color)
         look = canvas.styled(style, color=color, label=plain(discrete.states[code]))
         univariate.draw_density(ax, part, extent, 0 if sample else 0.12, False, **look)
     ax.set_ylabel("joint density")
-    if keyed:
+    if with_key:
         canvas.legend(ax, discrete.name, outside=len(discrete.states) > 8)
 
 
-def _grid(joint: Any, count: int) -> tuple[list[Density], np.ndarray, np.ndarray, np.ndarray]:
+def _grid(joint: JointLike, count: int) -> tuple[list[Density], Floats, Floats, Floats]:
     """Both marginals, a grid that is finer where they are high, and the density on it."""
     first, second = margins = [Density.of(joint.marginal(v.name)) for v in joint.variables]
     axes = []
@@ -125,13 +141,13 @@ def _grid(joint: Any, count: int) -> tuple[list[Density], np.ndarray, np.ndarray
     return margins, x, y, joint.pdf({first.variable.name: x, second.variable.name: y})
 
 
-def _dots(joint: Any, columns: Any) -> list[np.ndarray]:
+def _scatter_points(joint: JointLike, columns: Columns) -> list[Floats]:
     """The data of a pair, thinned evenly if there are very many."""
     both = [columns[variable.name] for variable in joint.variables]
     return [column[:: 1 + len(column) // _MAX_DOTS] for column in both]
 
 
-def _levels(heights: np.ndarray, areas: np.ndarray) -> np.ndarray:
+def _contour_levels(heights: Floats, areas: Floats) -> Floats:
     """Round heights that part the mass about evenly, so that a sharp peak hides nothing."""
     if not heights.any():
         return np.array([0, 1e-9, 1])
@@ -143,24 +159,31 @@ def _levels(heights: np.ndarray, areas: np.ndarray) -> np.ndarray:
     return np.unique([0, *rounded, 1.0001 * heights.max()])
 
 
-def _draw_contours(ax: Any, joint: Any, columns: Any, style: dict) -> Any:
+def _draw_contours(
+    ax: Axes, joint: JointLike, columns: Columns | None, style: Style
+) -> QuadContourSet:
     margins, x, y, z = _grid(joint, 220)
-    look: dict[str, Any] = {} if "colors" in style else {"cmap": DENSITY_COLORS}
+    look: Style = {} if "colors" in style else {"cmap": DENSITY_COLORS}
     if "levels" not in style:
-        look["levels"] = levels = _levels(z, np.gradient(x, axis=1) * np.gradient(y, axis=0))
+        look["levels"] = levels = _contour_levels(
+            z, np.gradient(x, axis=1) * np.gradient(y, axis=0)
+        )
         look["norm"] = None if "colors" in style else colors.BoundaryNorm(levels, 256)
     filled = ax.contourf(x, y, z, **look | style)
     if columns:
-        ax.scatter(*_dots(joint, columns), s=7, c=INK, alpha=0.6, edgecolors="w", linewidths=0.3)
+        across, up = _scatter_points(joint, columns)
+        ax.scatter(across, up, s=7, c=INK, alpha=0.6, edgecolors="w", linewidths=0.3)
     ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
     for axis, margin in enumerate(margins):
         for atom, mass in margin.masses().items():
-            _draw_ridge(ax, joint, axis, atom, mass, (y[:, 0], x[0])[axis])
+            _draw_line_mass(ax, joint, axis, atom, mass, (y[:, 0], x[0])[axis])
     canvas.legend(ax)
     return filled
 
 
-def _draw_ridge(ax: Any, joint: Any, axis: int, atom: float, mass: float, along: Any) -> None:
+def _draw_line_mass(
+    ax: Axes, joint: JointLike, axis: int, atom: float, mass: float, along: Floats
+) -> None:
     """The mass on the line where one variable is at an atom: the denser, the thicker."""
     own, other = joint.variables[axis], joint.variables[1 - axis]
     heights = joint.pdf({own.name: atom, other.name: along})
@@ -175,7 +198,7 @@ def _draw_ridge(ax: Any, joint: Any, axis: int, atom: float, mass: float, along:
     ax.plot([], [], color="C3", linewidth=4, label=label)
 
 
-def _plot_surface(joint: Any, ax: Any, columns: Any, style: dict) -> Any:
+def _plot_surface(joint: JointLike, ax: Any, columns: Columns | None, style: Style) -> Any:
     ax = canvas.axes_or_new(ax, (5.6, 4.6), projection="3d")
     if ax.name != "3d":
         raise SymMoTBFError('a surface needs axes made with projection="3d"')
@@ -183,7 +206,7 @@ def _plot_surface(joint: Any, ax: Any, columns: Any, style: dict) -> Any:
     look = {"rstride": 1, "cstride": 1, "linewidth": 0, "antialiased": False}
     ax.plot_surface(x, y, z, **look | ({} if "color" in style else {"cmap": "YlGnBu"}) | style)
     if columns:
-        dots = _dots(joint, columns)
+        dots = _scatter_points(joint, columns)
         heights = joint.pdf({v.name: d for v, d in zip(joint.variables, dots, strict=True)})
         ax.plot(*dots, np.minimum(heights, z.max()), ".", color=INK, markersize=2, zorder=5)
     first, second = (plain(variable.name) for variable in joint.variables)
@@ -198,7 +221,7 @@ def _plot_surface(joint: Any, ax: Any, columns: Any, style: dict) -> Any:
     return ax
 
 
-def _plot_pairs(joint: Any, axes: Any, columns: Any, style: dict) -> np.ndarray:
+def _plot_pairs(joint: JointLike, axes: Any, columns: Columns | None, style: Style) -> np.ndarray:
     """Each variable on the diagonal, and each pair below it."""
     variables, count = joint.variables, len(joint.variables)
     if count > MAX_JOINT_VARIABLES:
@@ -215,7 +238,7 @@ def _plot_pairs(joint: Any, axes: Any, columns: Any, style: dict) -> np.ndarray:
         if row < column:
             ax.set_visible(False)
         elif row > column:
-            _draw_pair(ax, joint.marginal(across.name, down.name), columns, {}, keyed=False)
+            _draw_pair(ax, joint.marginal(across.name, down.name), columns, {}, with_key=False)
         else:
             marginal = joint.marginal(down.name)
             # The bars are the key to the colours of the states in the other panels.

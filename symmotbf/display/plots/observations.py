@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from symmotbf.algebra.variables import Name, Variable
+from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.frames import encode, gaps
+from symmotbf.algebra.numbers import Bools, Floats
+from symmotbf.algebra.variables import Variable
 from symmotbf.display.plots.curves import Range
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.frames import encode, gaps
 
 _MAX_BINS = 60
 
 
-def complete_rows(variables: Sequence[Variable], data: Any) -> dict[Name, np.ndarray]:
+def complete_rows(variables: Sequence[Variable], data: Any) -> Columns:
     """Encoded columns without the rows that have gaps: of a frame, or of one variable's values."""
     names = [variable.name for variable in variables]
     if not isinstance(data, pd.DataFrame | Mapping):
@@ -35,18 +37,18 @@ def complete_rows(variables: Sequence[Variable], data: Any) -> dict[Name, np.nda
     return {name: column[kept] for name, column in columns.items()}
 
 
-class Sample(NamedTuple):
+class Observations(NamedTuple):
     """One variable's encoded values, and the share of all the data that each stands for."""
 
     values: np.ndarray
-    weights: np.ndarray
+    weights: Floats
     label: str | None = "data"
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Sample:
+    def of(cls, values: np.ndarray) -> Observations:
         return cls(values, np.full(len(values), 1 / len(values)))
 
-    def where(self, kept: np.ndarray) -> Sample:
+    def where(self, kept: Bools) -> Observations:
         return self._replace(values=self.values[kept], weights=self.weights[kept])
 
     def range(self) -> Range:
@@ -56,13 +58,14 @@ class Sample(NamedTuple):
         near = self.values[np.abs(self.values - (low + high) / 2) <= 0.8 * (high - low)]
         return near.min(), near.max()
 
-    def histogram(self, extent: Range) -> tuple[np.ndarray, np.ndarray]:
+    def histogram(self, extent: Range) -> tuple[Floats, Floats]:
         """The heights and edges of bins, as a density, for the values in a range."""
         values, weights, _ = self.where((extent[0] <= self.values) & (self.values <= extent[1]))
         distinct = np.unique(values)
         if len(distinct) < 2:
             return np.zeros(0), np.array(extent[:1])
         low, high = distinct[0], distinct[-1]
+        # The number of bins grows as the cube root of the effective sample size.
         size = weights.sum() ** 2 / (weights @ weights)
         width = (high - low) / min(math.ceil(2.5 * size ** (1 / 3)), _MAX_BINS)
         # Bins of rounded values must each hold equally many of the possible ones.

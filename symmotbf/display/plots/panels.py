@@ -8,16 +8,21 @@ from typing import Any
 
 import numpy as np
 import sympy
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from symmotbf.algebra.variables import Discrete, Name, as_tuple
 from symmotbf.checks import require_numbers
 from symmotbf.display.plots import canvas, curves, univariate
-from symmotbf.display.plots.canvas import GREY, PALE, plain
+from symmotbf.display.plots.canvas import GREY, PALE, Style, plain
 from symmotbf.display.plots.curves import Density
-from symmotbf.display.plots.observations import Sample
+from symmotbf.display.plots.observations import Observations
+from symmotbf.display.protocols import ContinuousLike, DiscreteLike, QueryableNetwork
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 MAX_PANELS = 120
+_OBSERVED: Style = {"color": "C1", "label": "observed"}
 
 
 def _check_count(count: int) -> None:
@@ -27,7 +32,7 @@ def _check_count(count: int) -> None:
         raise TooLargeError(f"a figure holds up to {MAX_PANELS} variables, not {count}; name some")
 
 
-def _panels(count: int) -> tuple[Any, list[Any]]:
+def _panels(count: int) -> tuple[Figure, list[Axes]]:
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
     figure, axes = canvas.figure_of(rows, columns, (3.0 * columns + 0.4, 2.2 * rows + 0.5))
@@ -36,9 +41,9 @@ def _panels(count: int) -> tuple[Any, list[Any]]:
     return figure, list(axes.flat[:count])
 
 
-def _finish(figure: Any) -> Any:
+def _finish(figure: Figure) -> Figure:
     """Give all panels one legend."""
-    entries: dict[str, Any] = {}
+    entries: dict[str, Artist] = {}
     for ax in figure.axes:
         for scale in (ax, *ax.child_axes):
             scale.tick_params(labelsize="small")
@@ -52,7 +57,9 @@ def _finish(figure: Any) -> Any:
     return figure
 
 
-def plot_marginals(network: Any, evidence: Any = None, names: Any = None, **style: Any) -> Any:
+def plot_marginals(
+    network: QueryableNetwork, evidence: Any = None, names: object = None, **style: Any
+) -> Figure:
     """Draw each variable's distribution before and after evidence, and return the figure.
 
     Parameters
@@ -63,7 +70,7 @@ def plot_marginals(network: Any, evidence: Any = None, names: Any = None, **styl
         Matplotlib's options for the posteriors' lines and bars, such as `color`.
     """
     require_numbers(network.parameters, "a picture")
-    names = list(network) if names is None else [network.name(name) for name in as_tuple(names)]
+    names = list(network.variables if names is None else map(network.name, as_tuple(names)))
     _check_count(len(names))
     after = network.marginals(evidence)
     given = {} if evidence is None else {network.name(k): v for k, v in evidence.items()}
@@ -81,21 +88,20 @@ def plot_marginals(network: Any, evidence: Any = None, names: Any = None, **styl
         elif isinstance(variable, Discrete):
             _draw_states(ax, prior, network.query(name, evidence), _OBSERVED)
         else:
-            _draw_observed(ax, prior, given[name] if name in given else network[name].value)
+            _draw_observed(ax, prior, given[name] if name in given else network.inputs[name].value)
             ax.set_xlabel(plain(name))
     return _finish(figure)
 
 
-_OBSERVED = {"color": "C1", "label": "observed"}
-
-
-def _draw_states(ax: Any, prior: Any, posterior: Any, style: dict) -> None:
+def _draw_states(
+    ax: Axes, prior: DiscreteLike | None, posterior: DiscreteLike, style: Style
+) -> None:
     shown = [(prior, {"color": PALE, "label": "prior"}), (posterior, style)]
     series = [(univariate.probabilities(d), look) for d, look in shown if d is not None]
     univariate.draw_bars(ax, posterior.variable, series)
 
 
-def _draw_prior(ax: Any, prior: Any, beside: curves.Range) -> curves.Range:
+def _draw_prior(ax: Axes, prior: ContinuousLike | None, beside: curves.Range) -> curves.Range:
     """Draw a prior, if there is one, and return a range that covers it and what goes beside it."""
     if prior is None:
         return curves.padded(beside)
@@ -105,12 +111,14 @@ def _draw_prior(ax: Any, prior: Any, beside: curves.Range) -> curves.Range:
     return extent
 
 
-def _draw_densities(ax: Any, prior: Any, posterior: Any, style: dict) -> None:
+def _draw_densities(
+    ax: Axes, prior: ContinuousLike | None, posterior: ContinuousLike, style: Style
+) -> None:
     density = Density.of(posterior)
     univariate.draw_density(ax, density, _draw_prior(ax, prior, density.range()), 0.15, **style)
 
 
-def _draw_observed(ax: Any, prior: Any, value: Any) -> None:
+def _draw_observed(ax: Axes, prior: ContinuousLike | None, value: Any) -> None:
     x = float(getattr(value, "low", value))  # an interval may have shrunk to a point
     ax.set_xlim(_draw_prior(ax, prior, (x, x)))
     ax.axvline(x, linewidth=2.2, **_OBSERVED)
@@ -120,7 +128,7 @@ def _draw_observed(ax: Any, prior: Any, value: Any) -> None:
 
 def plot_cross_check(
     exact: Mapping[Name, Any], sampled: Mapping[Name, Any], kind: str = "pdf", **style: Any
-) -> Any:
+) -> Figure:
     """Draw each exact posterior over its weighted sample, and return the figure.
 
     With `kind="cdf"`, numeric variables are drawn as distribution functions.
@@ -130,7 +138,7 @@ def plot_cross_check(
     figure, axes = _panels(len(exact))
     for ax, (name, posterior) in zip(axes, exact.items(), strict=True):
         draws = sampled[name]
-        sample = Sample(draws.encoded(), draws.weights / np.sum(draws.weights), "sampled")
+        sample = Observations(draws.encoded(), draws.weights / np.sum(draws.weights), "sampled")
         own_kind = kind if kind in univariate.kinds_of(posterior.variable) else "pdf"
         look = canvas.styled(style, color="C0", label="exact")
         univariate.draw_univariate(ax, posterior, sample, own_kind, **look)

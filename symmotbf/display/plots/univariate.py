@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colors, patches, ticker, transforms
+from matplotlib.axes import Axes
+from matplotlib.typing import ColorType
 
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Discrete, Variable
 from symmotbf.display.plots import canvas, curves
-from symmotbf.display.plots.canvas import GREY, INK, PALE, plain, share_text, styled
+from symmotbf.display.plots.canvas import GREY, INK, PALE, Style, plain, share_text, styled
 from symmotbf.display.plots.curves import Density, Range
-from symmotbf.display.plots.observations import Sample
+from symmotbf.display.plots.observations import Observations
+from symmotbf.display.protocols import DiscreteLike
 
 _MAX_LABELLED_BARS = 12
 _MASS_AXIS = "mass"
@@ -25,14 +29,14 @@ def kinds_of(variable: Variable) -> tuple[str, ...]:
 
 
 def draw_univariate(
-    ax: Any, distribution: Any, sample: Sample | None, kind: str, /, **style: Any
+    ax: Axes, distribution: Any, sample: Observations | None, kind: str, /, **style: Any
 ) -> None:
     """Draw a distribution over a sample, and label the axes."""
     variable = distribution.variable
     if kind == "cdf":
         _draw_cdf(ax, distribution, sample, style)
     elif isinstance(variable, Discrete):
-        series = [(probabilities(distribution), style)]
+        series: list[tuple[np.ndarray, Style]] = [(probabilities(distribution), style)]
         if sample:
             shares = np.bincount(sample.values, sample.weights, len(variable.states))
             series.insert(0, (shares, {"color": PALE, "label": sample.label}))
@@ -45,16 +49,16 @@ def draw_univariate(
         draw_density(ax, density, extent, fill=0 if sample else 0.15, **style)
 
 
-def probabilities(distribution: Any) -> np.ndarray:
+def probabilities(distribution: DiscreteLike) -> Floats:
     return np.array([float(distribution[state]) for state in distribution.variable.states])
 
 
-def _range(density: Density, sample: Sample | None) -> Range:
+def _range(density: Density, sample: Observations | None) -> Range:
     return curves.padded(curves.covering(density.range(), (sample or density).range()))
 
 
 def draw_density(
-    ax: Any,
+    ax: Axes,
     density: Density,
     extent: Range,
     /,
@@ -63,13 +67,13 @@ def draw_density(
     **style: Any,
 ) -> None:
     """Draw a density, and its atoms as stems, which may be `numbered` with their masses."""
-    x, y = curves.traced(density.spread, extent, density.quantiles)
+    x, y = curves.traced(density.continuous_part, extent, density.quantiles)
     color = curves.draw_curve(ax, x, y, fill, **styled(style, linewidth=1.7)).get_color()
     # A darker stem stands out from a density that peaks beside its atom.
     masses, dark = density.masses(), 0.6 * np.array(colors.to_rgb(color))
     for atom, mass in masses.items():
         scale = _mass_scale(ax, mass)
-        stem = {"markevery": [1], "markersize": 5.5, "markerfacecolor": color, "zorder": 3}
+        stem: Style = {"markevery": [1], "markersize": 5.5, "markerfacecolor": color, "zorder": 3}
         ax.plot([atom, atom], [0, mass], "-o", color=dark, transform=scale, **stem)
         # Among close atoms the numbers would overlap, and the axis has to do.
         if numbered and sum(abs(atom - other) < 0.3 * np.ptp(extent) for other in masses) == 1:
@@ -90,7 +94,7 @@ def draw_density(
         ax.set_ylim(0, 1, auto=True)
 
 
-def _mass_scale(ax: Any, mass: float) -> Any:
+def _mass_scale(ax: Axes, mass: float) -> transforms.Transform:
     """The transform to an axis on the right that reaches `mass`, whose unit is not a density's."""
     scale = next((child for child in ax.child_axes if child.get_gid() == _MASS_AXIS), None)
     if scale is None:
@@ -102,7 +106,7 @@ def _mass_scale(ax: Any, mass: float) -> Any:
 
 
 def draw_histogram(
-    ax: Any, density: Density, sample: Sample, extent: Range, color: Any = None
+    ax: Axes, density: Density, sample: Observations, extent: Range, color: ColorType | None = None
 ) -> None:
     """Draw a sample on a density's scale, with a ring for its share at each atom."""
     for atom in density.variable.atoms_as(False):
@@ -112,11 +116,11 @@ def draw_histogram(
         sample = sample.where(sample.values != atom)
     heights, edges = sample.histogram(extent)
     if heights.size:
-        look = {"color": color, "alpha": 0.22} if color is not None else {"color": PALE}
+        look: Style = {"color": color, "alpha": 0.22} if color is not None else {"color": PALE}
         ax.stairs(heights, edges, fill=True, linewidth=0, label=sample.label, zorder=0.5, **look)
 
 
-def _draw_cdf(ax: Any, distribution: Any, sample: Sample | None, style: dict) -> None:
+def _draw_cdf(ax: Axes, distribution: Any, sample: Observations | None, style: Style) -> None:
     variable = distribution.variable
     if isinstance(variable, Discrete):
         landmarks = np.array(variable.states, float)
@@ -142,7 +146,7 @@ def _draw_cdf(ax: Any, distribution: Any, sample: Sample | None, style: dict) ->
     ax.set(xlabel=plain(variable.name), ylabel="cumulative probability", ylim=(-0.02, 1.03))
 
 
-def draw_bars(ax: Any, variable: Discrete, series: Sequence[tuple[np.ndarray, dict]]) -> None:
+def draw_bars(ax: Axes, variable: Discrete, series: Sequence[tuple[np.ndarray, Style]]) -> None:
     """Draw bars side by side: for each series, its probabilities in its own style."""
     count, width = len(variable.states), 0.76 / len(series)
     for place, (heights, style) in enumerate(series):

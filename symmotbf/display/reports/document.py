@@ -6,7 +6,6 @@ import itertools
 import string
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
@@ -16,20 +15,16 @@ from symmotbf.algebra.latex import latex_text
 from symmotbf.algebra.printing import LATEX
 from symmotbf.algebra.variables import Variable
 from symmotbf.checks import check_count
+from symmotbf.display.protocols import CPDLike, NetworkLike, TabularCPDLike, TreeCPDLike
 from symmotbf.display.reports import typesetting
-from symmotbf.display.reports.typesetting import Case
+from symmotbf.display.reports.typesetting import FormulaCase
 from symmotbf.errors import TooLargeError
 
-if TYPE_CHECKING:
-    from symmotbf.model.cpd import CPD
-    from symmotbf.model.cpds.tree import TreeCPD
-    from symmotbf.model.model import Model
-
-DISPLAYED_ROWS = 20
+DISPLAYED_ROWS = 20  # of a table or a list of cases that is cut short
 MAX_TABLE_ENTRIES = 100_000
-_MAX_TREE_CASES = 200
-_MAX_TABLE_CELLS = 400  # of a table that is written whole by default
+_MAX_TREE_CASES = 200  # of a tree that is written whole by default
 _SAMPLE_BOXES = 2  # shown of a tree with more cases than that
+_MAX_TABLE_CELLS = 400  # of a table that is written whole by default
 
 
 def typeset(formula: str, left: str = "") -> str:
@@ -45,7 +40,7 @@ def typeset(formula: str, left: str = "") -> str:
     return typesetting.displayed([typesetting.definition(left, typesetting.cases_of(formula))])
 
 
-def latex(network: Model, digits: int, complete: bool) -> str:
+def latex(network: NetworkLike, digits: int, complete: bool) -> str:
     """The factorisation and then each CPD, as displays that need only amsmath."""
     check_count("digits", digits, least=1)
     cpds = [network[name] for name in network.order]
@@ -55,7 +50,7 @@ def latex(network: Model, digits: int, complete: bool) -> str:
     if random:
         product = r" \, ".join(_density([cpd.child], cpd.parents) for cpd in random)
         joint = _density([cpd.child for cpd in random], inputs)
-        blocks.insert(0, typesetting.definition(f"{joint} = ", [Case(product, "")]))
+        blocks.insert(0, typesetting.definition(f"{joint} = ", [FormulaCase(product, "")]))
     return typesetting.displayed(blocks)
 
 
@@ -64,13 +59,13 @@ def _density(variables: Iterable[Variable], given: Sequence[Variable]) -> str:
     return rf"p({left} \mid {right})" if given else f"p({left})"
 
 
-def equation(cpd: CPD, digits: int) -> tuple[str, list[Case]]:
+def equation(cpd: CPDLike, digits: int) -> tuple[str, list[FormulaCase]]:
     """A CPD's left side, with its relation, and the cases of its right side."""
     left = _density([cpd.child], cpd.parents) + cpd.latex_relation
     return left, typesetting.cases_of(cpd.latex(digits))
 
 
-def table_lines(cpd: Any, digits: int, complete: bool) -> list[str] | None:
+def table_lines(cpd: TabularCPDLike, digits: int, complete: bool) -> list[str] | None:
     """A table as arrays; None if those would be too wide for the page."""
     if (size := cpd.sizes.coefficients) > MAX_TABLE_ENTRIES:
         raise TooLargeError(
@@ -85,7 +80,7 @@ def table_lines(cpd: Any, digits: int, complete: bool) -> list[str] | None:
     return title + arrays + _left_out(n_rows - shown, "rows")
 
 
-def tree_lines(cpd: TreeCPD, digits: int, complete: bool) -> list[str]:
+def tree_lines(cpd: TreeCPDLike, digits: int, complete: bool) -> list[str]:
     """Each leaf once, under its boxes. A learned tree can have thousands of those."""
     boxes = list(cpd.boxes())
     n_leaves = len({leaf for _, leaf in boxes})
@@ -95,7 +90,7 @@ def tree_lines(cpd: TreeCPD, digits: int, complete: bool) -> list[str]:
     for box, leaf in shown:
         conditions[leaf].append(LATEX.box(cpd.parents, box))
     # The child's name is in every term, so a letter stands for its value.
-    taken = {variable.name for variable in cpd.variables}
+    taken = {variable.name for variable in (*cpd.parents, cpd.child)}
     letter = next(
         (letter for letter in "xyzuvw" + string.ascii_letters if letter not in taken), "x"
     )
@@ -113,8 +108,8 @@ def _left_out(count: int, things: str) -> list[str]:
     return [rf"\quad \text{{\dots{{}} and {count:,} more {things}, not shown}}"] if count else []
 
 
-def _table_rows(cpd: Any, digits: int, count: int) -> list[list[str]]:
-    def entry(value: Any) -> str:
+def _table_rows(cpd: TabularCPDLike, digits: int, count: int) -> list[list[str]]:
+    def entry(value: float | sympy.Expr) -> str:
         if isinstance(value, float | np.floating):
             value = numbers.to_sympy(float(f"{value:.{digits}g}"))
         elif value.has(sympy.Float):

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from symmotbf.algebra.variables import Discrete, Variable
-
-if TYPE_CHECKING:
-    from symmotbf.model.cpd import CPD
+from symmotbf.display.protocols import CPDLike
 
 _COUNTS = ["boxes", "pieces", "parameters", "rows"]
 
 
-def summary(cpds: Sequence[CPD]) -> pd.DataFrame:
+def summary(cpds: Sequence[CPDLike]) -> pd.DataFrame:
     """A row for each CPD's child. A count that does not apply to a CPD is missing."""
     rows = [
         {

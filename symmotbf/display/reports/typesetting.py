@@ -1,4 +1,8 @@
-"""LaTeX formulas fitted to a page, which TeX does not do for displayed mathematics."""
+"""LaTeX formulas fitted to a page, which TeX does not do for displayed mathematics.
+
+A formula's width is estimated from its tokens, and lines are filled greedily, each ending at its
+least disruptive break.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +15,13 @@ from symmotbf.algebra.latex import cases as as_cases
 # In points. The standard classes give 345, and widths here are only estimated.
 LINE_WIDTH = 325
 INDENT = 20
-_MAX_UNBROKEN_ROWS = 12
+_MAX_UNBROKEN_ROWS = 12  # a brace cannot break across pages
 _LINES_IN_A_DISPLAY = 200  # amsmath holds a whole display in memory
 
 _TOKEN = re.compile(r"\\(?:left|right)(?![a-zA-Z])\\?.|\\[a-zA-Z]+|\\.|.", re.DOTALL)
 _FRACTION = r"\frac"
 _NO_WIDTH = {"{", "}", "^", "_", " ", r"\text", r"\mathcal", r"\operatorname", r"\texttt"}
+# In points, at a size of 10. Any other token counts as a small or a capital letter.
 _WIDTHS = (
     dict.fromkeys(("+", "-", r"\times"), 12.3)
     | dict.fromkeys(("=", "<", ">", r"\leq", r"\geq", r"\in"), 13.4)
@@ -28,7 +33,7 @@ _WIDTHS = (
 )
 
 
-def _depths(latex: str) -> Iterator[tuple[re.Match, int]]:
+def _depths(latex: str) -> Iterator[tuple[re.Match[str], int]]:
     """Each token, and the number of braces that are open after it."""
     depth = 0
     for token in _TOKEN.finditer(latex):
@@ -120,27 +125,27 @@ def hanging(latex: str, indents: int = 0) -> list[str]:
     return [margin + r"\qquad {}" * bool(number) + line for number, line in enumerate(lines)]
 
 
-class Case(NamedTuple):
+class FormulaCase(NamedTuple):
     formula: str
     condition: str
 
 
-def cases_of(latex: str) -> list[Case]:
+def cases_of(latex: str) -> list[FormulaCase]:
     """The rows of a `cases` environment as the library writes one; else the one formula."""
     body = re.fullmatch(r"\\begin\{cases\}\n(.*)\n\\end\{cases\}", latex, re.DOTALL)
     if not body:
-        return [Case(latex, "")]
-    return [Case(*row.split(" & ", 1)) for row in body[1].split(" \\\\\n")]
+        return [FormulaCase(latex, "")]
+    return [FormulaCase(*row.split(" & ", 1)) for row in body[1].split(" \\\\\n")]
 
 
-def braced(cases: Sequence[Case]) -> str:
+def braced(cases: Sequence[FormulaCase]) -> str:
     """The inverse of `cases_of`."""
     if not cases[0].condition:
         return cases[0].formula
     return as_cases(map(" & ".join, cases))
 
 
-def definition(left: str, cases: Sequence[Case]) -> list[str]:
+def definition(left: str, cases: Sequence[FormulaCase]) -> list[str]:
     """The lines of an equation: with a brace where that fits, and else as a list that can break."""
     right = sum(max(map(width, column)) for column in zip(*cases, strict=True))
     if len(cases) <= _MAX_UNBROKEN_ROWS:
@@ -151,7 +156,7 @@ def definition(left: str, cases: Sequence[Case]) -> list[str]:
     return hanging(left) + listed(cases, 1)
 
 
-def listed(cases: Sequence[Case], indents: int) -> list[str]:
+def listed(cases: Sequence[FormulaCase], indents: int) -> list[str]:
     """Each formula, with its condition beside it or below it."""
     lines = []
     for formula, condition in cases:

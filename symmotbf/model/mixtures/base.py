@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,39 +13,37 @@ import sympy
 from scipy.special import logsumexp
 
 from symmotbf.algebra.encoding import flat_columns
+from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.latex import notebook_formula
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.printing import LATEX, TEXT, Notation, cases_as_latex
-from symmotbf.algebra.variables import (
-    Continuous,
-    Discrete,
-    Name,
-    Variable,
-)
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.checks import checked_size, generator
-from symmotbf.model.cpds.formulas import cases_as_text
+from symmotbf.display import mixtures
+from symmotbf.display.formulas import cases_as_text
+from symmotbf.display.mixtures import ALL_DIGITS, LinearNormal, MixtureTerm
 from symmotbf.model.draws import Choices
-from symmotbf.model.mixtures import printing
-from symmotbf.model.mixtures.normals import Normals, outweighed
-from symmotbf.model.summaries import Drawable
+from symmotbf.model.mixtures.normals import Normals, chain_rule, outweighed
+from symmotbf.model.summaries import Plottable
 
-_CHUNK_ENTRIES = 1 << 16
+_CHUNK_ENTRIES = 1 << 16  # of an array over points and components, so that it stays in cache
 _MAX_DISPLAYED_COMPONENTS = 32
 # Components that agree to this many bits are the same one, reached by different roundings.
 _DISTINCT_BITS = 46
 
 
-class Mixture(Drawable):
+class Mixture(Plottable):
     """Weighted components, each a normal distribution in one state of the discrete variables.
 
-    Under interval evidence the components are normals that are cut off; `means` and `covariances`
+    Under interval evidence the components are truncated normals; `means` and `covariances`
     are then those of what is left of them.
     """
 
     def __init__(
         self,
         variables: Sequence[Variable],
-        states: np.ndarray,
-        weights: np.ndarray,
+        states: Ints,
+        weights: Floats,
         normals: Normals,
     ) -> None:
         self._variables, self._given = tuple(variables), (states, weights, normals)
@@ -62,8 +61,8 @@ class Mixture(Drawable):
         return [v for v in self._variables if isinstance(v, Continuous)]
 
     @cached_property
-    def _components(self) -> tuple[np.ndarray, np.ndarray, Normals]:
-        """The states, weights and normals, with those of no weight dropped and twins merged."""
+    def _components(self) -> tuple[Ints, Floats, Normals]:
+        """States, weights and normals, without those of no weight, and with duplicates merged."""
         states, weights, normals = self._given
         if len(weights) == 1:
             return self._given
@@ -71,38 +70,38 @@ class Mixture(Drawable):
         arrays = [a[kept].reshape(len(kept), -1) for a in (states, *normals) if a is not None]
         fractions, exponents = np.frexp(np.hstack(arrays))
         keys = np.ldexp(np.round(np.ldexp(fractions, _DISTINCT_BITS)), exponents - _DISTINCT_BITS)
-        _, first, twin = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        merged = np.bincount(twin.ravel(), weights[kept])
+        _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        merged: np.ndarray = np.bincount(group.ravel(), weights[kept])
         return states[kept[first]], merged, normals.among(kept[first])
 
     @property
-    def weights(self) -> np.ndarray:
+    def weights(self) -> Floats:
         """The probability of each component."""
         return self._components[1].copy()
 
     @property
-    def covariances(self) -> np.ndarray:
+    def covariances(self) -> Floats:
         """Each component's covariance matrix of the continuous variables."""
         roots = self._components[2].centred()[1]
         return roots @ roots.swapaxes(1, 2)
 
-    def _centred(self) -> tuple[np.ndarray, ...]:
+    def _centred(self) -> tuple[Ints, Floats, Floats, Floats]:
         """States, weights, true means and covariance roots; unmerged where that is quicker."""
         states, weights, normals = (
             self._given if self._given[2].limits is None else self._components
         )
         return states, weights, *normals.centred()
 
-    def _in_chunks(self, function: Callable, *arrays: np.ndarray) -> np.ndarray:
+    def _in_chunks(self, function: Callable[[Floats], Floats], points: Floats) -> Floats:
         step = max(1, _CHUNK_ENTRIES // self._components[2].means.size)
-        starts = range(0, max(len(arrays[0]), 1), step)
-        return np.concatenate([function(*(a[at : at + step] for a in arrays)) for at in starts])
+        starts = range(0, max(len(points), 1), step)
+        return np.concatenate([function(points[at : at + step]) for at in starts])
 
     def _log_densities(self, values: Mapping[Name, Any]) -> Any:
         states, weights, normals = self._components
         columns, shape = flat_columns([*self._discrete, *self._continuous], values)
 
-        def at(rows: np.ndarray) -> np.ndarray:
+        def at(rows: Floats) -> Floats:
             codes, x = np.split(rows, [states.shape[1]], axis=1)
             logs, orders, *_ = normals.observed(x)
             logs = np.where((codes[:, None] == states).all(axis=2), logs + np.log(weights), -np.inf)
@@ -120,7 +119,7 @@ class Mixture(Drawable):
         density = np.exp(self._log_densities(values))
         return density if density.ndim else float(density)
 
-    def _draw(self, size: int, rng: Any) -> dict[Name, np.ndarray]:
+    def _draw(self, size: int, rng: Any) -> Columns:
         (states, weights, normals), rng = self._components, generator(rng)
         chosen = Choices(weights[None]).draw(np.zeros(checked_size(size), np.intp), rng)
         columns = (*states[chosen].T, *normals.draw(chosen, rng).T)
@@ -128,23 +127,16 @@ class Mixture(Drawable):
             v.name: c for v, c in zip((*self._discrete, *self._continuous), columns, strict=True)
         }
 
-    def _terms(self, digits: int | None) -> dict[tuple[int, ...], list[printing.Term]]:
+    def _terms(self, digits: int | None) -> mixtures.Terms:
         """The terms of the density in each combination of states."""
         states, weights, normals = self._components
         terms = defaultdict(list)
-        for codes, term in zip(states, printing.terms_of(weights, normals, digits), strict=True):
+        for codes, term in zip(states, chain_rule_terms(weights, normals, digits), strict=True):
             terms[tuple(codes.tolist())].append(term)
         return terms
 
     def _expression(self, digits: int | None) -> sympy.Expr:
-        def total(terms: list[printing.Term]) -> sympy.Expr:
-            return sympy.Add(*(printing.expression(t, self._continuous, digits) for t in terms))
-
-        cases = [
-            (total(terms), printing.condition(self._discrete, codes))
-            for codes, terms in self._terms(digits).items()
-        ]
-        return sympy.Piecewise(*cases, (0, True), evaluate=False) if self._discrete else cases[0][0]
+        return mixtures.expression(self._terms(digits), self._discrete, self._continuous, digits)
 
     @cached_property
     def expr(self) -> sympy.Expr:
@@ -159,13 +151,8 @@ class Mixture(Drawable):
         return self._expression(digits)
 
     def _cases(self, notation: Notation, digits: int) -> list[tuple[str, str]]:
-        return [
-            (
-                " + ".join(printing.formula(t, self._continuous, notation, digits) for t in terms),
-                notation.box(self._discrete, tuple(zip(codes))),
-            )
-            for codes, terms in self._terms(digits).items()
-        ]
+        terms = self._terms(digits)
+        return mixtures.cases(terms, self._discrete, self._continuous, notation, digits)
 
     def latex(self, digits: int = 4) -> str:
         """The density in LaTeX, as a sum of normal densities with their means and variances."""
@@ -185,5 +172,29 @@ class Mixture(Drawable):
         return notebook_formula(self.latex()) if is_short else None
 
 
-def is_symbolic(value: Any) -> bool:
+def chain_rule_terms(
+    weights: Floats, normals: Normals, digits: int | None
+) -> Iterator[MixtureTerm]:
+    """Each component as a product of univariate normals, ready to be written."""
+    count, (means, roots) = normals.means.shape[1], normals.extended()
+    gains, _, left = chain_rule(roots, count)
+    intercepts = means - np.einsum("kij,kj->ki", gains, means[:, :count])
+    deviations = np.linalg.norm(left, axis=2)
+    for k, log_weight in enumerate(np.log(weights) - normals.log_masses()):
+        factors = list(map(LinearNormal, intercepts[k], gains[k], deviations[k]))
+        needed = ALL_DIGITS
+        if digits is not None and deviations[k, :count].all():
+            # A mean needs one more digit for each factor of ten by which it exceeds its deviation.
+            sizes = abs(means[k]) + np.linalg.norm(roots[k], axis=1)
+            sharpness = (sizes + abs(gains[k]) @ sizes[:count])[:count] / deviations[k, :count]
+            needed = min(digits + 1 + math.ceil(math.log10(sharpness.max())), needed)
+        limits = () if normals.limits is None else tuple(normals.limits[k])
+        cut = factors.pop() if limits else None
+        is_cut = bool(np.isfinite(limits).any())
+        with np.errstate(over="ignore"):
+            weight = float(np.exp(log_weight) if is_cut else weights[k])
+        yield MixtureTerm(weight, factors, cut if is_cut else None, limits, needed)
+
+
+def is_symbolic(value: object) -> bool:
     return isinstance(value, sympy.Expr) and bool(value.free_symbols)

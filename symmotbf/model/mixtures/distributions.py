@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from scipy.special import ndtri, softmax
 
 from symmotbf.algebra.encoding import by_name, encoded, encoded_array
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.frames import to_frame
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import (
     Continuous,
     Discrete,
@@ -24,23 +26,23 @@ from symmotbf.algebra.variables import (
     unknown_name,
 )
 from symmotbf.checks import check_count
+from symmotbf.display import mixtures
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
 from symmotbf.model.distributions import distribution_of
-from symmotbf.model.frames import to_frame
-from symmotbf.model.mixtures import printing
-from symmotbf.model.mixtures.base import Mixture, is_symbolic
+from symmotbf.model.mixtures.base import Mixture, chain_rule_terms, is_symbolic
 from symmotbf.model.mixtures.normals import Normals, outweighed
 from symmotbf.model.mixtures.quantiles import grid_quantiles
 from symmotbf.model.summaries import Quantiles, Scored
 
-_MAX_MODE_STARTS = 64
-_GRID_POINTS = 33
+_MAX_MODE_STARTS = 64  # the mode is looked for around this many of the tallest components
+_MODE_REFINEMENTS = 8  # each narrows the grid 32-fold
+_GRID_POINTS = 33  # for each component, a quarter of a deviation apart
 # No mass that a float can hold lies this many deviations from a mean.
 _FAR = 40
 
 
 def mixture_of(
-    variables: Sequence[Variable], states: np.ndarray, weights: np.ndarray, normals: Normals
+    variables: Sequence[Variable], states: Ints, weights: Floats, normals: Normals
 ) -> Any:
     """The distribution of the right kind.
 
@@ -48,7 +50,7 @@ def mixture_of(
     continuous ones.
     """
     if not normals.means.shape[1]:
-        table = np.zeros([len(variable.states) for variable in variables])  # type: ignore[union-attr]
+        table = np.zeros([len(v.states) for v in variables if isinstance(v, Discrete)])
         np.add.at(table, tuple(states.T), weights)
         return distribution_of(Form(variables, {}, table))
     kind = GaussianMixture if len(variables) == 1 else JointGaussianMixture
@@ -66,17 +68,17 @@ class GaussianMixture(Mixture, Quantiles, Scored):
         return self._variables[0]
 
     @property
-    def means(self) -> np.ndarray:
+    def means(self) -> Floats:
         """The mean of each component."""
         return self._components[2].centred()[0][:, 0].copy()
 
     @property
-    def variances(self) -> np.ndarray:
+    def variances(self) -> Floats:
         """The variance of each component."""
         return self.covariances[:, 0, 0]
 
     @property
-    def coefficients(self) -> np.ndarray:
+    def coefficients(self) -> Floats:
         """A row for each component: its weight, mean and variance."""
         return np.column_stack([self.weights, self.means, self.variances])
 
@@ -96,7 +98,11 @@ class GaussianMixture(Mixture, Quantiles, Scored):
     def _tail(self, x: Any, upper: bool) -> Any:
         _, weights, normals = self._components
         if is_symbolic(x):
-            return printing.tail(weights, normals, x, upper)
+            if normals.limits is not None:
+                raise SymMoTBFError(
+                    "under interval evidence, cdf() and sf() take numbers, not symbols"
+                )
+            return mixtures.tail(chain_rule_terms(weights, normals, None), x, upper)
         x = encoded_array(self.variable, x)
         tails = self._in_chunks(lambda part: normals.tails(part, upper) @ weights, x.ravel())
         tails = np.minimum(tails, 1.0).reshape(x.shape)
@@ -110,7 +116,7 @@ class GaussianMixture(Mixture, Quantiles, Scored):
         """The probability of a value above `x`, accurate far into the tail."""
         return self._tail(x, True)
 
-    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
+    def _quantiles(self, levels: Floats) -> Floats:
         means, deviations = self.means, np.linalg.norm(self._components[2].roots[:, 0], axis=1)
         if self.is_normal:
             return means + deviations * ndtri(levels).clip(-_FAR, _FAR)
@@ -126,7 +132,7 @@ class GaussianMixture(Mixture, Quantiles, Scored):
 
     @property
     def is_normal(self) -> bool:
-        """Whether it is a single Gaussian that no interval cuts off."""
+        """Whether it is a single Gaussian that no interval truncates."""
         return len(self.weights) == 1 and self._components[2].limits is None
 
     @cached_property
@@ -164,6 +170,7 @@ class GaussianMixture(Mixture, Quantiles, Scored):
             nodes, shares = normals.first_noise()
             means, roots = means + roots[:, :1] * nodes, roots[:, 1:]
         variances = (roots**2).sum(axis=1, keepdims=True)
+        # A normal's moments: E[x^(k+1)] = mean E[x^k] + k variance E[x^(k-1)].
         before, moments = 0 * means, np.ones(means.shape)
         for k in range(order):
             before, moments = moments, means * moments + k * variances * before
@@ -176,14 +183,14 @@ class GaussianMixture(Mixture, Quantiles, Scored):
             return float(max(means[deviations == deviations.min()], key=self.pdf))
         tallest = np.argsort(deviations / self.weights)[:_MAX_MODE_STARTS]
         grid = np.unique(means[tallest] + np.linspace(-3, 3, 49)[:, None] * deviations[tallest])
-        for _ in range(8):
+        for _ in range(_MODE_REFINEMENTS):
             best = int(self.logpdf(grid).argmax())
             peak = grid[best]
             around = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
             grid = np.unique([*np.linspace(*around, 65), peak])
         return float(peak)
 
-    def sample(self, size: int, rng: Any = None) -> np.ndarray:
+    def sample(self, size: int, rng: Any = None) -> Floats:
         """Independent draws."""
         return self._draw(size, rng)[self.variable.name]
 
@@ -192,7 +199,7 @@ class JointGaussianMixture(Mixture):
     """Several variables: the continuous ones are a Gaussian mixture in each state of the others."""
 
     @property
-    def means(self) -> np.ndarray:
+    def means(self) -> Floats:
         """Each component's means of the continuous variables."""
         return self._components[2].centred()[0].copy()
 
@@ -210,13 +217,13 @@ class JointGaussianMixture(Mixture):
     def logpdf(self, values: Mapping[Name, Any]) -> Any:
         return self._log_densities(values)
 
-    def _named(self, keys: Any) -> list[Any]:
+    def _named(self, keys: Iterable[object]) -> list[Variable]:
         known = {variable.name: variable for variable in self._variables}
-        if strangers := [name for name in map(name_of, keys) if name not in known]:
-            raise unknown_name(strangers[0], known)
+        if unknown := [name for name in map(name_of, keys) if name not in known]:
+            raise unknown_name(unknown[0], known)
         return list({known[name_of(key)]: None for key in keys})
 
-    def _positions(self, variables: Sequence[Any]) -> tuple[list[int], list[int]]:
+    def _positions(self, variables: Sequence[Variable]) -> tuple[list[int], list[int]]:
         """Of the discrete ones among the states, and of the others among the coordinates."""
         return (
             [self._discrete.index(v) for v in variables if isinstance(v, Discrete)],
@@ -251,16 +258,16 @@ class JointGaussianMixture(Mixture):
             normals = Normals.cut(means[0], roots, *normals.limits.T)
         return mixture_of(others, states[:, kept], softmax(logs), normals)
 
-    def _moments(self) -> tuple[list[Name], np.ndarray, np.ndarray, np.ndarray]:
+    def _moments(self) -> tuple[list[Name], Floats, Floats, Floats]:
         """Names, weights, means and covariance roots, with numeric states as exact coordinates."""
         states, weights, means, roots = self._centred()
-        columns = {
+        columns: dict[Variable, tuple[Floats, Floats]] = {
             v: (np.array(v.states, float)[codes], np.zeros_like(roots[:, 0]))
             for v, codes in zip(self._discrete, states.T, strict=True)
             if v.is_numeric
         }
-        columns |= {v: (means[:, j], roots[:, j]) for j, v in enumerate(self._continuous)}  # type: ignore[misc]
-        numeric: list[Any] = [variable for variable in self._variables if variable in columns]
+        columns |= {v: (means[:, j], roots[:, j]) for j, v in enumerate(self._continuous)}
+        numeric = [variable for variable in self._variables if variable in columns]
         means, roots = (np.stack([columns[v][side] for v in numeric], axis=1) for side in (0, 1))
         return [variable.name for variable in numeric], weights, means, roots
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from symmotbf.model.model import Model
+from symmotbf.display.protocols import QueryableNetwork
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
-def plot_graph(dag: Any, ax: Any = None) -> Any:
+def plot_graph(dag: object, ax: Axes | None = None) -> Axes:
     """Draw a DAG in layers, and return the Matplotlib axes.
 
     Parameters
@@ -23,7 +27,7 @@ def plot_graph(dag: Any, ax: Any = None) -> Any:
     return plots.plot_graph(dag, ax)
 
 
-def plot_marginals(network: Model, evidence: Any, names: Any, **style: Any) -> Any:
+def plot_marginals(network: QueryableNetwork, evidence: Any, names: object, **style: Any) -> Figure:
     from symmotbf.display import plots
 
     return plots.plot_marginals(network, evidence, names, **style)

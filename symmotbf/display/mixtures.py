@@ -1,73 +1,87 @@
-"""Gaussian mixtures as SymPy expressions, as text and as LaTeX."""
+"""Gaussian mixtures as SymPy expressions, as text and as LaTeX.
+
+Each component is written by the chain rule, as a product of normal densities whose means are
+linear in the variables before them, so that no covariance matrix is inverted or shown.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
 import sympy
 
-from symmotbf.algebra.numbers import to_sympy
+from symmotbf.algebra.numbers import Floats, to_sympy
 from symmotbf.algebra.printing import LATEX, Notation
 from symmotbf.algebra.variables import Continuous, Discrete
-from symmotbf.errors import SymMoTBFError
-from symmotbf.model.cpds.formulas import written, written_linear, written_normal
-from symmotbf.model.mixtures.normals import Normals, chained
+from symmotbf.display.formulas import written, written_linear, written_normal
 
-_ALL_DIGITS = 17
+ALL_DIGITS = 17  # significant digits, which identify a float
 
 
-class Factor(NamedTuple):
+class LinearNormal(NamedTuple):
     """A normal whose mean is linear in the coordinates before it."""
 
     intercept: float
-    gains: np.ndarray
+    gains: Floats
     deviation: float
 
 
-class Term(NamedTuple):
+class MixtureTerm(NamedTuple):
     """A weight, times a factor for each coordinate, times the mass of `cut` within `limits`."""
 
     weight: float
-    factors: list[Factor]
-    cut: Factor | None
+    factors: list[LinearNormal]
+    cut: LinearNormal | None
     limits: tuple[float, ...]
     digits: int  # that a mean needs, for the density to have the digits asked for
 
 
-def terms_of(weights: np.ndarray, normals: Normals, digits: int | None) -> Iterator[Term]:
-    count, (means, roots) = normals.means.shape[1], normals.extended()
-    gains, _, left = chained(roots, count)
-    intercepts = means - np.einsum("kij,kj->ki", gains, means[:, :count])
-    deviations = np.linalg.norm(left, axis=2)
-    for k, log_weight in enumerate(np.log(weights) - normals.log_masses()):
-        factors = list(map(Factor, intercepts[k], gains[k], deviations[k]))
-        needed = _ALL_DIGITS
-        if digits is not None and deviations[k, :count].all():
-            sizes = abs(means[k]) + np.linalg.norm(roots[k], axis=1)
-            sharpness = (sizes + abs(gains[k]) @ sizes[:count])[:count] / deviations[k, :count]
-            needed = min(digits + 1 + math.ceil(math.log10(sharpness.max())), needed)
-        limits = () if normals.limits is None else tuple(normals.limits[k])
-        cut = factors.pop() if limits else None
-        is_cut = bool(np.isfinite(limits).any())
-        with np.errstate(over="ignore"):
-            weight = float(np.exp(log_weight) if is_cut else weights[k])
-        yield Term(weight, factors, cut if is_cut else None, limits, needed)
+Terms: TypeAlias = Mapping[tuple[int, ...], Sequence[MixtureTerm]]  # by the discrete state codes
 
 
-def expression(term: Term, variables: Sequence[Continuous], digits: int | None) -> sympy.Expr:
+def expression(
+    terms: Terms, discrete: Sequence[Discrete], continuous: Sequence[Continuous], digits: int | None
+) -> sympy.Expr:
+    """The density in the variables' symbols."""
+    pieces = [
+        (sympy.Add(*(_expression(t, continuous, digits) for t in own)), _condition(discrete, codes))
+        for codes, own in terms.items()
+    ]
+    return sympy.Piecewise(*pieces, (0, True), evaluate=False) if discrete else pieces[0][0]
+
+
+def cases(
+    terms: Terms,
+    discrete: Sequence[Discrete],
+    continuous: Sequence[Continuous],
+    notation: Notation,
+    digits: int,
+) -> list[tuple[str, str]]:
+    """The density's formula and its condition, for each combination of states."""
+    return [
+        (
+            " + ".join(_formula(term, continuous, notation, digits) for term in own),
+            notation.box(discrete, tuple(zip(codes))),
+        )
+        for codes, own in terms.items()
+    ]
+
+
+def _expression(
+    term: MixtureTerm, variables: Sequence[Continuous], digits: int | None
+) -> sympy.Expr:
     """One term in the variables' symbols. A coordinate with no variance gives a mass."""
 
     def number(value: float, digits: int = term.digits) -> sympy.Expr:
         return to_sympy(float(f"{value:.{digits}g}"))
 
-    def mean(factor: Factor) -> Any:
+    def mean(factor: LinearNormal) -> sympy.Expr:
         pairs = zip(factor.gains, variables, strict=True)
         return number(factor.intercept) + sum(number(g) * v.symbol for g, v in pairs if g)
 
-    few = _ALL_DIGITS if digits is None else digits + 1
+    few = ALL_DIGITS if digits is None else digits + 1
     scale, exponent, conditions, mass = term.weight, sympy.S.Zero, [], sympy.S.One
     for variable, factor in zip(variables, term.factors, strict=True):
         if factor.deviation:
@@ -79,9 +93,8 @@ def expression(term: Term, variables: Sequence[Continuous], digits: int | None) 
     if term.cut is not None:
         low, high = (number(end) - mean(term.cut) for end in term.limits)
         if term.cut.deviation:
-            low, high = (
-                (-high, -low) if sum(term.limits) < 0 else (low, high)
-            )  # keeps tails' digits
+            if sum(term.limits) < 0:  # mirrored into the right tail, where erfc keeps its digits
+                low, high = -high, -low
             unit = number(math.sqrt(2) * term.cut.deviation)
             mass = (sympy.erfc(low / unit) - sympy.erfc(high / unit)) / 2
         else:
@@ -90,11 +103,13 @@ def expression(term: Term, variables: Sequence[Continuous], digits: int | None) 
     return sympy.Piecewise((density, sympy.And(*conditions)), (0, True)) if conditions else density
 
 
-def formula(term: Term, variables: Sequence[Continuous], notation: Notation, digits: int) -> str:
+def _formula(
+    term: MixtureTerm, variables: Sequence[Continuous], notation: Notation, digits: int
+) -> str:
     """One term as a product of named normal densities."""
     names = list(map(notation.name, variables))
 
-    def normal(factor: Factor, of: str | None = None) -> str:
+    def normal(factor: LinearNormal, of: str | None = None) -> str:
         mean = written_linear(factor.intercept, factor.gains, names, notation, term.digits)
         return written_normal(
             mean, written(factor.deviation**2, notation, digits + 1), notation, of
@@ -112,16 +127,14 @@ def formula(term: Term, variables: Sequence[Continuous], notation: Notation, dig
     return notation.times.join(parts)
 
 
-def condition(variables: Sequence[Discrete], codes: Sequence[int]) -> sympy.Basic:
+def _condition(variables: Sequence[Discrete], codes: Sequence[int]) -> sympy.Basic:
     return sympy.And(*(v.equals(v.states[code]) for v, code in zip(variables, codes, strict=True)))
 
 
-def tail(weights: np.ndarray, normals: Normals, x: sympy.Expr, upper: bool) -> sympy.Expr:
+def tail(terms: Iterable[MixtureTerm], x: sympy.Expr, upper: bool) -> sympy.Expr:
     """A single coordinate's probability up to, or above, a symbolic value."""
-    if normals.limits is not None:
-        raise SymMoTBFError("under interval evidence, cdf() and sf() take numbers, not symbols")
     parts = []
-    for term in terms_of(weights, normals, None):
+    for term in terms:
         mean, _, deviation = term.factors[0]
         if deviation:
             share = sympy.erfc((x - mean if upper else mean - x) / (math.sqrt(2) * deviation)) / 2
