@@ -19,21 +19,23 @@ from gmpy2 import mpfr, mpq
 
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
+# Past these, in one constant and in one product, exact arithmetic is refused as too slow.
 MAX_TERMS = 20_000
 _MAX_TERM_PAIRS = 2_000_000
-_MAX_BITS = 1 << 13
-_MAX_FLOAT_EXPONENT = 33_300  # in bits
-_MAX_TERMS_TO_SIMPLIFY = 64
+_MAX_BITS = 1 << 13  # The precision at which terms that still cancel are taken to be zero.
+_MAX_FLOAT_EXPONENT = 33_300  # in bits: about 10**10000, whose exact digits are still affordable
+_MAX_TERMS_TO_SIMPLIFY = 64  # Cancelling a longer ratio is slow, and only shortens what is shown.
 
 Exact: TypeAlias = Any  # an mpq or a Constant
-Monomial: TypeAlias = frozenset[tuple[Any, Any]]  # pairs of an atom and its rational power
+_Atom: TypeAlias = Any  # a SymPy expression, or a Constant that is a sum
+Monomial: TypeAlias = frozenset[tuple[_Atom, mpq]]  # pairs of an atom and its rational power
 _ONE: Monomial = frozenset()
 
 
 class Constant:
     """An exact number that is not rational, or that depends on parameters."""
 
-    def __init__(self, terms: dict[Monomial, Any]) -> None:
+    def __init__(self, terms: dict[Monomial, mpq]) -> None:
         self.terms = terms
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -73,7 +75,7 @@ class Constant:
             return _collected({monomial: value * other for monomial, value in self.terms.items()})
         if len(self.terms) * len(other.terms) > _MAX_TERM_PAIRS:
             raise _too_long()
-        terms: dict[Monomial, Any] = defaultdict(int)
+        terms: dict[Monomial, mpq] = defaultdict(int)
         for left, a in self.terms.items():
             for right, b in other.terms.items():
                 terms[_times(left, right)] += a * b
@@ -128,18 +130,18 @@ def _too_long() -> TooLargeError:
     )
 
 
-def _terms(value: Exact) -> dict[Monomial, Any]:
+def _terms(value: Exact) -> dict[Monomial, mpq]:
     return value.terms if isinstance(value, Constant) else {_ONE: mpq(value)}
 
 
-def _collected(terms: Mapping[Monomial, Any]) -> Exact:
+def _collected(terms: Mapping[Monomial, mpq]) -> Exact:
     kept = {monomial: value for monomial, value in terms.items() if value}
     if len(kept) > MAX_TERMS:
         raise _too_long()
     return kept.get(_ONE, mpq(0)) if len(kept) == (_ONE in kept) else Constant(kept)
 
 
-def _atom(atom: Any, power: Any = 1) -> Exact:
+def _atom(atom: _Atom, power: mpq | int = 1) -> Exact:
     return Constant({frozenset([(atom, mpq(power))]): mpq(1)}) if power else mpq(1)
 
 
@@ -155,18 +157,18 @@ def _raised(monomial: Monomial, exponent: int) -> Monomial:
     return frozenset((atom, power * exponent) for atom, power in monomial if power * exponent)
 
 
-def _is_exponential(atom: Any) -> bool:
+def _is_exponential(atom: _Atom) -> bool:
     return atom is sympy.E or type(atom) is sympy.exp
 
 
 @lru_cache(maxsize=1024)
-def _rank(atom: Any) -> tuple:
+def _rank(atom: _Atom) -> tuple:
     if isinstance(atom, Constant):
         return "", len(atom.terms), sum(atom.terms.values())
     return str(atom), 0, 0
 
 
-def _leading(value: Exact) -> tuple[Monomial, Any]:
+def _leading(value: Exact) -> tuple[Monomial, mpq]:
     """The greatest term in an order that multiplication preserves."""
     atoms = sorted(value.atoms, key=_rank) if isinstance(value, Constant) else []
     return max(_terms(value).items(), key=lambda term: [dict(term[0]).get(a, 0) for a in atoms])
@@ -181,14 +183,14 @@ def exp(value: Exact) -> Exact:
 def length(value: Exact) -> int:
     """About how many characters a number takes to write."""
 
-    def term(monomial: Monomial, coefficient: Any) -> int:
+    def term(monomial: Monomial, coefficient: mpq) -> int:
         atoms = ((length(a) if isinstance(a, Constant) else 5) + len(str(p)) for a, p in monomial)
         return len(str(coefficient)) + sum(atoms)
 
     return sum(term(*pair) for pair in _terms(value).items())
 
 
-def decimal(value: float) -> Any:
+def decimal(value: float) -> mpq:
     """The rational that a float was typed as: 0.1 is 1/10."""
     return mpq(repr(float(value)))
 
@@ -223,7 +225,7 @@ def substitute(value: Exact, values: Mapping[sympy.Symbol, sympy.Expr]) -> Exact
     if not isinstance(value, Constant) or value.free_symbols.isdisjoint(values):
         return value
 
-    def filled(atom: Any, power: Any) -> Exact:
+    def filled(atom: _Atom, power: mpq) -> Exact:
         if atom.free_symbols.isdisjoint(values):
             return _atom(atom, power)
         if isinstance(atom, Constant):
@@ -257,7 +259,7 @@ def _monomial_to_sympy(monomial: Monomial) -> sympy.Expr:
 
 
 @lru_cache(maxsize=1024)
-def _power_to_sympy(atom: Any, power: Any) -> sympy.Expr:
+def _power_to_sympy(atom: _Atom, power: mpq) -> sympy.Expr:
     if _is_exponential(atom):
         return sympy.exp(atom.as_base_exp()[1] * to_sympy(power) if atom.args else to_sympy(power))
     return (to_sympy(atom) if isinstance(atom, Constant) else atom) ** to_sympy(power)
@@ -268,7 +270,7 @@ def cancelled(value: Exact) -> Exact:
     if not isinstance(value, Constant):
         return value
     for denominator in [atom for atom in value.atoms if isinstance(atom, Constant)]:
-        by_power: dict[Any, dict[Monomial, Any]] = defaultdict(dict)
+        by_power: dict[mpq, dict[Monomial, mpq]] = defaultdict(dict)
         for monomial, coefficient in _terms(value).items():
             power = dict(monomial).get(denominator, 0)
             by_power[power][monomial - {(denominator, power)}] = coefficient
@@ -295,7 +297,7 @@ def _quotient(top: Exact, bottom: Constant) -> Exact | None:
     return None
 
 
-def to_wide(value: Exact) -> Any:
+def to_wide(value: Exact) -> mpfr:
     """The value as an `mpfr`, whose exponent does not overflow, right however its terms cancel."""
     if not isinstance(value, Constant):
         return mpfr(value, 53)
@@ -306,7 +308,7 @@ def to_wide(value: Exact) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _evaluated(value: Constant, bits: int) -> Any:
+def _evaluated(value: Constant, bits: int) -> mpfr:
     """The value to a relative accuracy of `bits`; zero if all that can be computed cancels."""
     working = 2 * bits
     while working <= max(_MAX_BITS, 4 * bits):
@@ -322,7 +324,7 @@ def _evaluated(value: Constant, bits: int) -> Any:
     return mpfr(0)
 
 
-def _power(atom: Any, power: Any, bits: int) -> Any:
+def _power(atom: _Atom, power: mpq, bits: int) -> mpfr:
     if atom is sympy.E:
         return gmpy2.exp(power)
     if isinstance(atom, Constant):

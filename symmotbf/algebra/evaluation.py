@@ -15,7 +15,9 @@ from symmotbf.algebra.variables import Name
 
 Columns: TypeAlias = Mapping[Name, np.ndarray]  # state codes, or floats
 
+# Points are evaluated in chunks, so that the working arrays stay small.
 _CHUNK_TERMS, _CHUNK_ENTRIES = 1 << 15, 1 << 17
+# Below it, the product of two exponentials is still within the range of floats.
 _FAR_EXPONENT = 300
 # Floats are trusted for an exact potential until its terms cancel by this factor.
 _MAX_CANCELLATION = 1e5

@@ -13,12 +13,12 @@ from symmotbf.algebra.blocks import Block, conversion
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Name
 
-_MAX_GRID_ENTRIES = 1 << 22
-_CANDIDATES = 32
-_BISECTIONS = 18
-_ZOOMS = 10
-_ZOOM_POINTS = 9
-_STEEPEST_SERIES = 40
+_MAX_GRID_ENTRIES = 1 << 22  # Bounds the memory of the first grid of a search.
+_CANDIDATES = 32  # The lowest local minima of that grid, each of which is refined.
+_BISECTIONS = 18  # Each halves the bracket of a stationary point.
+_ZOOMS = 10  # Ever finer grids about a candidate.
+_ZOOM_POINTS = 9  # On each axis of such a grid.
+_STEEPEST_SERIES = 40  # Rate times width, past which a cell is not expanded as a series.
 
 
 def _axis_grid(basis: Basis, density: int, reach: float = 40) -> tuple[np.ndarray, np.ndarray]:

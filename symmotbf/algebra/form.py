@@ -21,9 +21,9 @@ from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.errors import SymMoTBFError, TooLargeError, counted
 
-MAX_FLOAT_ENTRIES = 1 << 26
-MAX_EXACT_ENTRIES = 1 << 22
-MAX_AXES = 64
+MAX_FLOAT_ENTRIES = 1 << 26  # 512 MiB.
+MAX_EXACT_ENTRIES = 1 << 22  # Fewer, since each is a Python object.
+MAX_AXES = 64  # NumPy's limit.
 _NO_PARAMETERS: frozenset[sympy.Symbol] = frozenset()
 
 

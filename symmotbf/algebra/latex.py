@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
 _LATEX_SYMBOLS = {
     **{character: character for character in "<>|"},
@@ -35,7 +34,7 @@ _LATEX_ESCAPES = str.maketrans(
 _UNSET = re.compile("[^ -~\xa0-žȘ-ț–—‘’“”•…‰€™→]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]")
 
 
-def latex_text(text: Any) -> str:
+def latex_text(text: object) -> str:
     """Users' text as it must be written inside a formula to stay text.
 
     A character that pdflatex has no glyph for is written as its code point.

@@ -21,12 +21,11 @@ from symmotbf.algebra.constants import Constant
 from symmotbf.algebra.numbers import Number
 from symmotbf.errors import TooLargeError
 
-MAX_RATES = 2_000
-_RATE_ROUNDING = 1e-14
-_CACHED_MAPS = 512
-_LARGE_ARRAY = (
-    20_000  # from here SciPy's sparse product, which takes only floats, repays its set-up
-)
+MAX_RATES = 2_000  # In one cell; every product can multiply their number.
+_RATE_ROUNDING = 1e-14  # Float rates this close, relatively, are one rate.
+_CACHED_MAPS = 512  # Repeated queries meet the same few bases again.
+# From here SciPy's sparse product, which takes only floats, repays its set-up.
+_LARGE_ARRAY = 20_000
 
 
 class LinearMap:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import math
 import numbers
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -98,7 +99,7 @@ def along(array: np.ndarray, axis: int, matrix: np.ndarray) -> np.ndarray:
     return np.moveaxis(np.moveaxis(array, axis, -1) @ matrix, -1, axis)
 
 
-def elementwise(function: Any, values: np.ndarray) -> np.ndarray:
+def elementwise(function: Callable[[Number], object], values: np.ndarray) -> np.ndarray:
     """An object array of `function` of each entry, whatever the number of axes."""
     return np.asarray(np.frompyfunc(function, 1, 1)(values), dtype=object)
 

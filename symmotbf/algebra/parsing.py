@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -24,21 +24,24 @@ from symmotbf.algebra.blocks import MAX_DEGREE
 from symmotbf.algebra.conditions import Grid
 from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.numbers import Arithmetic, Number
-from symmotbf.algebra.variables import Discrete, Label, Variable
+from symmotbf.algebra.variables import Discrete, Label, Name, Variable
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
+# In one product; past it, an expansion is refused instead of seeming to hang.
 MAX_TERM_PAIRS = 300_000
 
 # A term's key holds a power and a rate for each variable in turn: (k0, rate0, k1, rate1, ...).
 Polynomial: TypeAlias = dict[tuple, Number]
 
 
-class Piece(NamedTuple):
+class _Branch(NamedTuple):
+    """A polynomial that holds on the cells of the grid where `mask` is true."""
+
     mask: np.ndarray
     polynomial: Polynomial
 
 
-_REWRITES: dict[Any, Callable[[Any], sympy.Basic]] = {
+_REWRITES: dict[type, Callable[[Any], sympy.Basic]] = {
     sympy.Abs: lambda f: sympy.Piecewise((f.args[0], f.args[0] >= 0), (-f.args[0], True)),
     sympy.Contains: lambda f: f.args[1].as_relational(f.args[0]),
     **dict.fromkeys((sympy.Min, sympy.Max, sympy.Heaviside), lambda f: f.rewrite(sympy.Piecewise)),
@@ -98,43 +101,43 @@ class _Expansion:
         self.grid = grid
         self.everywhere = grid.mask(sympy.true)
         self.unit_key = (0, mpq(0)) * len(grid.variables)
-        self.known: dict[sympy.Expr, list[Piece]] = {}
+        self.known: dict[sympy.Expr, list[_Branch]] = {}
 
-    def pieces(self, expr: sympy.Expr) -> list[Piece]:
+    def pieces(self, expr: sympy.Expr) -> list[_Branch]:
         if expr not in self.known:
             self.known[expr] = self._expand(expr)
         return self.known[expr]
 
-    def _expand(self, expr: Any) -> list[Piece]:
+    def _expand(self, expr: Any) -> list[_Branch]:
         if isinstance(expr, sympy.Piecewise):
             return self._branches(expr)
         if expr.free_symbols.isdisjoint(self.grid.axes) and not expr.has(sympy.Piecewise, Label):
-            return [Piece(self.everywhere, _nonzero({self.unit_key: constants.from_sympy(expr)}))]
+            return [_Branch(self.everywhere, _nonzero({self.unit_key: constants.from_sympy(expr)}))]
         if expr.is_Symbol:
             return self._variable(self.grid.axes[expr])
         if expr.is_Add or expr.is_Mul:
             combine = _add if expr.is_Add else _multiply
             return reduce(lambda a, b: _crossed(combine, a, b), map(self.pieces, expr.args))
         if type(expr) is sympy.exp:
-            return [Piece(mask, self._exp(p, expr)) for mask, p in self.pieces(expr.exp)]
+            return [_Branch(mask, self._exp(p, expr)) for mask, p in self.pieces(expr.exp)]
         if expr.is_Pow:
             return _crossed(lambda b, e: self._power(b, e, expr), *map(self.pieces, expr.args))
         return self._function_of_states(expr)
 
-    def _branches(self, expr: sympy.Piecewise) -> list[Piece]:
+    def _branches(self, expr: sympy.Piecewise) -> list[_Branch]:
         pieces, remaining = [], self.everywhere
         for value, condition in expr.args:
             holds = self.grid.mask(condition)
             mask, remaining = remaining & holds, remaining & ~holds
             if mask.any():
-                pieces += _crossed(_add, [Piece(mask, {})], self.pieces(value))
-        return [*pieces, Piece(remaining, {})] if remaining.any() else pieces
+                pieces += _crossed(_add, [_Branch(mask, {})], self.pieces(value))
+        return [*pieces, _Branch(remaining, {})] if remaining.any() else pieces
 
-    def _variable(self, axis: int) -> list[Piece]:
+    def _variable(self, axis: int) -> list[_Branch]:
         variable = self.grid.variables[axis]
         if not isinstance(variable, Discrete):
             key = (*self.unit_key[: 2 * axis], 1, *self.unit_key[2 * axis + 1 :])
-            return [Piece(self.everywhere, {key: mpq(1)})]
+            return [_Branch(self.everywhere, {key: mpq(1)})]
         if not variable.is_numeric:
             raise SymMoTBFError(
                 f"{variable.name!r} is used as a number, but its states are not numbers; "
@@ -142,11 +145,11 @@ class _Expansion:
             )
         values = (numbers.convert(numbers.real(s, "a state"), True) for s in variable.states)
         return [
-            Piece(self.grid.mask(variable.equals(state)), _nonzero({self.unit_key: value}))
+            _Branch(self.grid.mask(variable.equals(state)), _nonzero({self.unit_key: value}))
             for state, value in zip(variable.states, values, strict=True)
         ]
 
-    def _function_of_states(self, expr: sympy.Expr) -> list[Piece]:
+    def _function_of_states(self, expr: sympy.Expr) -> list[_Branch]:
         """Any function of discrete variables, such as a factorial, by listing their states."""
         variables = [v for v in self.grid.variables if v.symbol in expr.free_symbols]
         first = next((v for v in variables if isinstance(v, Discrete) and v.is_numeric), None)
@@ -206,22 +209,22 @@ def _multiply(left: Polynomial, right: Polynomial) -> Polynomial:
     return _nonzero(product)
 
 
-def _crossed(combine: Callable, left: list[Piece], right: list[Piece]) -> list[Piece]:
+def _crossed(combine: Callable, left: list[_Branch], right: list[_Branch]) -> list[_Branch]:
     _check_pairs(left, right)
     overlaps = ((a.mask & b.mask, a, b) for a in left for b in right)
-    return [Piece(m, combine(a.polynomial, b.polynomial)) for m, a, b in overlaps if m.any()]
+    return [_Branch(m, combine(a.polynomial, b.polynomial)) for m, a, b in overlaps if m.any()]
 
 
-def _check_pairs(left: Any, right: Any) -> None:
+def _check_pairs(left: Sized, right: Sized) -> None:
     if len(left) * len(right) > MAX_TERM_PAIRS:
         raise TooLargeError(
             f"expanding the expression would multiply more than {MAX_TERM_PAIRS:,} pairs of terms"
         )
 
 
-def _assemble(grid: Grid, pieces: list[Piece]) -> Form:
+def _assemble(grid: Grid, pieces: list[_Branch]) -> Form:
     """Choose each variable's basis, then write each piece's polynomial into it."""
-    pieces = [Piece(np.broadcast_to(m, grid.shape), p) for m, p in pieces if p]
+    pieces = [_Branch(np.broadcast_to(m, grid.shape), p) for m, p in pieces if p]
     bases, positions = {}, [np.arange(size) for size in grid.shape]
     for axis in grid.cuts:
         bases[axis], positions[axis] = _basis(grid, axis, pieces)
@@ -243,7 +246,7 @@ def _shadow(mask: np.ndarray, axis: int) -> np.ndarray:
     return np.asarray(mask.any(axis=tuple(a for a in range(mask.ndim) if a != axis)))
 
 
-def _basis(grid: Grid, axis: int, pieces: list[Piece]) -> tuple[Basis, np.ndarray]:
+def _basis(grid: Grid, axis: int, pieces: list[_Branch]) -> tuple[Basis, np.ndarray]:
     """A variable's basis, and where on the grid's axis each of its functions lives."""
     cuts, name = grid.cuts[axis], grid.variables[axis].name
     marks = np.array([2 * i for i, cut in enumerate(cuts) if abs(cut) != math.inf], dtype=int)
@@ -297,7 +300,7 @@ def _monomial_matrix(basis: Basis, terms: list[tuple], functions: np.ndarray) ->
     return np.concatenate(parts)
 
 
-def _without_needless_points(form: Form, name: Any) -> Form:
+def _without_needless_points(form: Form, name: Name) -> Form:
     """Drop the points at which the function has the value that its cell gives anyway."""
     basis = form.bases[name]
     plain = replace(basis, points=())

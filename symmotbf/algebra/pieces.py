@@ -21,13 +21,14 @@ from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.checks import check_count
 from symmotbf.errors import TooLargeError
 
-MAX_WRITTEN_TERMS = 100_000
+MAX_WRITTEN_TERMS = 100_000  # SymPy is too slow to build a longer expression.
 # Above this degree, powers of (x - a) cancel too much: write (x - a)**i * (b - x)**j.
 _MAX_POWER_DEGREE = 12
 _MAX_POWER_OF_TEN = 100  # by which a cell's width may scale a coefficient of such a power
-_MAX_GROWTH_ABOUT_ZERO = 1e4
+_MAX_GROWTH_ABOUT_ZERO = 1e4  # By which plain powers of x may magnify rounding errors.
+# Of an exponential written from its cell's edge, lest its factor be extreme.
 _MAX_EXPONENT_SHIFT = 30
-_LONGEST_EXACT_COEFFICIENT = 32
+_LONGEST_EXACT_COEFFICIENT = 32  # In characters; a longer one is shown rounded.
 
 
 class Span(NamedTuple):

@@ -27,6 +27,7 @@ from symmotbf.algebra.variables import (
 )
 from symmotbf.errors import SymMoTBFError
 
+# A larger potential is summarised, so that showing it is quick.
 _MAX_DISPLAYED_COEFFICIENTS = 3_000
 
 
@@ -140,37 +141,37 @@ class Potential:
     def __hash__(self) -> int:
         return hash(frozenset(self.variables))
 
-    def _operand(self, other: Any) -> Form:
+    def _operand(self, other: object) -> Form:
         if isinstance(other, Potential):
             return other.form
         expr = numbers.expression(other, "what is combined with a potential")
         names = {symbol.name for symbol in expr.atoms(sympy.Symbol)}
         return parse(expr, [v for v in self.variables if str(v.name) in names])
 
-    def _combined(self, other: Any) -> tuple[Form, Form]:
+    def _combined(self, other: object) -> tuple[Form, Form]:
         forms = self.form, self._operand(other)
         _refuse_shared_names(*forms)
         return forms
 
-    def __mul__(self, other: Any) -> Potential:
+    def __mul__(self, other: object) -> Potential:
         left, right = self._combined(other)
         return Potential.of(left * right)
 
-    def __add__(self, other: Any) -> Potential:
+    def __add__(self, other: object) -> Potential:
         left, right = self._combined(other)
         return Potential.of(left + right)
 
-    def __sub__(self, other: Any) -> Potential:
+    def __sub__(self, other: object) -> Potential:
         left, right = self._combined(other)
         return Potential.of(left + -right)
 
     def __neg__(self) -> Potential:
         return Potential.of(-self.form)
 
-    def __rsub__(self, other: Any) -> Potential:
+    def __rsub__(self, other: object) -> Potential:
         return -self + other
 
-    def __truediv__(self, other: Any) -> Potential:
+    def __truediv__(self, other: object) -> Potential:
         divisor = self._operand(other)
         if divisor.variables or not divisor.coefficients[()]:
             raise SymMoTBFError("a potential can be divided only by a constant that is not zero")
@@ -179,20 +180,20 @@ class Potential:
     __rmul__ = __mul__
     __radd__ = __add__
 
-    def _variable(self, key: Any) -> Variable:
+    def _variable(self, key: Name | Variable) -> Variable:
         name = name_of(key)
         for variable in self.variables:
             if variable.name == name or variable.symbol == key:
                 return variable
         raise unknown_name(name, self.form.names)
 
-    def _continuous(self, key: Any) -> Continuous:
+    def _continuous(self, key: Name | Variable) -> Continuous:
         variable = self._variable(key)
         if not isinstance(variable, Continuous):
             raise SymMoTBFError(f"{variable.name!r} is discrete; marginalize() sums over states")
         return variable
 
-    def _names(self, keys: Iterable[Any]) -> list[Name]:
+    def _names(self, keys: Iterable[Name | Variable]) -> list[Name]:
         return list({self._variable(key).name: 0 for group in keys for key in as_tuple(group)})
 
     def marginalize(self, *names: Name) -> Potential:

@@ -14,7 +14,8 @@ from symmotbf.algebra.latex import cases, latex_text, notebook_formula
 from symmotbf.algebra.pieces import Piece, Span, written_number
 from symmotbf.algebra.variables import Discrete, Variable
 
-_DISPLAYED_PIECES = 16
+_DISPLAYED_PIECES = 16  # The rest are only counted.
+# Lengths of formulas, in characters, past which the layout changes to stay readable.
 _WIDEST_ALIGNED_FORMULA = 100
 _LONGEST_PLAIN_FORMULA = 100
 

@@ -17,6 +17,7 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Name
 
+# Below it, the product of two exponentials is still within the range of floats.
 _FAR_EXPONENT = 300
 # Two floats no smaller than this have a product that does not underflow.
 _LEAST_SAFE_FACTOR = 1e-140

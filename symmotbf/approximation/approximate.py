@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy
@@ -18,10 +18,14 @@ from symmotbf.approximation.sources import Source
 from symmotbf.errors import SymMoTBFError
 
 _MAX_EXACT_SHAPE = 40  # Past it, a few pieces of low degree are the shorter form.
+# Shares of the tolerance: the mass left to each tail, where it counts twice, and the pieces' error.
+_TAIL_SHARE, _PIECES_SHARE = 1 / 16, 0.7
+
+_Operand: TypeAlias = sympy.Expr | int
 
 
 def approximate(
-    source: Any, variable: Continuous, tolerance: float = 1e-6
+    source: object, variable: Continuous, tolerance: float = 1e-6
 ) -> ApproximateDistribution:
     r"""A non-negative MoTBF g with :math:`\frac12 \int |f - g| \le` `tolerance`.
 
@@ -83,7 +87,7 @@ def _zero_at_atoms(form: Form, variable: Continuous) -> Form:
     return form
 
 
-def _in_symbol(source: Any, variable: Continuous) -> sympy.Expr:
+def _in_symbol(source: object, variable: Continuous) -> sympy.Expr:
     """The formula in the variable's own symbol, which symbols of its name stand for."""
     if isinstance(source, Potential) and len(source.variables) == 1:
         source = source.rename({source.form.names[0]: variable.name})
@@ -107,20 +111,20 @@ def _exactly(formula: sympy.Expr | None, variable: Continuous) -> Form | None:
 def _in_pieces(source: Source, variable: Continuous, tolerance: float) -> tuple[Form, float]:
     """Polynomial pieces between exponential tails, and a bound on ∫|f − g| over the domain."""
     start, end = variable.ends(False)
-    low, high, thin = max(start, source.low), min(end, source.high), tolerance / 16
+    low, high, thin = max(start, source.low), min(end, source.high), _TAIL_SHARE * tolerance
     # Starting from quantiles finds the mass at any scale. Most of these cuts are merged away.
     levels = np.geomspace(thin, 0.25, 12)
-    marks = np.unique([*map(source.icdf, [*levels, 0.5]), *map(source.isf, levels)])
-    if not np.isfinite(marks).all() or len(marks) < 2:
+    quantiles = np.unique([*map(source.icdf, [*levels, 0.5]), *map(source.isf, levels)])
+    if not np.isfinite(quantiles).all() or len(quantiles) < 2:
         raise SymMoTBFError(f"the quantiles of {variable.name!r} lie past the reach of floats")
-    gaps = np.diff(marks)
+    gaps = np.diff(quantiles)
     room = np.minimum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1])) / 8
-    rounded = [short_decimal(mark - r, mark + r) for mark, r in zip(marks, room, strict=True)]
-    first = low if math.isfinite(low) else short_decimal(marks[0] - room[0], marks[0])
-    last = high if math.isfinite(high) else short_decimal(marks[-1], marks[-1] + room[-1])
+    rounded = [short_decimal(q - r, q + r) for q, r in zip(quantiles, room, strict=True)]
+    first = low if math.isfinite(low) else short_decimal(quantiles[0] - room[0], quantiles[0])
+    last = high if math.isfinite(high) else short_decimal(quantiles[-1], quantiles[-1] + room[-1])
     inner = [cut for cut in (*rounded[1:-1], *source.breaks) if first < cut < last]
     cuts = sorted({first, *inner, last})
-    pieces = fit_pieces(source.pdf, cuts, 0.7 * tolerance, source.breaks, source.mass)
+    pieces = fit_pieces(source.pdf, cuts, _PIECES_SHARE * tolerance, source.breaks, source.mass)
 
     cuts = [first, *(piece.high for piece in pieces)]
     terms = [piece.terms for piece in pieces]
@@ -140,22 +144,22 @@ def _in_pieces(source: Source, variable: Continuous, tolerance: float) -> tuple[
     return Form([variable], {variable.name: basis}, np.concatenate(coefficients)), error
 
 
-def _within(z: sympy.Expr, *pieces: tuple[Any, Any, Any]) -> sympy.Expr:
+def _within(z: sympy.Expr, *pieces: tuple[_Operand, _Operand, _Operand]) -> sympy.Expr:
     """A formula on each (low, high) of z, and zero elsewhere."""
     branches = [(f, sympy.And(z >= low, z <= high)) for low, high, f in pieces if low < high]
     return sympy.Piecewise(*branches, (0, True))
 
 
-def _gamma(z: sympy.Expr, a: Any) -> sympy.Expr:
+def _gamma(z: sympy.Expr, a: _Operand) -> sympy.Expr:
     return sympy.Piecewise((z ** (a - 1) * sympy.exp(-z) / sympy.gamma(a), z >= 0), (0, True))
 
 
-def _beta(z: sympy.Expr, a: Any, b: Any) -> sympy.Expr:
+def _beta(z: sympy.Expr, a: _Operand, b: _Operand) -> sympy.Expr:
     scale = sympy.gamma(a + b) / (sympy.gamma(a) * sympy.gamma(b))
     return _within(z, (0, 1, scale * z ** (a - 1) * (1 - z) ** (b - 1)))
 
 
-def _trapezoid(z: sympy.Expr, c: Any, d: Any) -> sympy.Expr:
+def _trapezoid(z: sympy.Expr, c: _Operand, d: _Operand) -> sympy.Expr:
     top = 2 / (1 + d - c)
     return _within(z, (0, c, top * z / c), (c, d, top), (d, 1, top * (1 - z) / (1 - d)))
 

@@ -1,4 +1,8 @@
-"""Adaptive piecewise polynomials with non-negative Bernstein coefficients, fitted to a function."""
+"""Adaptive piecewise polynomials with non-negative Bernstein coefficients, fitted to a function.
+
+Each piece is a least-squares fit, and its L¹ error is found by quadrature. The worst pieces are
+split until the tolerance is met; what is left is spent on merging pieces and lowering degrees.
+"""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -11,24 +15,25 @@ from scipy.optimize import nnls
 from scipy.special import comb
 
 from symmotbf.algebra.basis import Basis
-from symmotbf.algebra.numbers import short_decimal
+from symmotbf.algebra.numbers import Floats, short_decimal
 from symmotbf.algebra.quadrature import gauss_rule
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
-Function = Callable[[np.ndarray], np.ndarray]
+Function = Callable[[Floats], Floats]
 
-MIN_TOLERANCE = 1e-12
+MIN_TOLERANCE = 1e-12  # Below it, rounding in the quadrature is of the size of the error.
 MAX_PIECES = 2000  # Beyond those that the given cuts make.
+_MAX_DEGREE = 16  # Below it, one degree more for each digit asked for.
 _SAFETY = 1.1  # Quadrature of |f − p| is good to a few per cent only, because of its kinks.
 
 
 @dataclass(frozen=True)
-class Piece:
+class FittedPiece:
     """A polynomial on [low, high], with the function's mass there and a bound on ∫|f − p|."""
 
     low: float
     high: float
-    coefficients: np.ndarray
+    coefficients: Floats
     mass: float
     error: float
 
@@ -40,7 +45,7 @@ class Piece:
 
 def interpolate(
     function: Function, cuts: Sequence[float], tolerance: float
-) -> tuple[Basis, np.ndarray]:
+) -> tuple[Basis, Floats]:
     """Fit a non-negative piecewise polynomial p with ∫|f − p| ≤ tolerance · ∫f.
 
     Parameters
@@ -78,15 +83,15 @@ def fit_pieces(
     tolerance: float,
     kept: Collection[float],
     mass: Callable[[float, float], float] | None = None,
-) -> list[Piece]:
+) -> list[FittedPiece]:
     """Few pieces whose errors sum to at most `tolerance` of their mass.
 
     Of the starting `cuts`, only those in `kept` are sure to remain. Given the true `mass` between
     two points, whatever the quadrature misses of it counts as error too.
     """
-    degree = min(round(4 - math.log10(tolerance)), 16)
+    degree = min(round(4 - math.log10(tolerance)), _MAX_DEGREE)
 
-    def fit(low: float, high: float) -> Piece:
+    def fit(low: float, high: float) -> FittedPiece:
         return _fit(function, low, high, degree, mass(low, high) if mass else None)
 
     # Half of the allowance is left over for making the result shorter.
@@ -98,8 +103,8 @@ def fit_pieces(
 
 
 def _split(
-    pieces: list[Piece], fit: Callable[[float, float], Piece], tolerance: float
-) -> list[Piece]:
+    pieces: list[FittedPiece], fit: Callable[[float, float], FittedPiece], tolerance: float
+) -> list[FittedPiece]:
     """Halve the worst pieces until the errors are small enough."""
     limit = len(pieces) + MAX_PIECES
     while sum(errors := [p.error for p in pieces]) > tolerance * sum(p.mass for p in pieces):
@@ -123,11 +128,11 @@ def _split(
 
 
 def _merge(
-    pieces: list[Piece], function: Function, degree: int, allowance: float, kept: set[float]
-) -> list[Piece]:
+    pieces: list[FittedPiece], function: Function, degree: int, allowance: float, kept: set[float]
+) -> list[FittedPiece]:
     """Join neighbours, cheapest first, while the errors stay within the allowance."""
 
-    def join(at: int) -> tuple[float, Piece]:
+    def join(at: int) -> tuple[float, FittedPiece]:
         left, right = pieces[at : at + 2]
         if left.high in kept:
             return math.inf, left
@@ -148,7 +153,7 @@ def _merge(
     return pieces
 
 
-def _lower_degree(piece: Piece, function: Function, allowance: float) -> Piece:
+def _lower_degree(piece: FittedPiece, function: Function, allowance: float) -> FittedPiece:
     """The piece at the lowest degree, found by bisection, whose error is within the allowance."""
     too_low = -1
     while (enough := len(piece.coefficients) - 1) > too_low + 1:
@@ -161,7 +166,9 @@ def _lower_degree(piece: Piece, function: Function, allowance: float) -> Piece:
     return piece
 
 
-def _fit(function: Function, low: float, high: float, degree: int, mass: float | None) -> Piece:
+def _fit(
+    function: Function, low: float, high: float, degree: int, mass: float | None
+) -> FittedPiece:
     """Least squares on one cell, with no coefficient negative."""
     nodes, weights = _rule()
     width = high - low
@@ -174,7 +181,7 @@ def _fit(function: Function, low: float, high: float, degree: int, mass: float |
     mass = seen if mass is None else mass
     peak = y.max()
     if peak <= 0:
-        return Piece(low, high, np.zeros(0), mass, abs(mass))
+        return FittedPiece(low, high, np.zeros(0), mass, abs(mass))
     t = ((x - low) / width)[:, None]  # Of x as it was rounded, which matters at a large offset.
     k = np.arange(degree + 1)
     bernstein = comb(degree, k) * t**k * (1 - t) ** (degree - k)
@@ -184,11 +191,11 @@ def _fit(function: Function, low: float, high: float, degree: int, mass: float |
     if coefficients.min() < 0:
         coefficients = nnls(*system, maxiter=1000)[0]
     error = width * float(weights @ np.abs(y - peak * (bernstein @ coefficients)))
-    return Piece(low, high, peak * coefficients, mass, _SAFETY * error + abs(mass - seen))
+    return FittedPiece(low, high, peak * coefficients, mass, _SAFETY * error + abs(mass - seen))
 
 
 @cache
-def _rule() -> tuple[np.ndarray, np.ndarray]:
+def _rule() -> tuple[Floats, Floats]:
     """Quadrature on [0, 1] that crowds toward both ends, where a jump or a pole could hide."""
     near = np.append(0, 8.0 ** np.arange(-12, -1))
     parts = [

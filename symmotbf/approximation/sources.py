@@ -1,4 +1,8 @@
-"""One numeric view of a distribution given by SciPy, by SymPy or by us."""
+"""One numeric view of a distribution given by SciPy, by SymPy or by us.
+
+A formula has no CDF to ask, so it is integrated on a grid that is geometric about each peak, break
+and end. That finds the mass whatever the location and the scale.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,14 +12,16 @@ from typing import Any
 import numpy as np
 import sympy
 
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.quadrature import gauss_between
 from symmotbf.approximation.interpolation import Function
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.mixtures.distributions import GaussianMixture
 
-_NODES = 16
+_NODES = 16  # Of the Gauss–Legendre rule in each cell of the grid.
 _DISTANCES = 2.0 ** np.arange(-960, 960, 0.5)  # From a peak or a break, to meet any scale.
-_MAX_PEAKS = 20
+_MAX_PEAKS = 20  # Of each term of a formula; each adds a grid of its own.
+_ZOOMS = 12  # Each narrows a peak 32-fold, so together they exhaust the digits of a float.
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Source:
         return float(below - self.cdf(low) if below < 0.5 else self.sf(low) - self.sf(high))
 
     @classmethod
-    def of_distribution(cls, distribution: Any) -> "Source":
+    def of_distribution(cls, distribution: object) -> "Source":
         """From a SciPy distribution, frozen or of the newer kind, or from one of ours."""
 
         def method(*names: str) -> Any:
@@ -75,7 +81,7 @@ class Source:
         """From a density in `x` on [low, high], by quadrature on a grid that meets every scale."""
         density = _numeric(sympy.piecewise_fold(expr), x)
 
-        def pdf(at: np.ndarray) -> np.ndarray:
+        def pdf(at: Floats) -> Floats:
             with np.errstate(all="ignore"):
                 sign, size = density(np.asarray(at, dtype=float))
                 # A formula is often undefined where the density is meant to be zero.
@@ -87,7 +93,7 @@ class Source:
             centres += _peaks(_numeric(term, x), _grid(centres, low, high))
         edges = _grid(centres, low, high)
 
-        def masses(edges: np.ndarray) -> np.ndarray:
+        def masses(edges: Floats) -> Floats:
             nodes, weights = gauss_between(edges[:-1], edges[1:], _NODES)
             with np.errstate(over="ignore", invalid="ignore"):
                 return (pdf(nodes) * weights).sum(axis=1)
@@ -117,13 +123,13 @@ class Source:
         return cls(pdf, cdf, sf, icdf, isf, low, high, breaks)
 
 
-_SignAndLog = Callable[[np.ndarray], tuple[Any, Any]]
+_SignAndLog = Callable[[Floats], tuple[Floats, Floats]]
 
 
 def _numeric(expr: sympy.Expr, x: sympy.Symbol) -> _SignAndLog:
     """The sign and the logarithm of |expr|, so that x¹⁹⁹·exp(−x)/199! does not overflow."""
 
-    def plain(part: sympy.Basic) -> Function:
+    def plain(part: sympy.Basic) -> Callable[[Floats], np.ndarray]:
         function = sympy.lambdify(x, part, ["scipy", "numpy"], dummify=True)
         return lambda at: np.broadcast_to(function(at), at.shape)
 
@@ -136,7 +142,7 @@ def _numeric(expr: sympy.Expr, x: sympy.Symbol) -> _SignAndLog:
     if expr.is_Pow:
         base, exponent = _numeric(expr.base, x), plain(expr.exp)
 
-        def power(at: np.ndarray) -> tuple[Any, Any]:
+        def power(at: Floats) -> tuple[Floats, Floats]:
             (sign, size), times = base(at), exponent(at)
             return sign**times, size * times
 
@@ -150,7 +156,7 @@ def _numeric(expr: sympy.Expr, x: sympy.Symbol) -> _SignAndLog:
     if expr.is_Mul or (expr.is_Add and expr.has(sympy.exp)):
         parts = [_numeric(part, x) for part in expr.args]
 
-        def combined(at: np.ndarray) -> tuple[Any, Any]:
+        def combined(at: Floats) -> tuple[Floats, Floats]:
             signs, sizes = np.swapaxes([part(at) for part in parts], 0, 1)
             if expr.is_Mul:
                 return signs.prod(axis=0), sizes.sum(axis=0)
@@ -173,17 +179,17 @@ def _breaks(expr: sympy.Expr, x: sympy.Symbol) -> list[float]:
     return sorted({float(root.real) for root in roots if not root.imag})
 
 
-def _grid(centres: list[float], low: float, high: float) -> np.ndarray:
+def _grid(centres: list[float], low: float, high: float) -> Floats:
     """Points in [low, high] at geometric distances from each finite centre."""
     finite = np.unique([centre for centre in centres if math.isfinite(centre)])
     points = np.unique(finite[:, None] + np.concatenate([-_DISTANCES, [0], _DISTANCES]))
     return points[(points >= low) & (points <= high)]
 
 
-def _peaks(density: _SignAndLog, grid: np.ndarray) -> list[float]:
+def _peaks(density: _SignAndLog, grid: Floats) -> list[float]:
     """The highest local maxima. A logarithm points to a peak even from where it underflows."""
 
-    def heights(at: np.ndarray) -> np.ndarray:
+    def heights(at: Floats) -> Floats:
         with np.errstate(all="ignore"):
             sign, size = density(at)
         return np.where((sign > 0) & np.isfinite(size), size, -1e308)
@@ -196,7 +202,7 @@ def _peaks(density: _SignAndLog, grid: np.ndarray) -> list[float]:
     peaks = []
     for top in tops[np.argsort(-y[tops + 1])][:_MAX_PEAKS]:
         low, high = grid[top], grid[top + 2]
-        for _ in range(12):
+        for _ in range(_ZOOMS):
             at = np.linspace(low, high, 65)
             best = int(np.argmax(heights(at[1:-1])))
             low, high = at[best], at[best + 2]

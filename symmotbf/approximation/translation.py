@@ -8,7 +8,7 @@ Those functions sum to one, so the result is a distribution at every value of th
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from scipy.special import gammainccinv, ndtri
 
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.numbers import short_decimal
+from symmotbf.algebra.numbers import Bools, Floats, short_decimal
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.quadrature import gauss_between
 from symmotbf.algebra.variables import Continuous, Discrete, Name
@@ -29,19 +29,22 @@ from symmotbf.model.cpds.softmax import LogitCPD
 from symmotbf.model.cpds.written import ExpressionCPD
 from symmotbf.model.model import Model
 
+# Limits on memory, for one CPD and for all together: 32 and 256 MiB of floats.
 MAX_COEFFICIENTS = 1 << 22
 MAX_NETWORK_COEFFICIENTS = 1 << 25
 # A tail is left out if it holds less than this share of the tolerance, and less than this mass.
 _NEGLECTED_SHARE, _NEGLECTED_MASS = 1e-4, 1e-9
 # The error is measured at points, and may be somewhat larger between them.
 _SAFETY = 2
-_MAX_DEGREE = 12
+_MAX_DEGREE = 12  # Below it, the degree grows with the digits asked for.
+# The first cells span this much change in a Gaussian's standardised value, or in a logit.
 _DEVIATIONS_IN_CELL = 2.0
 _LOGITS_IN_CELL = 8.0
-_MAX_FIRST_CELLS = 64
-_MAX_REFINEMENTS = 60
+_MAX_FIRST_CELLS = 64  # Along a softmax's parent; a sharper one is refined only where it is off.
+_REFINEMENT = 1.25  # The factor by which each attempt makes the cells of a Gaussian CPD finer.
+_MAX_REFINEMENTS = 60  # By then a halved cell is narrower than floats can tell.
 
-Cuts = dict[Continuous, np.ndarray]
+Cuts = dict[Continuous, Floats]
 
 
 class _Reach(NamedTuple):
@@ -61,13 +64,15 @@ def translated(model: Model, tolerance: float) -> list[CPD]:
     check_tolerance(tolerance)
     translator = _Translator(model, tolerance)
     for name in model.order:
-        translator.survey(model[name])
+        translator.record_reach(model[name])
     # Every size is checked before anything is fitted, so that a refusal is quick.
     plans = {c: translator.first_cuts(c) for c in model.cpds if c.factors() is None}
     return [translator.fitted(cpd, plans[cpd]) if cpd in plans else cpd for cpd in model.cpds]
 
 
 class _Translator:
+    """Chooses the cells of each CPD of one network, within the limits on size."""
+
     def __init__(self, model: Model, tolerance: float) -> None:
         self.model, self.tolerance = model, tolerance
         self.tail = min(_NEGLECTED_SHARE * tolerance, _NEGLECTED_MASS)
@@ -77,7 +82,7 @@ class _Translator:
         self.sizes: dict[CPD, int] = {}
         self.total = 0
 
-    def survey(self, cpd: Any) -> None:
+    def record_reach(self, cpd: Any) -> None:
         """Note the reach of a Gaussian child, from its parents'."""
         if (regression := regression_of(cpd)) is None:
             return
@@ -159,19 +164,19 @@ class _Translator:
     def fitted(self, cpd: CPD, cuts: Cuts) -> CPD:
         """Refine the cells until the measured error is within the tolerance."""
         for attempt in range(1, _MAX_REFINEMENTS):
-            fit = _Fit(cpd, cuts, self.degree)
+            fit = _Interpolant(cpd, cuts, self.degree)
             is_off = _SAFETY * fit.errors() + self.tail > self.tolerance
             if not is_off.any():
                 return ExpressionCPD(cpd.child, Potential.of(fit.form()), cpd.parents)
             if cpd.child in cuts:
-                cuts = self.first_cuts(cpd, 1.25**attempt)
+                cuts = self.first_cuts(cpd, _REFINEMENT**attempt)
             else:
                 cuts = fit.split(is_off)
                 self._check_size(cpd, [len(edges) - 1 for edges in cuts.values()])
         raise TooLargeError(f"{cpd.title} is too sharp for floats; allow a larger tolerance")
 
 
-class _Fit:
+class _Interpolant:
     """A CPD's interpolant on given cells. Arrays have an axis for each variable of the CPD."""
 
     def __init__(self, cpd: CPD, cuts: Cuts, degree: int) -> None:
@@ -187,7 +192,7 @@ class _Fit:
         totals = (coefficients * sizes).sum(axis=-1, keepdims=True)
         self.coefficients = coefficients / np.where(totals > 0, totals, np.nan)
 
-    def _original(self, offsets: dict[Continuous, np.ndarray]) -> np.ndarray:
+    def _original(self, offsets: dict[Continuous, Floats]) -> Floats:
         """The CPD in every state, at these fractions of every cell."""
         points = [
             np.arange(len(v.states))
@@ -199,14 +204,16 @@ class _Fit:
         columns = {v.name: grid.ravel() for v, grid in zip(self.cpd.variables, grids, strict=True)}
         return np.exp(self.cpd.log_density(columns)).reshape(grids[0].shape)
 
-    def _by_cell(self, apply: Any, offsets: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
+    def _by_cell(
+        self, apply: Callable[..., Floats], offsets: Floats, array: Floats, axis: int
+    ) -> Floats:
         """Apply the Bernstein polynomials at `offsets`, as a matrix, to each cell along an axis."""
         matrix = Basis((0.0, 1.0), (((0.0, self.degree),),)).matrix(offsets)
         array = np.moveaxis(array, axis, -1)
         result = apply(matrix, array.reshape(-1, self.degree + 1).T).T
         return np.moveaxis(result.reshape(*array.shape[:-1], -1), -1, axis)
 
-    def errors(self) -> np.ndarray:
+    def errors(self) -> Floats:
         """The total variation in every state of the parents, where interpolation errs the most."""
         child: Any = self.cpd.child
         nodes, weights = gauss_between(0.0, 1.0, self.degree + 4)
@@ -226,7 +233,7 @@ class _Fit:
             array = np.maximum.reduceat(array, np.arange(0, array.shape[axis], step), axis)
         return array.max(axis=tuple(a for a in range(array.ndim) if a not in self.axes))
 
-    def split(self, is_off: np.ndarray) -> Cuts:
+    def split(self, is_off: Bools) -> Cuts:
         """Halve each box that is off, across the parent along which the CPD varies most there."""
         changes = [self._by_box(abs(np.gradient(self.values, axis=axis))) for axis in self.axes]
         is_off, steepest, cuts = self._by_box(is_off), np.argmax(changes, axis=0), {}
@@ -251,7 +258,7 @@ class _Fit:
         return Form(self.cpd.variables, bases, coefficients)
 
 
-def _mean_ranges(regression: Regression, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _mean_ranges(regression: Regression, ranges: Floats) -> tuple[Floats, Floats]:
     """The least and the greatest mean in each state, with the parents in these ranges."""
     terms = regression.weights[..., None] * ranges
     low, high = terms.min(axis=-1).sum(axis=-1), terms.max(axis=-1).sum(axis=-1)
@@ -282,7 +289,7 @@ def _stretches(spans: Sequence[tuple[float, float, float]]) -> list[tuple[float,
     return stretches
 
 
-def _cuts(variable: Continuous, stretches: Sequence[tuple[float, float, int]]) -> np.ndarray:
+def _cuts(variable: Continuous, stretches: Sequence[tuple[float, float, int]]) -> Floats:
     """The stretches' cuts, moved a little to be short decimals; the ends move only outward."""
     cuts = np.unique(np.concatenate([np.linspace(a, b, count + 1) for a, b, count in stretches]))
     room = np.diff(cuts) / 50

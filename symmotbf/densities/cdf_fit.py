@@ -1,13 +1,18 @@
-"""Global MOP and MTE densities, by constrained least squares on the empirical CDF."""
+"""Global MOP and MTE densities, by constrained least squares on the empirical CDF.
+
+The method is that of Pérez-Bernabé et al., The R Journal, RJ-2021-019. Here it works on the unit
+interval, so units do not matter, and the density is bounded below everywhere, not only on a grid.
+"""
 
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from symmotbf.densities.families import Family
+from symmotbf.algebra.numbers import Floats
+from symmotbf.densities.families import BasisFamily
 from symmotbf.densities.fitter import Fit, TermCount
-from symmotbf.densities.programs import FLOOR, Program, best_size, whiten
+from symmotbf.densities.programs import FLOOR, CDFProgram, best_size, whiten
 from symmotbf.densities.support import Support, row_counts
 
 _PIECES = 64  # Subintervals on which non-negativity is certified.
@@ -16,10 +21,10 @@ _GRID = 5000  # More distinct values than this are thinned to an equal-frequency
 
 
 def fit_cdfs(
-    samples: Sequence[np.ndarray],
-    weights: Sequence[np.ndarray | None],
+    samples: Sequence[Floats],
+    weights: Sequence[Floats | None],
     support: Support,
-    family: Family,
+    family: BasisFamily,
     size: TermCount,
 ) -> Fit:
     """Fit one density to each sample, all written in one basis.
@@ -41,12 +46,12 @@ def fit_cdfs(
     padded = np.array([np.pad(shape, (0, longest - len(shape))) for shape in shapes])
     bodies = padded @ family.to_terms(longest).T / width
     cuts, terms = (support.low, support.high), (family.terms(longest, width),)
-    full_basis, leaves = support.complete(cuts, terms, bodies, samples, weights)
-    leaves /= (leaves @ full_basis.measure(support.variable.atoms))[:, None]
-    return Fit(full_basis, leaves, sum(map(len, shapes)) + len(samples) * len(support.atoms))
+    full_basis, densities = support.complete(cuts, terms, bodies, samples, weights)
+    densities /= (densities @ full_basis.measure(support.variable.atoms))[:, None]
+    return Fit(full_basis, densities, sum(map(len, shapes)) + len(samples) * len(support.atoms))
 
 
-def _fit_shape(t: np.ndarray, counts: np.ndarray, family: Family, sizes: range) -> np.ndarray:
+def _fit_shape(t: Floats, counts: Floats, family: BasisFamily, sizes: range) -> Floats:
     """The coefficients of the family's orthonormal functions, for a sample in [0, 1]."""
     t, counts, ecdf = _empirical_cdf(t, counts)
     if len(sizes) > 1:
@@ -59,22 +64,22 @@ def _fit_shape(t: np.ndarray, counts: np.ndarray, family: Family, sizes: range) 
     values = values @ unwhiten
 
     @cache
-    def program(size: int) -> Program:
+    def program(size: int) -> CDFProgram:
         controls = family.controls(size, _PIECES)[:, 1:] @ unwhiten[: size - 1, : size - 1]
-        return Program(target[: size - 1], controls)
+        return CDFProgram(target[: size - 1], controls)
 
     def bic(size: int) -> float:
-        density = 1 + values[:, : size - 1] @ program(size).preview
+        density = 1 + values[:, : size - 1] @ program(size).rough_solution
         return counts @ np.log(density.clip(FLOOR)) - (size + 1) / 2 * np.log(counts.sum())
 
     size = best_size(sizes, bic, _PATIENCE) if len(sizes) > 1 else sizes[0]
     return np.append(1, unwhiten[: size - 1, : size - 1] @ program(size).solve())
 
 
-def _empirical_cdf(t: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+def _empirical_cdf(t: Floats, counts: Floats) -> tuple[Floats, ...]:
     """The points at which the CDF is fitted, the rows that each stands for, and the ECDF there."""
     t, which = np.unique(t, return_inverse=True)
-    counts = np.bincount(which, counts, minlength=len(t))
+    counts = np.bincount(which, counts, minlength=len(t)).astype(float)
     below = np.cumsum(counts)
     if len(t) > _GRID:
         levels = (np.arange(_GRID) + 0.5) / _GRID * below[-1]

@@ -1,4 +1,4 @@
-"""The paper's bases: one polynomial or one sum of exponentials, by cvxopt."""
+"""The bases of the MoTBF papers: one polynomial (MOP) or one sum of exponentials (MTE)."""
 
 from __future__ import annotations
 
@@ -7,27 +7,28 @@ from typing import ClassVar
 
 import numpy as np
 
+from symmotbf.algebra.numbers import Floats
 from symmotbf.densities.cdf_fit import fit_cdfs
-from symmotbf.densities.families import Exponentials, Family, Polynomials
+from symmotbf.densities.families import BasisFamily, Exponentials, Polynomials
 from symmotbf.densities.fitter import Fit, Fitter, JointAxis, TermCount
 from symmotbf.densities.joint_fit import fit_tensor
 from symmotbf.densities.support import Support
 
 
 class CurveFitter(Fitter):
-    kind: ClassVar[type[Family]]
+    """Fits a density by least squares on its CDF, and a joint one by maximum likelihood."""
 
-    def each(self, samples: Sequence[np.ndarray], support: Support, size: TermCount) -> Fit:
+    kind: ClassVar[type[BasisFamily]]
+
+    def each(self, samples: Sequence[Floats], support: Support, size: TermCount) -> Fit:
         return fit_cdfs(samples, [None] * len(samples), support, self.kind.shared(), size)
 
-    def one(
-        self, values: np.ndarray, weights: np.ndarray | None, support: Support, size: TermCount
-    ) -> Fit:
+    def one(self, values: Floats, weights: Floats | None, support: Support, size: TermCount) -> Fit:
         return fit_cdfs([values], [weights], support, self.kind.shared(), size)
 
     def joint(
-        self, rows: np.ndarray, supports: Sequence[Support], sizes: Sequence[TermCount]
-    ) -> tuple[np.ndarray, list[JointAxis]]:
+        self, rows: Floats, supports: Sequence[Support], sizes: Sequence[TermCount]
+    ) -> tuple[Floats, list[JointAxis]]:
         family = self.kind.shared()
         low, high = np.array([(support.low, support.high) for support in supports]).T
         tensor = fit_tensor((rows - low) / (high - low), family, [*map(family.candidates, sizes)])

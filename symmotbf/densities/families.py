@@ -11,13 +11,15 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from scipy.special import comb
 
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.densities.fitter import TermCount
+from symmotbf.densities.support import Terms
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 _DEGREE = 40  # Chebyshev series of this degree hold every function here to rounding.
 
 
-class Family(ABC):
+class BasisFamily(ABC):
     """Functions φ₀ = 1, φ₁, … that are orthonormal on [0, 1]; the first n span the n-term model.
 
     Only φ₀ has any mass, so 1 + Σ aₖφₖ integrates to one whatever the aₖ are.
@@ -38,36 +40,36 @@ class Family(ABC):
 
     @classmethod
     @cache
-    def shared(cls) -> "Family":
+    def shared(cls) -> "BasisFamily":
         """The one instance, made on first use."""
         return cls()
 
     @abstractmethod
-    def _u(self, t: np.ndarray) -> np.ndarray:
+    def _u(self, t: Floats) -> Floats:
         """The increasing function whose powers span the family."""
 
     @abstractmethod
-    def _powers(self, size: int) -> np.ndarray:
+    def _powers(self, size: int) -> Ints:
         """The exponents of u, in the order in which a growing model takes them up."""
 
     @abstractmethod
-    def terms(self, size: int, width: float) -> tuple[tuple[float, int], ...]:
+    def terms(self, size: int, width: float) -> Terms:
         """The (rate, degree) blocks of a cell of this width."""
 
     @abstractmethod
-    def to_terms(self, size: int) -> np.ndarray:
+    def to_terms(self, size: int) -> Floats:
         """The matrix from coefficients of the φₖ to coefficients of `terms`."""
 
-    def _raw(self, t: np.ndarray) -> np.ndarray:
+    def _raw(self, t: Floats) -> Floats:
         return self._u(t)[:, None] ** self._powers(self.sizes[-1])
 
-    def evaluate(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, t: Floats) -> tuple[Floats, Floats]:
         """Every φₖ at the points t, and its integral from 0, each as [point, k]."""
         angles = np.arccos(np.clip(2 * t - 1, -1, 1))
         polynomials = np.cos(np.outer(angles, np.arange(_DEGREE + 2)))
         return polynomials @ self._series, polynomials @ self._integrals
 
-    def controls(self, size: int, pieces: int) -> np.ndarray:
+    def controls(self, size: int, pieces: int) -> Floats:
         """A matrix C such that min(C·a) ≤ Σ aₖφₖ(t) for every t in [0, 1].
 
         Its rows are Bernstein coefficients on subintervals, so the slack falls as 1/pieces².
@@ -92,47 +94,51 @@ class Family(ABC):
         return range(n_terms, n_terms + 1)
 
 
-class Polynomials(Family):
+class Polynomials(BasisFamily):
+    """A MOP of n terms has degree n − 1."""
+
     name = "MOP"
     sizes = range(1, 21)
 
-    def _u(self, t: np.ndarray) -> np.ndarray:
+    def _u(self, t: Floats) -> Floats:
         return 2 * t - 1
 
-    def _powers(self, size: int) -> np.ndarray:
+    def _powers(self, size: int) -> Ints:
         return np.arange(size)
 
-    def terms(self, size: int, width: float) -> tuple[tuple[float, int], ...]:
+    def terms(self, size: int, width: float) -> Terms:
         return ((0.0, size - 1),)
 
-    def to_terms(self, size: int) -> np.ndarray:
+    def to_terms(self, size: int) -> Floats:
         return self.controls(size, 1)
 
 
-class Exponentials(Family):
+class Exponentials(BasisFamily):
+    """An MTE has a constant and the pairs exp(±jλt), so its number of terms is odd."""
+
     name = "MTE"
     sizes = range(1, 16, 2)
     # λ. A smaller one makes the terms cancel, and a larger one resolves only the two ends.
     _RATE = 4.0
 
-    def _u(self, t: np.ndarray) -> np.ndarray:
+    def _u(self, t: Floats) -> Floats:
         return np.exp(self._RATE * (t - 0.5))
 
-    def _powers(self, size: int) -> np.ndarray:
+    def _powers(self, size: int) -> Ints:
         k = np.arange(size)
         return np.where(k % 2, (k + 1) // 2, -(k // 2))
 
-    def terms(self, size: int, width: float) -> tuple[tuple[float, int], ...]:
+    def terms(self, size: int, width: float) -> Terms:
         return tuple((float(i * self._RATE / width), 0) for i in np.sort(self._powers(size)))
 
-    def to_terms(self, size: int) -> np.ndarray:
+    def to_terms(self, size: int) -> Floats:
         powers = self._powers(size)
         peaks = np.exp(self._RATE * np.abs(powers) / 2)  # A term is 1 at its higher end.
         return (peaks[:, None] * self._mixing[:size, :size])[np.argsort(powers)]
 
 
 @cache
-def _controls(family: Family, size: int, pieces: int) -> np.ndarray:
+def _controls(family: BasisFamily, size: int, pieces: int) -> Floats:
     # Cuts crowd toward the ends, where the functions bend most.
     cuts = family._u((1 - np.cos(np.linspace(0, np.pi, pieces + 1))) / 2)
     degree = size - 1

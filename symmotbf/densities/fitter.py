@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-import numpy as np
-
 from symmotbf.algebra.basis import Basis
+from symmotbf.algebra.numbers import Floats
 from symmotbf.checks import check_count, chosen
 from symmotbf.densities.support import Support, Terms
 from symmotbf.errors import SymMoTBFError
@@ -18,10 +17,10 @@ _FITTERS: dict[str, type[Fitter]] = {}
 
 
 class Fit(NamedTuple):
-    """Densities as rows of coefficients in one basis."""
+    """Densities in one basis: `rows[i]` holds the coefficients of the i-th."""
 
     basis: Basis
-    rows: np.ndarray
+    rows: Floats
     n_parameters: int
 
 
@@ -30,8 +29,8 @@ class JointAxis(NamedTuple):
 
     cuts: Sequence[float]
     terms: Sequence[Terms]
-    functions: np.ndarray  # a row of coefficients for each
-    masses: np.ndarray
+    functions: Floats  # [function, coefficient]
+    masses: Floats  # the integral of each function
 
 
 @dataclass(frozen=True)
@@ -69,19 +68,17 @@ class Fitter(abc.ABC):
         return chosen(_FITTERS, basis, "basis")()
 
     @abc.abstractmethod
-    def each(self, samples: Sequence[np.ndarray], support: Support, size: TermCount) -> Fit:
+    def each(self, samples: Sequence[Floats], support: Support, size: TermCount) -> Fit:
         """A normalised density for each sample. `Support.complete` adds the tails and atoms."""
 
-    def one(
-        self, values: np.ndarray, weights: np.ndarray | None, support: Support, size: TermCount
-    ) -> Fit:
+    def one(self, values: Floats, weights: Floats | None, support: Support, size: TermCount) -> Fit:
         """The density of a single sample, which may be weighted."""
         if weights is not None:
             raise SymMoTBFError(f"basis={self.name!r} takes no weights")
         return self.each([values], support, size)
 
     def joint(
-        self, rows: np.ndarray, supports: Sequence[Support], sizes: Sequence[TermCount]
-    ) -> tuple[np.ndarray, list[JointAxis]]:
+        self, rows: Floats, supports: Sequence[Support], sizes: Sequence[TermCount]
+    ) -> tuple[Floats, list[JointAxis]]:
         """The coefficient of each product of functions, and those functions by variable."""
         raise SymMoTBFError(f"basis={self.name!r} cannot fit a joint density")

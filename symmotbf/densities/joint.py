@@ -10,20 +10,25 @@ import pandas as pd
 
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form, check_size
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.potential import normalized
 from symmotbf.algebra.variables import Continuous, Name, unknown_name
 from symmotbf.densities.fitter import Fitter, JointAxis, TermCount
 from symmotbf.densities.results import FittedJoint
-from symmotbf.densities.support import Support
+from symmotbf.densities.support import Domain, Support
 from symmotbf.densities.tensors import along_axes
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.frames import encode, refuse_totals
 
-MAX_VARIABLES = 8
+MAX_VARIABLES = 8  # The coefficients grow exponentially with them.
+_TOLERATED_MISS = 0.1  # In a correlation, on top of 2/√N for sampling error.
 
 
 def fit_joint(
-    frame: pd.DataFrame, n_terms: Any = None, basis: str = "mop", domain: Any = None
+    frame: pd.DataFrame,
+    n_terms: int | Sequence[int] | Mapping[Name, int] | None = None,
+    basis: str = "mop",
+    domain: Domain | Mapping[Name, Domain] = None,
 ) -> FittedJoint:
     r"""Fit a joint density :math:`\sum c_{ij\dots} \varphi_i(x) \varphi_j(y) \cdots`.
 
@@ -80,7 +85,7 @@ def fit_joint(
     return joint
 
 
-def _complete_rows(frame: Any) -> tuple[list[Name], np.ndarray]:
+def _complete_rows(frame: object) -> tuple[list[Name], Floats]:
     if not isinstance(frame, pd.DataFrame) or frame.shape[1] < 2:
         raise SymMoTBFError(
             "fit_joint() needs a DataFrame of two or more columns; fit_density() takes one"
@@ -99,7 +104,7 @@ def _complete_rows(frame: Any) -> tuple[list[Name], np.ndarray]:
     return list(columns), rows
 
 
-def _by_column(option: Any, names: list[Name]) -> list[Any]:
+def _by_column(option: object, names: list[Name]) -> list[Any]:
     if not isinstance(option, Mapping):
         return [option] * len(names)
     for name in option:
@@ -108,7 +113,7 @@ def _by_column(option: Any, names: list[Name]) -> list[Any]:
     return [option.get(name) for name in names]
 
 
-def _with_tails(axis: JointAxis, support: Support, n_rows: int) -> tuple[Basis, np.ndarray]:
+def _with_tails(axis: JointAxis, support: Support, n_rows: int) -> tuple[Basis, Floats]:
     """One variable's basis, and the matrix to it from the fitted functions.
 
     The tails go with each function's mass, so within one the other variables keep their marginal.
@@ -117,11 +122,11 @@ def _with_tails(axis: JointAxis, support: Support, n_rows: int) -> tuple[Basis, 
     parts = np.array([bool(support.lower), n_rows, bool(support.upper)])
     shares = np.outer(masses, parts)
     shares[:, 1] = n_rows
-    basis, rows = support.mix(cuts, terms, functions, shares / parts.sum())
-    return basis, rows.T
+    basis, coefficients = support.mix(cuts, terms, functions, shares / parts.sum())
+    return basis, coefficients.T
 
 
-def _warn_of_lost_dependence(joint: FittedJoint, rows: np.ndarray, basis: str) -> None:
+def _warn_of_lost_dependence(joint: FittedJoint, rows: Floats, basis: str) -> None:
     spans = np.ptp(rows, axis=0)
     if not spans.all():
         return
@@ -129,7 +134,7 @@ def _warn_of_lost_dependence(joint: FittedJoint, rows: np.ndarray, basis: str) -
     deviations = np.sqrt(np.diag(covariance))
     fitted, seen = covariance / np.outer(deviations, deviations), np.corrcoef((rows / spans).T)
     misses = np.triu(np.abs(fitted - seen), 1)
-    if misses.max() > 0.1 + 2 / math.sqrt(len(rows)):
+    if misses.max() > _TOLERATED_MISS + 2 / math.sqrt(len(rows)):
         i, j = np.unravel_index(misses.argmax(), misses.shape)
         remedy = "" if basis == "spline" else "basis='spline' or "
         warnings.warn(

@@ -1,4 +1,8 @@
-"""The quadratic program behind every CDF fit, and the search for its size."""
+"""The quadratic program behind every CDF fit, and the search for its size.
+
+A fit solves the program for many sizes, to keep one. An active-set method ranks the sizes, and
+cvxopt solves the one that is kept.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -9,6 +13,7 @@ import cvxopt
 import numpy as np
 from scipy.optimize import nnls
 
+from symmotbf.algebra.numbers import Floats
 from symmotbf.errors import SymMoTBFError
 
 Size = TypeVar("Size")
@@ -17,29 +22,35 @@ FLOOR = 1e-3  # The least density, relative to the uniform one.
 _RIDGE = 1e-9  # A pull toward the uniform density, which decides what the sample leaves open.
 _OPTIONS = {"show_progress": False, "abstol": 1e-10, "reltol": 1e-8, "feastol": 1e-8}
 _ACCEPTED_EXCESS = 1e-7  # As a share of the squared error of the uniform density.
+# From this many unknowns, starting afresh each round costs more than taking every constraint.
+_MANY_UNKNOWNS = 64
 REMEDY = "try fewer terms, or basis='spline'"
 
 
 @dataclass(frozen=True)
-class Program:
+class CDFProgram:
     """Minimise ‖z − target‖² subject to 1 + controls·z ≥ FLOOR.
 
     z holds whitened coefficients, in which the squared error of the CDF is a plain distance.
+    `controls` maps z to Bernstein coefficients, the least of which bounds the density from below.
     z = 0 is the uniform density, so the program is always strictly feasible.
     """
 
-    target: np.ndarray
-    controls: np.ndarray
+    target: Floats
+    controls: Floats
 
     @cached_property
-    def preview(self) -> np.ndarray:
-        """The solution by an active-set method on the dual: cheap enough to rank many sizes."""
+    def rough_solution(self) -> Floats:
+        """The solution by an active-set method on the dual, for ranking sizes.
+
+        It also tells `solve` which constraints bind. With cvxopt alone, a fit that chooses its size
+        takes three to four times as long, and a few programs stop short of the optimum.
+        """
         if self._is_feasible(self.target):
             return self.target
         normals, bounds, target, scale = self._scaled
         # Few constraints bind: start from a spread of them, and add a spread of those broken.
-        # In many dimensions, starting afresh each round would cost more than it saves.
-        batch = 3 * len(target) if len(target) < 64 else len(bounds) + 1
+        batch = 3 * len(target) if len(target) < _MANY_UNKNOWNS else len(bounds) + 1
         working = np.zeros(len(bounds), dtype=bool)
         working[:: 1 + len(bounds) // batch] = True
         while True:
@@ -50,17 +61,17 @@ class Program:
                 return self._repaired(scale * z)
             working[broken[:: 1 + len(broken) // batch]] = working[excess.argmax()] = True
 
-    def solve(self) -> np.ndarray:
-        """The solution by cvxopt, feasible to rounding and checked against the preview."""
+    def solve(self) -> Floats:
+        """The solution by cvxopt, feasible to rounding and checked against the active-set one."""
         if self._is_feasible(self.target):
             return self.target
         normals, bounds, target, scale = self._scaled
-        allowed = np.sum((self.preview / scale - target) ** 2) + _ACCEPTED_EXCESS
-        tightest = np.argsort(bounds - normals @ self.preview / scale)
+        allowed = np.sum((self.rough_solution / scale - target) ** 2) + _ACCEPTED_EXCESS
+        tightest = np.argsort(bounds - normals @ self.rough_solution / scale)
         # Few constraints bind, so try the tightest alone. The second try is slower and safer.
-        for rows, refinement in ((tightest[: 4 * len(target)], 0), (tightest, 1)):
+        for kept, refinement in ((tightest[: 4 * len(target)], 0), (tightest, 1)):
             arguments = map(
-                cvxopt.matrix, (np.eye(len(target)), -target, normals[rows], bounds[rows])
+                cvxopt.matrix, (np.eye(len(target)), -target, normals[kept], bounds[kept])
             )
             try:
                 answer = cvxopt.solvers.qp(
@@ -75,27 +86,30 @@ class Program:
             outcome = f"status {answer['status']!r}"
         raise SymMoTBFError(f"cvxopt failed to fit the CDF ({outcome}); {REMEDY}")
 
-    def _is_feasible(self, z: np.ndarray) -> bool:
+    def _is_feasible(self, z: Floats) -> bool:
         return 1 + (self.controls @ z).min() >= FLOOR
 
     @cached_property
-    def _scaled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    def _scaled(self) -> tuple[Floats, Floats, Floats, float]:
         """The constraints as normals·z ≤ bounds, with unit normals and a target of length one."""
         scale = float(np.sqrt(self.target @ self.target))
         lengths = np.sqrt(np.einsum("ij,ij->i", self.controls, self.controls))
-        # A short row cannot bind: the solution is never longer than the target.
+        # A short normal cannot bind: the solution is never longer than the target.
         binding = lengths * scale > 1 - FLOOR
         lengths = lengths[binding]
         normals = self.controls[binding] / -lengths[:, None]
         return normals, (1 - FLOOR) / (scale * lengths), self.target / scale, scale
 
-    def _repaired(self, z: np.ndarray) -> np.ndarray:
+    def _repaired(self, z: Floats) -> Floats:
         """Step toward the uniform density just far enough to undo a solver's tolerance."""
         return z / max(1.0, (self.controls @ z).min() / (FLOOR - 1))
 
 
-def _nearest(target: np.ndarray, normals: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """The point nearest the target with normals·z ≤ bounds, by non-negative least squares."""
+def _nearest(target: Floats, normals: Floats, bounds: Floats) -> Floats:
+    """The point nearest the target with normals·z ≤ bounds, by non-negative least squares.
+
+    This is least distance programming: Lawson and Hanson, Solving Least Squares Problems, ch. 23.
+    """
     system = np.vstack([-normals.T, normals @ target - bounds])
     unit = np.zeros(len(system))
     unit[-1] = 1
@@ -106,7 +120,7 @@ def _nearest(target: np.ndarray, normals: np.ndarray, bounds: np.ndarray) -> np.
     return target - residual[:-1] / residual[-1]
 
 
-def whiten(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def whiten(design: Floats) -> tuple[Floats, Floats]:
     """Matrices P and U for which ‖design·U·z − y‖² is ‖z − P·y‖² plus a constant and the ridge.
 
     U is upper triangular, so its leading blocks serve every smaller size too.

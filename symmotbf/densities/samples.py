@@ -1,12 +1,12 @@
 """Users' samples as floats, and a density fitted to one in any basis."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.densities.fitter import Fitter, TermCount
 from symmotbf.densities.support import Support
@@ -14,7 +14,7 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.model.frames import encode
 
 
-def as_column(sample: Any, name: Name) -> np.ndarray:
+def as_column(sample: object, name: Name) -> Floats:
     """One column of numbers as floats, with NaN for each gap."""
     if isinstance(sample, pd.DataFrame) and sample.shape[1] == 1:
         sample = sample.iloc[:, 0]
@@ -37,8 +37,8 @@ def as_column(sample: Any, name: Name) -> np.ndarray:
 
 
 def fit_form(
-    values: np.ndarray, weights: np.ndarray | None, support: Support, basis: str, size: TermCount
+    values: Floats, weights: Floats | None, support: Support, basis: str, size: TermCount
 ) -> tuple[Form, int]:
     """The density of a sample without gaps, and its number of parameters."""
-    functions, (row,), n_parameters = Fitter.named(basis).one(values, weights, support, size)
-    return Form([support.variable], {support.variable.name: functions}, row), n_parameters
+    functions, (density,), n_parameters = Fitter.named(basis).one(values, weights, support, size)
+    return Form([support.variable], {support.variable.name: functions}, density), n_parameters

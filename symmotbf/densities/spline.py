@@ -1,4 +1,8 @@
-"""Densities that mix normalised B-splines: piecewise polynomials that cannot be negative."""
+"""Densities that mix normalised B-splines: piecewise polynomials that cannot be negative.
+
+The splines are fixed densities, so only their weights are learned: by EM, on a fine histogram of
+the sample. The result is a MOP with one piece between each two knots.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,11 +21,18 @@ from symmotbf.densities.fitter import Fit, TermCount
 from symmotbf.densities.support import Support, Terms, row_counts
 from symmotbf.errors import TooLargeError
 
-MAX_TERMS = 200
+MAX_TERMS = 200  # That a user may ask for.
+# The sizes that are tried: ever further apart, as one more term matters ever less.
 SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 18, 26, 34, 50, 66, 98)
 # Knots that follow the data leave wide cells in light tails. Only many more terms would mend
 # those, and they would ripple in the middle; so more even spacings compete too.
 _EVENNESS = (0.0, 0.5, 1.0)
+_EVEN_SIZES = range(4, 40)  # Where they compete; fewer splines have no inner knot to move.
+PSEUDO_COUNT = 0.1  # Of each spline, so that the density is positive where there are no data.
+_BINS = 384  # Of the histogram that stands for the sample: about four to a cell at the top size.
+_PENALTY = 0.3  # For each term, times log N: lighter than the 0.5 of BIC, and never below AIC's 1.
+_RANKING_STEPS, _FINAL_STEPS = 40, 100  # Of EM, for each candidate and for the one that is chosen.
+_ROWS_PER_TERM = 8  # Caps the sizes that are tried on a small sample.
 
 
 @dataclass(frozen=True)
@@ -51,8 +61,8 @@ class Splines:
         shapes = np.zeros((is_free.sum(), cells, degree + 1))
         shapes[np.arange(len(shapes)), *np.nonzero(is_free)] = 1
         if cells > 1:
-            lean = widths[1:] / (widths[:-1] + widths[1:])
-            joint = lean * shapes[:, :-1, -2] + (1 - lean) * shapes[:, 1:, 1]
+            left_share = widths[1:] / (widths[:-1] + widths[1:])
+            joint = left_share * shapes[:, :-1, -2] + (1 - left_share) * shapes[:, 1:, 1]
             shapes[:, :-1, -1] = shapes[:, 1:, 0] = joint
         shapes *= widths[:, None]
         return shapes / shapes.sum(axis=(1, 2), keepdims=True)
@@ -78,7 +88,11 @@ class Splines:
 
 
 def mixture_weights(
-    components: Floats, counts: Any, prior: Any, steps: int, start: Any = 1.0
+    components: Floats,
+    counts: ArrayLike,
+    prior: Floats | float,
+    steps: int,
+    start: Floats | float = 1.0,
 ) -> Floats:
     """The weights ``w`` that maximise ``Σ counts · log(w @ components) + Σ prior · log w``, by EM.
 
@@ -111,7 +125,7 @@ def best_mixture(
     fits = []
     for at, splines in enumerate(candidates):
         components = splines.bin_masses(edges)
-        masses = mixture_weights(components, counts, 0.1, steps) @ components
+        masses = mixture_weights(components, counts, PSEUDO_COUNT, steps) @ components
         fits.append((counts @ np.log(masses + 1e-300) - penalty * splines.size, at, masses))
     return max(fits, key=lambda fit: fit[0])[1:]
 
@@ -127,22 +141,25 @@ def splines_on(
     empirical: EmpiricalDistribution,
     size: int,
     evenness: float,
-    has_gap_edges: bool = False,
+    with_gap_edges: bool = False,
     is_rounded: bool = True,
 ) -> Splines:
-    """`size` splines on the body, with knots that follow the data (0) or are even (1)."""
+    """`size` splines on the body, with knots that follow the data (0) or are even (1).
+
+    `with_gap_edges` adds knots at long gaps in the data; `is_rounded` makes knots short decimals.
+    """
     ends, cells = (empirical.support.low, empirical.support.high), max(size - 2, 1)
     fine = empirical.edges(16 * cells)
     shares = (1 - evenness) * np.linspace(0, 1, len(fine))
     shares += evenness * (fine - fine[0]) / (fine[-1] - fine[0])
     edges = np.interp(np.linspace(0, 1, cells + 1), shares, fine)
-    if edges[1] <= ends[0] or edges[-2] >= ends[1]:  # The empirical overhangs the body a little.
+    if edges[1] <= ends[0] or edges[-2] >= ends[1]:  # The edges overhang the data a little.
         edges = np.interp(edges, edges[[0, -1]], edges[[0, -1]].clip(*ends))
     cuts = edges[1:-1]
     if is_rounded:
         slack = 0.02 * np.minimum(np.diff(edges)[:-1], np.diff(edges)[1:])
         cuts = np.array(list(map(short_decimal, cuts - slack, cuts + slack)))
-    if has_gap_edges and size >= 3:
+    if with_gap_edges and size >= 3:
         return Splines(empirical.knots(cuts), 2)
     return Splines(np.union1d(cuts.clip(*ends), ends), min(size - 1, 2))
 
@@ -158,18 +175,22 @@ def fit_spline(
     n_terms = fixed_size(size)
     x = np.asarray(values, dtype=float)
     empirical = EmpiricalDistribution.of(x, support, row_counts(weights, len(x)))
-    has_gap_edges = size.is_free  # They would add terms.
-    most = min(size.max_terms or MAX_TERMS, 4 + empirical.size / 8, len(empirical.values) + 2)
+    with_gap_edges = size.is_free  # Those add terms, so not when the user limits them.
+    most = min(
+        size.max_terms or MAX_TERMS, 4 + empirical.size / _ROWS_PER_TERM, len(empirical.values) + 2
+    )
     sizes = [n_terms] if n_terms else [n for n in SIZES if n <= most]
-    layouts = [(n, even) for n in sizes for even in _EVENNESS if not even or 3 < n < 40]
+    layouts = [(n, even) for n in sizes for even in _EVENNESS if not even or n in _EVEN_SIZES]
     candidates = [
-        splines_on(empirical, *layout, has_gap_edges, is_rounded=False) for layout in layouts
+        splines_on(empirical, *layout, with_gap_edges, is_rounded=False) for layout in layouts
     ]
-    bins, penalty = empirical.knots(empirical.edges(384)), max(1, 0.3 * math.log(empirical.size))
-    best = best_mixture(empirical, candidates, bins, penalty, steps=40)[0]
-    splines = splines_on(empirical, *layouts[best], has_gap_edges)
-    bins = subdivided(splines.knots, max(4, 384 // len(splines.terms)))
-    mixture = mixture_weights(splines.bin_masses(bins), empirical.histogram(bins), 0.1, steps=100)
+    bins = empirical.knots(empirical.edges(_BINS))
+    penalty = max(1, _PENALTY * math.log(empirical.size))
+    best = best_mixture(empirical, candidates, bins, penalty, _RANKING_STEPS)[0]
+    splines = splines_on(empirical, *layouts[best], with_gap_edges)
+    bins = subdivided(splines.knots, max(4, _BINS // len(splines.terms)))
+    counts = empirical.histogram(bins)
+    mixture = mixture_weights(splines.bin_masses(bins), counts, PSEUDO_COUNT, _FINAL_STEPS)
     body = splines.coefficients(mixture)
-    basis, rows = support.complete(splines.knots.tolist(), splines.terms, [body], [x], [weights])
-    return Fit(basis, rows, splines.size + len(support.atoms))
+    basis, density = support.complete(splines.knots.tolist(), splines.terms, [body], [x], [weights])
+    return Fit(basis, density, splines.size + len(support.atoms))

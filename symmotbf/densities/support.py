@@ -1,4 +1,8 @@
-"""Where a learned density lives: a bounded body, atoms at heavy ties, and thin tails."""
+"""Where a learned density lives: a bounded body, atoms at heavy ties, and thin tails.
+
+A fitter shapes only the *body*, the interval that holds the data. A value that repeats too often
+for a density becomes a point mass. The tails give new data outside the body a positive density.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +10,28 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from symmotbf.algebra.basis import Basis
-from symmotbf.algebra.numbers import Floats, short_decimal
-from symmotbf.algebra.variables import Continuous
+from symmotbf.algebra.numbers import Bools, Floats, short_decimal
+from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.errors import SymMoTBFError
 
-Terms = tuple[tuple[float, int], ...]
+Terms = tuple[tuple[float, int], ...]  # The (rate, degree) blocks of one cell.
+Domain = str | Sequence[float] | None  # "data", (low, high), or None for tails.
 
-MAX_ATOMS = 20
+MAX_ATOMS = 20  # Each adds a coefficient to every density; only the heaviest are kept.
+# A jump in the CDF is an atom from this share of the sample, and this many repeats, if it also
+# exceeds the 99% Kolmogorov–Smirnov band, which is this many times 1/√N.
+_JUMP_SHARE, _JUMP_REPEATS, _KS_99 = 0.05, 5, 1.63
+# A spike is an atom from this many times the count of its neighbours, and this many repeats.
+_SPIKE_RATIO, _SPIKE_REPEATS = 5, 10
+# It needs this share of the sample too: less at either end, where censoring puts it.
+_SPIKE_SHARE, _END_SPIKE_SHARE = 0.02, 0.002
+# Of a tail's one pseudo-count, the parts that go by a sample's nearness to it and by its size.
+_BY_NEARNESS, _BY_SIZE = 0.9, 0.1
 
 
 def row_counts(weights: ArrayLike | None, size: int) -> Floats:
@@ -94,7 +107,7 @@ class Support:
 
     @classmethod
     def of(
-        cls, name: Any, values: ArrayLike, domain: Any = None, weights: ArrayLike | None = None
+        cls, name: Name, values: ArrayLike, domain: Domain = None, weights: ArrayLike | None = None
     ) -> Support:
         """The support for a sample of finite numbers.
 
@@ -105,9 +118,9 @@ class Support:
             at zero if no value is negative. ``"data"`` is the sample's range. A finite bound is
             an end of the body, and an infinite one gets a tail.
         """
-        distinct, counts, rows = _tally(name, values, weights)
+        distinct, counts, repeats = _tally(name, values, weights)
         bounds = _bounds(name, domain, distinct)
-        is_atom = _heavy_ties(counts, rows)
+        is_atom = _heavy_ties(counts, repeats)
         body = ~is_atom if (~is_atom).sum() > 1 else np.ones_like(is_atom)
         x, w = distinct[body], counts[body]
         low, high = bounds
@@ -140,7 +153,7 @@ class Support:
         """The atoms, ascending."""
         return np.array(self.variable.atoms, dtype=float)
 
-    def in_body(self, values: ArrayLike) -> NDArray[np.bool_]:
+    def in_body(self, values: ArrayLike) -> Bools:
         """Which values the body's shape is fitted to: those in it that are not atoms."""
         x = np.asarray(values, dtype=float)
         return (x >= self.low) & (x <= self.high) & ~np.isin(x, self.atoms)
@@ -148,7 +161,7 @@ class Support:
     def shares(self, values: ArrayLike, weights: ArrayLike | None = None) -> Floats:
         """One sample's masses of (lower tail, body, upper tail, atoms...).
 
-        Body and atoms get their frequencies, with one row's worth of the pooled shares. A tail
+        Body and atoms get their frequencies, smoothed by one pseudo-count of `pooled`. A tail
         gets more the nearer the sample comes to it.
         """
         x = np.asarray(values, dtype=float)
@@ -158,7 +171,7 @@ class Support:
         for at, tail, edge in ((0, self.lower, self.low), (2, self.upper, self.high)):
             if tail:
                 near = w[body] @ np.exp(-np.abs(x[body] - edge) / tail.scale)
-                parts[at] = 0.9 * near / (1 + near) + 0.1 * w.sum() / self.size
+                parts[at] = _BY_NEARNESS * near / (1 + near) + _BY_SIZE * w.sum() / self.size
         parts += self.pooled
         return parts / parts.sum()
 
@@ -177,13 +190,13 @@ class Support:
         cuts, terms
             The body's basis, from `low` to `high`.
         bodies : array of shape (densities, functions)
-            Coefficients, each row of mass one on the body.
+            Coefficients, each density of mass one on the body.
         samples, weights
-            The whole sample behind each row, atoms included. One may be empty.
+            The whole sample behind each density, atoms included. One may be empty.
 
         Returns
         -------
-        The basis over the whole variable, and a normalised row of coefficients for each density.
+        The basis over the whole variable, and the normalised coefficients of each density.
         """
         weights = [None] * len(samples) if weights is None else weights
         shares = [self.shares(x, w) for x, w in zip(samples, weights, strict=True)]
@@ -192,7 +205,7 @@ class Support:
     def mix(
         self, cuts: Sequence[float], terms: Sequence[Terms], bodies: ArrayLike, shares: Floats
     ) -> tuple[Basis, Floats]:
-        """As `complete`, given each row's masses of (lower tail, body, upper tail, atoms...)."""
+        """As `complete`, given the masses of (lower tail, body, upper tail, atoms...)."""
         all_cuts, all_terms = tuple(map(float, cuts)), tuple(terms)
         blocks = [shares[:, 1:2] * np.atleast_2d(bodies)]
         if self.lower:
@@ -205,7 +218,7 @@ class Support:
         return basis, np.hstack([*blocks, shares[:, 3:]])
 
 
-def _tally(name: Any, values: ArrayLike, weights: ArrayLike | None) -> tuple[Floats, ...]:
+def _tally(name: Name, values: ArrayLike, weights: ArrayLike | None) -> tuple[Floats, ...]:
     """The distinct values, the rows that each stands for, and how often it truly repeats."""
     try:
         x = np.asarray(values, dtype=float)
@@ -216,15 +229,15 @@ def _tally(name: Any, values: ArrayLike, weights: ArrayLike | None) -> tuple[Flo
     if not np.isfinite(x).all():
         raise SymMoTBFError(f"{name!r} holds {x[~np.isfinite(x)][0]}; drop such values first")
     if weights is None:
-        distinct, rows = np.unique(x, return_counts=True)
-        return distinct, rows.astype(float), rows.astype(float)
+        distinct, repeats = np.unique(x, return_counts=True)
+        return distinct, repeats.astype(float), repeats.astype(float)
     w = row_counts(weights, len(x))
-    distinct, which, rows = np.unique(x[w > 0], return_inverse=True, return_counts=True)
+    distinct, which, repeats = np.unique(x[w > 0], return_inverse=True, return_counts=True)
     counts = np.bincount(which, w[w > 0]).astype(float)
-    return distinct, counts, counts if (w == np.round(w)).all() else rows.astype(float)
+    return distinct, counts, counts if (w == np.round(w)).all() else repeats.astype(float)
 
 
-def _bounds(name: Any, domain: Any, distinct: Floats) -> tuple[float, float]:
+def _bounds(name: Name, domain: Domain, distinct: Floats) -> tuple[float, float]:
     """The checked ends of the domain, infinite where a tail is wanted."""
     least, most = float(distinct[0]), float(distinct[-1])
     try:
@@ -246,20 +259,20 @@ def _bounds(name: Any, domain: Any, distinct: Floats) -> tuple[float, float]:
     return low, high
 
 
-def _heavy_ties(counts: Floats, rows: Floats) -> NDArray[np.bool_]:
+def _heavy_ties(counts: Floats, repeats: Floats) -> Bools:
     """Which distinct values become atoms.
 
-    Either the jump in the CDF is too big for a curve to follow (5%, and past the 99%
-    Kolmogorov–Smirnov band), or the value towers over its neighbours, as a cap or a zero does.
+    Either the jump in the CDF is too big for a curve to follow, or the value towers over its
+    neighbours, as a cap or a zero does.
     """
     size = counts.sum()
-    jump = counts >= max(0.05 * size, 1.63 * math.sqrt(size))
+    jump = counts >= max(_JUMP_SHARE * size, _KS_99 * math.sqrt(size))
     padded = np.pad(counts, 2)
     around = np.maximum.reduce([padded[:-4], padded[1:-3], padded[3:-1], padded[4:]])
-    spike = (counts >= 5 * around) & (rows >= 10)
-    least = np.full(len(counts), 0.02 * size)
-    least[[0, -1]] = 0.002 * size
-    heavy = (jump & (rows >= 5)) | (spike & (counts >= least))
+    spike = (counts >= _SPIKE_RATIO * around) & (repeats >= _SPIKE_REPEATS)
+    least = np.full(len(counts), _SPIKE_SHARE * size)
+    least[[0, -1]] = _END_SPIKE_SHARE * size
+    heavy = (jump & (repeats >= _JUMP_REPEATS)) | (spike & (counts >= least))
     if heavy.sum() > MAX_ATOMS:
         heavy &= counts > np.sort(counts[heavy])[-MAX_ATOMS - 1]
     return heavy

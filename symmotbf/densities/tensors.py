@@ -5,8 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from symmotbf.algebra.numbers import Floats
 
-def along_axes(matrices: Sequence[np.ndarray], tensor: np.ndarray) -> np.ndarray:
+_MAX_EVEN_BINS = 64  # On one axis, unless its number of functions calls for more.
+
+
+def along_axes(matrices: Sequence[Floats], tensor: Floats) -> Floats:
     """Apply one matrix to each axis of a tensor, which may be flattened."""
     for matrix in matrices:
         tensor = tensor.reshape(matrix.shape[1], -1).T @ matrix.T
@@ -16,18 +20,18 @@ def along_axes(matrices: Sequence[np.ndarray], tensor: np.ndarray) -> np.ndarray
 class Kronecker:
     """The matrix A = factors[0] ⊗ factors[1] ⊗ …, acting on flat vectors."""
 
-    def __init__(self, factors: Sequence[np.ndarray]) -> None:
+    def __init__(self, factors: Sequence[Floats]) -> None:
         self.factors = factors
         self.shape = math.prod(map(len, factors)), math.prod(f.shape[1] for f in factors)
 
-    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
+    def __matmul__(self, vector: Floats) -> Floats:
         return along_axes(self.factors, vector).ravel()
 
-    def transposed(self, vector: np.ndarray) -> np.ndarray:
+    def transposed(self, vector: Floats) -> Floats:
         """Aᵀ·vector."""
         return along_axes([factor.T for factor in self.factors], vector).ravel()
 
-    def gram(self, weights: np.ndarray) -> np.ndarray:
+    def gram(self, weights: Floats) -> Floats:
         """Aᵀ·diag(weights)·A."""
         pairs = [(f.T[:, None] * f.T).reshape(-1, len(f)) for f in self.factors]
         sizes = np.repeat([factor.shape[1] for factor in self.factors], 2)
@@ -36,7 +40,7 @@ class Kronecker:
         return gram.reshape(self.shape[1], -1)
 
 
-def grid_counts(rows: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
+def grid_counts(rows: Floats, edges: Sequence[Floats]) -> np.ndarray:
     """How many rows lie in each box of a grid, flattened."""
     shape = [len(cuts) - 1 for cuts in edges]
     bins = [np.searchsorted(cuts[1:-1], x) for cuts, x in zip(edges, rows.T, strict=True)]
@@ -45,5 +49,5 @@ def grid_counts(rows: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
 
 def grid_shape(sizes: Sequence[int], boxes: int) -> list[int]:
     """Bins on each axis: about `boxes` in all, but enough to tell `sizes` functions apart."""
-    even = min(round(boxes ** (1 / len(sizes))), 64)
+    even = min(round(boxes ** (1 / len(sizes))), _MAX_EVEN_BINS)
     return [max(even, size * 3 // 2) for size in sizes]

@@ -1,5 +1,6 @@
 """One density from a sample."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,19 @@ from symmotbf.densities import priors
 from symmotbf.densities.fitter import TermCount
 from symmotbf.densities.results import BlendedDistribution, FittedDistribution
 from symmotbf.densities.samples import as_column, fit_form
-from symmotbf.densities.support import Support, row_counts
+from symmotbf.densities.support import Domain, Support, row_counts
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.distributions import ContinuousDistribution
 
 
 def fit_density(
-    x: Any,
+    x: Iterable[float],
     basis: str = "spline",
     n_terms: int | None = None,
     max_terms: int | None = None,
-    domain: Any = None,
+    domain: Domain = None,
     weights: Any = None,
-    prior: Any = None,
+    prior: object = None,
     prior_rows: float | None = None,
     name: Name | None = None,
 ) -> FittedDistribution:
@@ -96,10 +97,12 @@ def fit_density(
     )
 
 
-def _aligned(weights: Any, x: Any) -> Any:
+def _aligned(weights: object, x: object) -> object:
     """The weights in the order of the values, if both have an index."""
-    is_labelled = all(isinstance(given, pd.Series | pd.DataFrame) for given in (weights, x))
-    if not is_labelled or weights.index.equals(x.index):
+    labelled = pd.Series, pd.DataFrame
+    if not (isinstance(weights, labelled) and isinstance(x, labelled)):
+        return weights
+    if weights.index.equals(x.index):
         return weights
     advice = "give them one index, or pass weights.to_numpy() to go by position"
     if not weights.index.is_unique:
@@ -111,7 +114,7 @@ def _aligned(weights: Any, x: Any) -> Any:
     return weights.iloc[places]
 
 
-def _name_of(x: Any) -> Name:
+def _name_of(x: object) -> Name:
     """The label of a Series, or of a frame's column."""
     label = next(iter(x.columns), None) if hasattr(x, "columns") else getattr(x, "name", None)
     return label if isinstance(label, str | int | np.integer) else "x"

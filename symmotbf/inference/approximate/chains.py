@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Bools, Floats, Ints
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.inference.approximate.forward import draw_forward, weight_logs
 from symmotbf.inference.evidence import Findings
@@ -24,23 +25,23 @@ _PENALTY = 12.0
 # The spread that one step of annealing adds to the chains' log weights, and the least step.
 _STEP_SPREAD = 0.25
 _LEAST_GROWTH = 1.03
-_FIRST_STEP = 1e-9
+_FIRST_STEP = 1e-9  # The least step from zero, where growth by a factor gives none.
 # In logs for each standard deviation of the prior: steeper than any tail that floats can hold.
 _GUIDE_SLOPE = 100.0
-_TARGET_ACCEPTANCE = 0.4
+_TARGET_ACCEPTANCE = 0.4  # Near the 0.44 that is best for a random walk in one dimension.
 # How many generations of descendants a block may take in.
 _DEPTHS = (0, 1, 1, 2, math.inf)
 
 
-class _Term(NamedTuple):
-    """One summand of the log joint density."""
+class _LogFactor(NamedTuple):
+    """The log of one factor of the joint density."""
 
-    logs: Callable[[Columns], np.ndarray]
+    logs: Callable[[Columns], Floats]
     names: list[Name]
-    head: Name | None  # the hidden variable whose CPD it is; None for evidence
+    child: Name | None  # the hidden variable whose CPD it is; None for evidence
 
 
-def _guide(name: Name, hull: tuple[float, float], spread: float, columns: Columns) -> np.ndarray:
+def _guide(name: Name, hull: tuple[float, float], spread: float, columns: Columns) -> Floats:
     """Zero wherever the evidence holds; elsewhere a slope that leads annealing towards it."""
     return -_GUIDE_SLOPE * np.abs(columns[name] - np.clip(columns[name], *hull)) / (spread or 1.0)
 
@@ -58,32 +59,32 @@ class Chains:
         given = {name: column.repeat(size) for name, column in findings.columns().items()}
         self.columns = draw_forward(model, self.names, given, size, rng)
         self._cpds = {name: model[name] for name in self.names}
-        self._terms = [
-            _Term(cpd.log_density, [v.name for v in cpd.variables], None if n in given else n)
+        self._factors = [
+            _LogFactor(cpd.log_density, [v.name for v in cpd.variables], None if n in given else n)
             for n, cpd in self._cpds.items()
         ] + [
-            _Term(partial(weight_logs, form.as_float()), [name], None)
+            _LogFactor(partial(weight_logs, form.as_float()), [name], None)
             for name, form in findings.weights.items()
         ]
-        self._terms += [
-            _Term(partial(_guide, name, hull, float(self.columns[name].std())), [name], None)
+        self._factors += [
+            _LogFactor(partial(_guide, name, hull, float(self.columns[name].std())), [name], None)
             for name, form in findings.weights.items()
             if form.bases and (hull := form.bases[name].hull(form.coefficients))
         ]
         self._touching: dict[Name, list[int]] = {name: [] for name in self.hidden}
-        for position, term in enumerate(self._terms):
-            for name in self._touching.keys() & term.names:
+        for position, factor in enumerate(self._factors):
+            for name in self._touching.keys() & factor.names:
                 self._touching[name].append(position)
-        self._logs = [term.logs(self.columns) for term in self._terms]
+        self._logs = [factor.logs(self.columns) for factor in self._factors]
         self._floors = {
             position: logs[np.isfinite(logs)].min(initial=0) - _PENALTY
             for position, logs in enumerate(self._logs)
-            if self._terms[position].head is None
+            if self._factors[position].child is None
         }
-        # A variable that its parents can fix exactly has no density to move by: it is *carried*,
-        # that is, drawn anew whenever a parent moves.
-        self._carried = [name for name in self.names if self._is_singular(name)]
-        self._free = [name for name in self.hidden if name not in self._carried]
+        # A variable that its parents can fix exactly has no density to move by: it is drawn anew
+        # whenever a parent moves.
+        self._deterministic = [name for name in self.names if self._is_singular(name)]
+        self._free = [name for name in self.hidden if name not in self._deterministic]
         self._steps = {
             name: float(self.columns[name].std()) or 1.0
             for name in self._free
@@ -107,17 +108,17 @@ class Chains:
         is_singular = np.any((first == second) & ~np.isin(first, cpd.child.atoms_as(False)))
         return bool(is_singular) and name in self._touching
 
-    def fits(self) -> np.ndarray:
+    def fits(self) -> Bools:
         """Whether each chain is in a state that the evidence allows."""
         return (
             sum((self._logs[position] for position in self._floors), np.zeros(self.size)) > -np.inf
         )
 
-    def _softened(self, position: int, logs: np.ndarray) -> np.ndarray:
+    def _softened(self, position: int, logs: Floats) -> Floats:
         return np.where(logs > -np.inf, logs, self._floors[position])
 
-    def _target(self, logs: Mapping[int, np.ndarray]) -> Any:
-        """The sum of some terms, as the present target counts them."""
+    def _target(self, logs: Mapping[int, Floats]) -> Any:
+        """The sum of some log factors, as the present target counts them."""
         if self.beta == 1:
             return sum(logs.values())
         return sum(
@@ -125,8 +126,12 @@ class Chains:
             for position, one in logs.items()
         )
 
-    def anneal(self) -> np.ndarray:
-        """Bring in the evidence by degrees, and return the chains' log importance weights."""
+    def anneal(self) -> Floats:
+        """Bring in the evidence by degrees, and return the chains' log importance weights.
+
+        This is annealed importance sampling (Neal, 2001): raising `beta` by δ adds δ times the
+        log-likelihood to a chain's log weight.
+        """
         weights = np.zeros(self.size)
         while self.beta < 1:
             likelihood = np.zeros(self.size)
@@ -140,7 +145,7 @@ class Chains:
                 self.sweep(adapt=True)
         return np.where(self.fits(), weights, -np.inf)
 
-    def restart(self, sources: np.ndarray) -> None:
+    def restart(self, sources: Ints) -> None:
         """Put each chain in the state of its source."""
         self.columns = {name: column[sources] for name, column in self.columns.items()}
         self._logs = [logs[sources] for logs in self._logs]
@@ -156,29 +161,29 @@ class Chains:
             self._archive = dict(self.columns)
         for name in self.hidden:
             if name in self._steps:
-                self._walk(name, adapt)
-            elif name in self._carried:
+                self._random_walk(name, adapt)
+            elif name in self._deterministic:
                 self._redraw({name})
             else:
-                self._resample(name)
+                self._gibbs_step(name)
         budget = len(self.hidden) + 4
         while budget > 0:
             block = self._block()
             self._redraw(block)
             budget -= len(block) + 1
         self._redraw(self._touching)
-        self._leap()
+        self._differential_move()
 
-    def _resample(self, name: Name) -> None:
+    def _gibbs_step(self, name: Name) -> None:
         """The Gibbs step: draw a discrete variable given all the others."""
         states, positions = len(self._cpds[name].child.states), self._touching[name]
-        if any(self._terms[position].head in self._carried for position in positions):
+        if any(self._factors[position].child in self._deterministic for position in positions):
             self._propose({name: self.rng.integers(states, size=self.size)})
             return
-        blanket = {other for position in positions for other in self._terms[position].names}
-        rows = {other: np.concatenate([self.columns[other]] * states) for other in blanket}
-        rows[name] = np.arange(states).repeat(self.size)
-        logs = {position: self._terms[position].logs(rows) for position in positions}
+        blanket = {other for position in positions for other in self._factors[position].names}
+        stacked = {other: np.concatenate([self.columns[other]] * states) for other in blanket}
+        stacked[name] = np.arange(states).repeat(self.size)
+        logs = {position: self._factors[position].logs(stacked) for position in positions}
         target = self._target(logs).reshape(states, self.size)
         cumulative = np.exp(target - target.max(axis=0)).cumsum(axis=0)
         codes = (cumulative <= self.rng.random(self.size) * cumulative[-1]).sum(axis=0)
@@ -186,8 +191,8 @@ class Chains:
         for position in positions:
             self._logs[position] = logs[position][chosen]
 
-    def _walk(self, name: Name, adapt: bool) -> None:
-        """A random step of a continuous variable, of a length that itself varies widely."""
+    def _random_walk(self, name: Name, adapt: bool) -> None:
+        """A Metropolis step of a continuous variable, of a length that itself varies widely."""
         normal = self.rng.standard_normal((2, self.size))
         moved = self._shifted(name, self._steps[name] * np.exp(normal[0]) * normal[1])
         accepted = self._propose({name: moved})
@@ -207,13 +212,13 @@ class Chains:
 
     def _block(self) -> set[Name]:
         """A variable, or some parents of one, with a few generations of their descendants."""
-        rng, term = self.rng, self._terms[self.rng.integers(len(self._terms))]
-        family = [name for name in term.names if name in self._touching]
+        rng, factor = self.rng, self._factors[self.rng.integers(len(self._factors))]
+        family = [name for name in factor.names if name in self._touching]
         block = {family[i] for i in rng.permutation(len(family))[: rng.geometric(0.5)]}
         newest, depth = block, _DEPTHS[rng.integers(len(_DEPTHS))]
         while newest and depth > 0:
-            heads = {self._terms[p].head for name in newest for p in self._touching[name]}
-            newest, depth = heads - block - {None}, depth - 1
+            children = {self._factors[p].child for name in newest for p in self._touching[name]}
+            newest, depth = children - block - {None}, depth - 1
             block = block | newest
         return block
 
@@ -222,8 +227,11 @@ class Chains:
         if block:
             self._propose({}, block)
 
-    def _leap(self) -> None:
-        """Add the difference of two earlier states: along a ridge, or from one mode to another."""
+    def _differential_move(self) -> None:
+        """Add the difference of two earlier states: along a ridge, or from one mode to another.
+
+        This is the move of differential evolution Markov chains (ter Braak, 2006).
+        """
         first, second = self.rng.integers(self.size, size=(2, self.size))
         is_whole = self.rng.random(self.size) < (0.5 if self._steps else 1)
         shares = np.where(is_whole, 1.0, 10 ** self.rng.uniform(-1.5, 0, self.size))
@@ -241,26 +249,26 @@ class Chains:
         if proposal:
             self._propose({n: np.where(stuck, self.columns[n], new) for n, new in proposal.items()})
 
-    def _propose(self, moved: Columns, block: Collection[Name] = ()) -> np.ndarray:
+    def _propose(self, moved: Columns, block: Collection[Name] = ()) -> Bools:
         """The Metropolis–Hastings test of a symmetric move and of a new draw of `block`.
 
         The CPDs that are drawn from cancel in its ratio.
         """
         columns, proposal, drawn = {**self.columns, **moved}, dict(moved), set()
-        for name in self.hidden if block else self._carried:
+        for name in self.hidden if block else self._deterministic:
             cpd = self._cpds[name]
-            is_carried = name in self._carried and any(p.name in proposal for p in cpd.parents)
-            if name in block or is_carried:
+            follows = name in self._deterministic and any(p.name in proposal for p in cpd.parents)
+            if name in block or follows:
                 columns[name] = proposal[name] = cpd.draw(columns, self.size, self.rng)
                 drawn.add(name)
         positions = sorted({position for name in proposal for position in self._touching[name]})
-        logs = {position: self._terms[position].logs(columns) for position in positions}
-        counted = [p for p in positions if self._terms[p].head not in drawn]
+        logs = {position: self._factors[position].logs(columns) for position in positions}
+        counted = [p for p in positions if self._factors[p].child not in drawn]
         new, old = (self._target({p: source[p] for p in counted}) for source in (logs, self._logs))
         accepted = new > old - self.rng.standard_exponential(self.size)
         for position in positions:
             # Rounding can put a draw just outside its own support.
-            if self._terms[position].head in drawn:
+            if self._factors[position].child in drawn:
                 accepted &= logs[position] > -np.inf
         for name, column in proposal.items():
             self.columns[name] = np.where(accepted, column, self.columns[name])

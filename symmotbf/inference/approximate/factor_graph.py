@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from symmotbf.algebra.numbers import Bools, Floats, Ints
 from symmotbf.inference.planning.components import is_forest
 from symmotbf.inference.planning.schedule import Scope
 
@@ -30,7 +31,7 @@ _LEAST_TRUSTED_SUM = 1e-280
 _LEAST_LOG = -1e9
 # Changes are measured relative to a message entry, or to this if the entry is smaller.
 _NEGLIGIBLE = 1e-12
-_TREE_TOLERANCE = 1e-13
+_TREE_TOLERANCE = 1e-13  # Without loops, a change this small is rounding.
 # With automatic damping: the iterations between looks at the progress, and the damping then used.
 _PATIENCE = 20
 _AUTOMATIC_DAMPING = (0.3, 0.6, 0.8)
@@ -60,29 +61,29 @@ class Convergence:
     damping: float
 
 
-class _Runs:
+class _Segments:
     """A flat array cut into consecutive parts, none of them empty."""
 
-    def __init__(self, lengths: np.ndarray) -> None:
+    def __init__(self, lengths: Ints) -> None:
         self.lengths = lengths
         self.starts = np.cumsum(lengths) - lengths
 
-    def owners(self) -> np.ndarray:
+    def owners(self) -> Ints:
         """The part that each element is in."""
         return np.arange(len(self.lengths)).repeat(self.lengths)
 
-    def offsets(self) -> np.ndarray:
+    def offsets(self) -> Ints:
         """Each element's place in its part."""
         return np.arange(self.lengths.sum()) - self.starts.repeat(self.lengths)
 
-    def keeping(self, kept: np.ndarray) -> _Runs:
-        return _Runs(np.add.reduceat(kept, self.starts, dtype=np.intp))
+    def keeping(self, kept: Bools) -> _Segments:
+        return _Segments(np.add.reduceat(kept, self.starts, dtype=np.intp))
 
-    def lowered(self, logs: np.ndarray) -> np.ndarray:
+    def lowered(self, logs: Floats) -> Floats:
         """Each part less its greatest element."""
         return logs - np.maximum.reduceat(logs, self.starts).repeat(self.lengths)
 
-    def log_sums(self, logs: np.ndarray) -> np.ndarray:
+    def log_sums(self, logs: Floats) -> Floats:
         tops = np.maximum.reduceat(logs, self.starts)
         return tops + np.log(np.add.reduceat(np.exp(logs - tops.repeat(self.lengths)), self.starts))
 
@@ -91,10 +92,10 @@ class Graph:
     """Which factor touches which variable; an *edge* is one such pair, and carries a message."""
 
     def __init__(self, sizes: Sequence[int], scopes: Sequence[Scope]) -> None:
-        self.states = _Runs(np.array(sizes, np.intp))
-        self.edges = _Runs(np.array([len(scope) for scope in scopes], np.intp))
+        self.states = _Segments(np.array(sizes, np.intp))
+        self.edges = _Segments(np.array([len(scope) for scope in scopes], np.intp))
         variables = np.fromiter(chain.from_iterable(scopes), np.intp)
-        self.messages = _Runs(self.states.lengths[variables])
+        self.messages = _Segments(self.states.lengths[variables])
         self.state_of_message = (
             self.states.starts[variables].repeat(self.messages.lengths) + self.messages.offsets()
         )
@@ -107,9 +108,9 @@ class Graph:
         self.strides = np.array(strides[::-1], np.intp)
         self.is_forest = is_forest(scopes)
 
-    def agreement(self, factors: np.ndarray, places: np.ndarray) -> Matrix:
+    def agreement(self, factors: Ints, places: Ints) -> Matrix:
         """A row for each entry of a factor, with a one at the matching entry of each message."""
-        rows = _Runs(self.edges.lengths[factors])
+        rows = _Segments(self.edges.lengths[factors])
         edges = self.edges.starts[factors].repeat(rows.lengths) + rows.offsets()
         states = places.repeat(rows.lengths) // self.strides[edges] % self.messages.lengths[edges]
         columns = self.messages.starts[edges] + states
@@ -127,14 +128,14 @@ class Messages:
 
     def __init__(self, graph: Graph, tables: Sequence[np.ndarray]) -> None:
         self.graph = graph
-        whole = _Runs(np.array([table.size for table in tables], np.intp))
+        whole = _Segments(np.array([table.size for table in tables], np.intp))
         logs = np.concatenate([table.ravel() for table in tables]).real
         (kept,) = np.nonzero(logs > -math.inf)
         factors = whole.owners()[kept]
         agreement = graph.agreement(factors, kept - whole.starts[factors])
         self._live_states, live_entries = _consistent(graph, agreement)
         self.has_zeros = len(kept) < len(logs)
-        self._entries = _Runs(np.bincount(factors[live_entries], minlength=len(tables)))
+        self._entries = _Segments(np.bincount(factors[live_entries], minlength=len(tables)))
         self.is_refuted = not self._entries.lengths.all()
         if self.is_refuted:
             return
@@ -152,14 +153,14 @@ class Messages:
     def _products(self) -> np.ndarray:
         return np.bincount(self._state_of, self.logs)
 
-    def _updated(self) -> np.ndarray:
+    def _updated(self) -> Floats:
         incoming = self._products()[self._state_of] - self.logs
         joint = self._entries.lowered(self._logs + self._agreement @ incoming)
         sums = self._transposed @ np.exp(joint)
         if sums.min() > _LEAST_TRUSTED_SUM:
             return self._messages.lowered(np.log(sums) - incoming)
         transposed = sparse.csr_array(self._transposed)
-        logs = _Runs(np.diff(transposed.indptr)).log_sums(joint[transposed.indices]) - incoming
+        logs = _Segments(np.diff(transposed.indptr)).log_sums(joint[transposed.indices]) - incoming
         return np.maximum(self._messages.lowered(logs), _LEAST_LOG)
 
     def iterate(self, damping: float | None, tolerance: float, max_iter: int) -> Convergence:
@@ -195,17 +196,17 @@ class Messages:
             iteration += 1
         return Convergence(True, True, iteration, residual, 0.0)
 
-    def beliefs(self) -> np.ndarray:
+    def beliefs(self) -> Floats:
         """The probabilities of the states of all variables, flat."""
         beliefs = np.zeros(len(self._live_states))
         beliefs[self._live_states] = np.exp(self._log_beliefs())
         return beliefs
 
-    def _log_beliefs(self) -> np.ndarray:
+    def _log_beliefs(self) -> Floats:
         products = self._states.lowered(self._products())
         return products - self._states.log_sums(products).repeat(self._states.lengths)
 
-    def incoming(self) -> np.ndarray:
+    def incoming(self) -> Floats:
         """The log messages from variables to factors, laid out as in the graph."""
         logs = np.full(len(self._live), -math.inf)
         logs[self._live] = self._log_beliefs()[self._state_of] - self.logs
@@ -217,7 +218,7 @@ class Messages:
         parts = self._entries.log_sums(joint), self._states.log_sums(self._products())
         return math.fsum(np.concatenate(parts))
 
-    def has_witness(self, factors: np.ndarray) -> bool:
+    def has_witness(self, factors: Ints) -> bool:
         """Whether one of a few guesses at the states makes all of these factors positive."""
         states = self._states
         by_belief = np.lexsort((-self._products(), states.owners()))[states.starts]
@@ -231,7 +232,7 @@ class Messages:
         return False
 
 
-def _consistent(graph: Graph, agreement: Matrix) -> tuple[np.ndarray, np.ndarray]:
+def _consistent(graph: Graph, agreement: Matrix) -> tuple[Bools, Bools]:
     """The states and factor entries that are left once the zeros have been propagated."""
     states = np.ones(graph.states.lengths.sum(), bool)
     entries, transposed = np.ones(agreement.shape[0], bool), agreement.T

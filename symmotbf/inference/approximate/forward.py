@@ -10,6 +10,7 @@ import numpy as np
 
 from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.checks import checked_size, generator, require_numbers
 from symmotbf.errors import SymMoTBFError
@@ -22,7 +23,7 @@ from symmotbf.model.model import Model
 
 # Few enough rows for a CPD's working arrays to stay in the processor's cache.
 _CHUNK_ROWS = 1 << 14
-_LEAST_LOG_WEIGHT = -1e10
+_LEAST_LOG_WEIGHT = -1e10  # Below it, rounding blurs the differences between log weights.
 
 
 def draw_forward(
@@ -61,7 +62,7 @@ def refuse_exact_functions(model: Model, findings: Findings) -> None:
 
 class WeightedSample(NamedTuple):
     columns: dict[Name, np.ndarray]
-    weights: np.ndarray  # they sum to one
+    weights: Floats  # they sum to one
     log_evidence: float
 
 
@@ -81,6 +82,7 @@ class Sampler(Engine):
 class ForwardSampling(Sampler):
     """Draws variables after their parents, and weights each row by the evidence's likelihood.
 
+    This is likelihood weighting (Koller and Friedman, section 12.2).
     Every query starts from the same state of `rng`, so asking twice gives the same answer.
     """
 
@@ -135,6 +137,6 @@ class ForwardSampling(Sampler):
         return Total.of_log(self.draw((), findings).log_evidence)
 
 
-def weight_logs(form: Form, columns: Columns) -> np.ndarray:
+def weight_logs(form: Form, columns: Columns) -> Floats:
     """The log of a set, an interval or a likelihood, in floats, at each row."""
     return real_logs(logs_at(form, {name: columns[name] for name in form.names}))

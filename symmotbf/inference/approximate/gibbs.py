@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Bools, Floats, Ints
 from symmotbf.algebra.variables import Discrete, Name, Variable
 from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError
@@ -27,9 +28,12 @@ from symmotbf.model.model import Model
 
 # Each chain gives at least this many draws, or R-hat would say little.
 _LEAST_LENGTH = 100
+# Enough to estimate the spread between them; past the most, chains grow longer instead.
 _LEAST_CHAINS, _MOST_CHAINS = 50, 2000
 # A chain whose log weight is this far below the median has annealed into a mode of no mass.
 _HOPELESS = 10.0
+# R-hat is taken of indicators of these quantiles and of the commonest states, as well as of values:
+# chains can agree in the mean and differ elsewhere.
 _WATCHED_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _MOST_WATCHED_STATES = 64
 
@@ -124,7 +128,7 @@ class GibbsSampling(Sampler):
         error = weights.std() / weights.mean() / math.sqrt(len(weights))
         return Estimate(float(logs.max() + np.log(weights.mean())), float(error))
 
-    def _annealed(self, findings: Findings, size: int) -> tuple[Chains | None, np.ndarray]:
+    def _annealed(self, findings: Findings, size: int) -> tuple[Chains | None, Floats]:
         """Chains near the posterior and their log weights; None if the evidence is impossible."""
         if findings.symbols or any(form.parameters for form in findings.weights.values()):
             raise SymMoTBFError("GibbsSampling needs numbers as evidence; use ShenoyShafer")
@@ -175,7 +179,8 @@ def diagnose(variables: Sequence[Variable], draws: Columns, n_chains: int) -> tu
 
     For half-chains of :math:`n` draws, with mean variance :math:`W` and a variance :math:`B`
     between their means, :math:`\hat R^2 = (n - 1) / n + B / W`. The inflation is the variance of a
-    whole chain's mean over what independent draws would give.
+    whole chain's mean over what independent draws would give. See Gelman et al., Bayesian Data
+    Analysis, 3rd edition, section 11.4.
     """
     r_hat = inflation = 1.0
     for summary in _summaries(variables, draws, n_chains):
@@ -192,7 +197,7 @@ def _summaries(
     variables: Sequence[Variable], draws: Columns, n_chains: int
 ) -> Iterator[np.ndarray]:
     """Each continuous value, and whether it is below each of a few quantiles; and each state."""
-    cells: Any = 0
+    cells: Ints | int = 0
     for variable in variables:
         column = draws[variable.name]
         if isinstance(variable, Discrete):
@@ -205,7 +210,7 @@ def _summaries(
         yield from _indicators(np.unique(cells, return_inverse=True)[1], n_chains)
 
 
-def _indicators(codes: np.ndarray, n_chains: int) -> Iterator[np.ndarray]:
+def _indicators(codes: Ints, n_chains: int) -> Iterator[Bools]:
     """Those of the commonest states, if seen as often as half of one stuck chain would show."""
     counts = np.bincount(codes)
     common = np.argsort(-counts)[: 1 if len(counts) == 2 else _MOST_WATCHED_STATES]

@@ -1,4 +1,8 @@
-"""Posteriors estimated from weighted draws."""
+"""Posteriors estimated from weighted draws.
+
+Moments and probabilities are weighted averages over the draws. The closed form, a spline or a
+histogram, is fitted only when something asks for it.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,8 @@ import pandas as pd
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form, check_size
-from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.densities.univariate import fit_density
 from symmotbf.model.distributions import (
     ContinuousDistribution,
@@ -28,7 +33,7 @@ _LEAST_FITTED = 30
 
 
 def sampled_distribution(
-    variables: Sequence[Variable], columns: Columns, weights: np.ndarray, inflation: float = 1.0
+    variables: Sequence[Variable], columns: Columns, weights: Floats, inflation: float = 1.0
 ) -> Any:
     """The distribution fitted to draws whose weights sum to one.
 
@@ -44,7 +49,7 @@ class _Sampled:
     """A fitted distribution whose moments and probabilities are those of its draws."""
 
     def __init__(
-        self, variables: Sequence[Variable], columns: Columns, weights: np.ndarray, inflation: float
+        self, variables: Sequence[Variable], columns: Columns, weights: Floats, inflation: float
     ) -> None:
         kept = weights > 0
         self._variables, self._inflation = tuple(variables), inflation
@@ -71,14 +76,14 @@ class _Sampled:
         """The first variable's draws, as state codes or floats."""
         return self._columns[self._variables[0].name]
 
-    def average(self, values: np.ndarray) -> tuple[float, float]:
+    def average(self, values: Floats) -> tuple[float, float]:
         """The weighted mean of a value for each draw, and its standard error."""
         mean = float(self.weights @ values)
         return mean, math.sqrt(self._inflation) * float(
             np.linalg.norm(self.weights * (values - mean))
         )
 
-    def _numbers(self, variable: Variable) -> np.ndarray:
+    def _numbers(self, variable: Variable) -> Floats:
         column = self._columns[variable.name]
         return (
             np.array(variable.states, float)[column] if isinstance(variable, Discrete) else column
@@ -127,7 +132,7 @@ class _Sampled:
         return pd.Series(errors, index=state_index(self._variables), name="standard_error")
 
 
-def _bins(variable: Continuous, x: np.ndarray, count: int) -> Basis:
+def _bins(variable: Continuous, x: Floats, count: int) -> Basis:
     (low, high), atoms = variable.ends(False), variable.atoms_as(False)
     spread = x[~np.isin(x, atoms)]
     edges = np.quantile(spread, np.linspace(0, 1, count + 1)) if spread.size else np.zeros(0)
@@ -183,7 +188,7 @@ class SampledContinuous(_Sampled, ContinuousDistribution):
         return 1 - self.cdf(x)
 
     @cached_property
-    def _empirical(self) -> tuple[np.ndarray, np.ndarray]:
+    def _empirical(self) -> tuple[Floats, Floats]:
         values = self._numbers(self.variable)
         order = np.argsort(values)
         cumulative = np.append(0, np.cumsum(self.weights[order]))
@@ -196,7 +201,7 @@ class SampledContinuous(_Sampled, ContinuousDistribution):
 
 
 class SampledJoint(_Sampled, JointDistribution):
-    def marginal(self, *names: Any) -> Any:
+    def marginal(self, *names: Name | Variable) -> Any:
         variables = [self._variable(name) for name in self._names(names)]
         return sampled_distribution(variables, self._columns, self.weights, self._inflation)
 

@@ -1,4 +1,9 @@
-"""Influence diagrams, with or without memory, solved on the exact engines."""
+"""Influence diagrams, with or without memory, solved on the exact engines.
+
+With a policy for each decision, a diagram is a Bayesian network. Policies are improved one at a
+time, as in Lauritzen and Nilsson, "Representing and solving decision problems with limited
+information" (2001).
+"""
 
 from __future__ import annotations
 
@@ -15,6 +20,7 @@ import pandas as pd
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Ints
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import (
     Discrete,
@@ -37,13 +43,14 @@ from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.distributions import state_index
 from symmotbf.model.model import Model
 
+# Exhaustive search is limited in the strategies it tries, and in the table that each one costs.
 MAX_SEARCHED_STRATEGIES = 1 << 14
 _MAX_SEARCHED_ENTRIES = 1 << 18
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Solution:
-    """A strategy and its worth.
+    """A strategy and its expected utility.
 
     Attributes
     ----------
@@ -63,8 +70,8 @@ class Solution:
     def __repr__(self) -> str:
         verdict = "optimal" if self.is_optimal else "a local optimum, not proved best"
         policies = (policy.to_frame().to_string(max_rows=32) for policy in self.policies.values())
-        worth = self.expected_utility
-        shown = f"{worth:.10g}" if isinstance(worth, float) else worth
+        utility = self.expected_utility
+        shown = f"{utility:.10g}" if isinstance(utility, float) else utility
         return "\n\n".join([f"Expected utility {shown} ({verdict})", *policies])
 
 
@@ -98,7 +105,7 @@ class InfluenceDiagram:
         # A decision with no policy yet acts at random, so that every situation can arise.
         self._undecided = {d.name: _uniform(d, seen) for d, seen in self.decisions.items()}
         self._model = Model([*self.cpds, *self._undecided.values()])
-        self._latest: dict[Name, tuple[np.ndarray, CPD]] = {}  # each decision's latest policy
+        self._latest: dict[Name, tuple[Ints, CPD]] = {}  # each decision's latest policy
         self.utilities = tuple(_utility(utility, known) for utility in as_tuple(utilities))
 
     def __repr__(self) -> str:
@@ -123,18 +130,18 @@ class InfluenceDiagram:
         return InfluenceDiagram(cpds, self.decisions, self.utilities)
 
     def expected_utility(self, policies: Mapping[Any, Any], evidence: Any = None) -> Any:
-        """The worth of a strategy.
+        """The expected utility of a strategy.
 
         A policy is one action, a Series or dict keyed by the states that the decision sees, or a
         function of those states.
         """
         given = {name_of(key): policy for key, policy in policies.items()}
-        if strangers := [name for name in given if name not in self._undecided]:
-            raise unknown_name(strangers[0], self._undecided, "decision")
+        if unknown := [name for name in given if name not in self._undecided]:
+            raise unknown_name(unknown[0], self._undecided, "decision")
         if missing := [name for name in self._undecided if name not in given]:
             raise SymMoTBFError(f"the decision {missing[0]!r} has no policy")
         strategy = {name: _actions(self._undecided[name], given[name]) for name in self._undecided}
-        return self._worth(strategy, read_evidence(self._model, evidence))
+        return self._utility_of(strategy, read_evidence(self._model, evidence))
 
     def solve(self, evidence: Any = None) -> Solution:
         """The best strategy that can be found, by single policy updating.
@@ -168,8 +175,8 @@ class InfluenceDiagram:
                 strategy |= self._best([name], strategy, findings, graph)
             is_stable = all(np.array_equal(strategy[n], earlier.get(n, -1)) for n in remaining)
         policies = {name: _series(cpd, strategy[name]) for name, cpd in self._undecided.items()}
-        worth = self._worth(strategy, findings)
-        return Solution(worth, policies, is_optimal, self._following(strategy).cpds)
+        utility = self._utility_of(strategy, findings)
+        return Solution(utility, policies, is_optimal, self._following(strategy).cpds)
 
     def _graph_given(self, findings: Findings, remaining: Sequence[Name]) -> nx.DiGraph:
         """The graph with nodes for the open policies, and for evidence that is not a point."""
@@ -189,6 +196,7 @@ class InfluenceDiagram:
 
     def _n_policies(self, name: Name) -> float:
         *seen, actions = self._undecided[name].form.coefficients.shape
+        # The cap keeps the power small, and is far past any count that is searched.
         return actions ** min(math.prod(seen), 64)
 
     def _is_searchable(self, names: Sequence[Name]) -> bool:
@@ -204,12 +212,12 @@ class InfluenceDiagram:
         )
         return Model([*self.cpds, *policies])
 
-    def _policy(self, name: Name, actions: np.ndarray) -> CPD:
+    def _policy(self, name: Name, actions: Ints) -> CPD:
         if name not in self._latest or self._latest[name][0] is not actions:
             self._latest[name] = actions, _deterministic(self._undecided[name], actions)
         return self._latest[name][1]
 
-    def _worth(self, strategy: Strategy, findings: Findings) -> Any:
+    def _utility_of(self, strategy: Strategy, findings: Findings) -> Any:
         total = expected_sum(
             self._following(strategy), findings, [u.form for u in self.utilities], []
         )
@@ -224,11 +232,11 @@ class InfluenceDiagram:
         families = [self._undecided[name].form.names for name in names]
         others = {name: actions for name, actions in strategy.items() if name not in names}
         kept = list(dict.fromkeys(itertools.chain(*families)))
-        gains = expected_sum(self._following(others), findings, utilities, kept)
-        return best_policies(gains, families, strategy.get(names[-1]))[1]
+        table = expected_sum(self._following(others), findings, utilities, kept)
+        return best_policies(table, families, strategy.get(names[-1]))[1]
 
 
-def _seen(decision: Any, seen: Any, known: Mapping[Name, Variable]) -> tuple[Any, ...]:
+def _seen(decision: Variable, seen: object, known: Mapping[Name, Variable]) -> tuple[Any, ...]:
     parents = []
     for key in as_tuple(seen):
         if name_of(key) not in known:
@@ -243,7 +251,7 @@ def _seen(decision: Any, seen: Any, known: Mapping[Name, Variable]) -> tuple[Any
     return tuple(parents)
 
 
-def _utility(utility: Any, known: Mapping[Name, Variable]) -> Potential:
+def _utility(utility: object, known: Mapping[Name, Variable]) -> Potential:
     if isinstance(utility, tuple) and len(utility) == 2:
         variables = distinct(utility[0], "the variables of a utility")
         what = f"the utility of {[variable.name for variable in variables]}"
@@ -259,8 +267,8 @@ def _utility(utility: Any, known: Mapping[Name, Variable]) -> Potential:
             raise unknown_name(variable.name, known)
         if variable != known[variable.name]:
             raise SymMoTBFError(f"a utility has {variable}, which is {known[variable.name]}")
-    if strangers := [p.name for p in utility.parameters if p.name in map(str, known)]:
-        raise SymMoTBFError(f"a utility uses {strangers[0]!r} without listing it as a variable")
+    if unknown := [p.name for p in utility.parameters if p.name in map(str, known)]:
+        raise SymMoTBFError(f"a utility uses {unknown[0]!r} without listing it as a variable")
     return utility
 
 
@@ -269,20 +277,20 @@ def _uniform(decision: Discrete, seen: Sequence[Discrete]) -> TabularCPD:
     return TabularCPD(decision, np.full(shape, Fraction(1, shape[-1])), seen)
 
 
-def _actions(cpd: Any, policy: Any) -> np.ndarray:
-    """A user's policy as the code of an action for each row."""
+def _actions(cpd: Any, policy: object) -> Ints:
+    """A user's policy as the code of an action for each state of what the decision sees."""
     if isinstance(policy, pd.Series):
         policy = policy.to_dict() if cpd.parents else policy.item()
     rule = policy if callable(policy) or isinstance(policy, Mapping) else lambda *_: policy
     return DeterministicCPD(cpd.child, rule, cpd.parents).form.coefficients.argmax(axis=-1)
 
 
-def _series(cpd: Any, actions: np.ndarray) -> pd.Series:
+def _series(cpd: Any, actions: Ints) -> pd.Series:
     index = state_index(cpd.parents) if cpd.parents else [""]
     return pd.Series([cpd.child.states[code] for code in actions.flat], index, name=cpd.child.name)
 
 
-def _deterministic(cpd: Any, actions: np.ndarray) -> DeterministicCPD:
-    rows = itertools.product(*(parent.states for parent in cpd.parents))
+def _deterministic(cpd: Any, actions: Ints) -> DeterministicCPD:
+    situations = itertools.product(*(parent.states for parent in cpd.parents))
     states = (cpd.child.states[code] for code in actions.flat)
-    return DeterministicCPD(cpd.child, dict(zip(rows, states, strict=True)), cpd.parents)
+    return DeterministicCPD(cpd.child, dict(zip(situations, states, strict=True)), cpd.parents)

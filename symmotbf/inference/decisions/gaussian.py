@@ -14,6 +14,7 @@ from numpy.polynomial import hermite_e
 from symmotbf.algebra.encoding import encoded_array
 from symmotbf.algebra.evaluation import values_at
 from symmotbf.algebra.form import Form, check_size
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.quadrature import gauss_rule
 from symmotbf.algebra.variables import Discrete, Name
@@ -21,7 +22,7 @@ from symmotbf.errors import SymMoTBFError
 
 # In standard deviations: a normal has no mass that floats can hold beyond this.
 _REACH = 38
-_PANEL_NODES = 12
+_PANEL_NODES = 12  # Of the Gauss–Legendre rule on each panel, at most one deviation wide.
 
 
 def gaussian_expectation(joint: Any, utility: Form, kept: Sequence[Name]) -> Form:
@@ -33,13 +34,13 @@ def gaussian_expectation(joint: Any, utility: Form, kept: Sequence[Name]) -> For
         raise SymMoTBFError("a utility of a Gaussian variable needs numbers, not parameters")
     utility = utility.as_float()
     parts = Potential.of(utility).expr.atoms(sympy.Rel, sympy.exp)
-    rough = [n for n in utility.bases if any(p.has(utility.variable(n).symbol) for p in parts)]
-    if len(rough) > 1:
+    piecewise = [n for n in utility.bases if any(p.has(utility.variable(n).symbol) for p in parts)]
+    if len(piecewise) > 1:
         raise SymMoTBFError(
-            f"a utility has pieces or exponentials in several Gaussian variables, {rough}; "
+            f"a utility has pieces or exponentials in several Gaussian variables, {piecewise}; "
             "split it into a sum, or solve the diagram's to_motbf()"
         )
-    names = rough + [name for name in utility.bases if name not in rough]
+    names = piecewise + [name for name in utility.bases if name not in piecewise]
     continuous = [v.name for v in joint.variables if not isinstance(v, Discrete)]
     order = [continuous.index(name) for name in names]
     discrete = {v.name: v for v in joint.variables if isinstance(v, Discrete)}
@@ -58,7 +59,7 @@ def gaussian_expectation(joint: Any, utility: Form, kept: Sequence[Name]) -> For
     return Form([discrete[name] for name in kept], {}, table)
 
 
-def _under_normal(form: Form, names: list[Name], mean: np.ndarray, covariance: np.ndarray) -> float:
+def _under_normal(form: Form, names: list[Name], mean: Floats, covariance: Floats) -> float:
     """Panels between the cuts along the first variable, and Gauss–Hermite nodes across it."""
     deviation = math.sqrt(covariance[0, 0])
     slopes = covariance[0] / deviation if deviation else np.zeros(len(names))

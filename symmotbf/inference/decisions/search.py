@@ -1,4 +1,4 @@
-"""Which decision to settle next, and the best policies for a table of gains."""
+"""Which decision to settle next, and the best policies for a table of expected utilities."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ import numpy as np
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.numbers import Number
+from symmotbf.algebra.numbers import Ints, Number
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.planning.components import part_numbers
 
 # For each decision that has a policy, the code of its action, with an axis for each parent.
-Strategy: TypeAlias = dict[Name, np.ndarray]
+Strategy: TypeAlias = dict[Name, Ints]
 
 # A float gain smaller than this share of the values compared is rounding.
 _ROUNDING = 1e-12
@@ -32,7 +32,7 @@ def last_extremal(graph: nx.DiGraph, remaining: list[Name], findings: Findings) 
 
 
 def _is_extremal(graph: nx.DiGraph, name: Name, remaining: list[Name], findings: Findings) -> bool:
-    """Whether no other open policy bears on what is best for this decision."""
+    """Whether the other open policies are d-separated from this decision's utilities."""
     below = nx.descendants(graph, name)
     utilities = {node for node in below if isinstance(node, tuple) and node[0] == "utility"}
     policies = {("policy", other) for other in remaining if other != name}
@@ -50,29 +50,29 @@ def _are_separated(graph: nx.DiGraph, first: set, second: set, seen: set) -> boo
 
 
 def best_policies(
-    gains: Form, families: Sequence[list[Name]], current: np.ndarray | None
+    utilities: Form, families: Sequence[list[Name]], current: Ints | None
 ) -> tuple[Number, Strategy]:
     """Try every policy of each decision but the last, whose best reply can be read off."""
     family, *later = families
     if not later:
-        table = gains.aligned(family)
+        table = utilities.aligned(family)
         actions = np.zeros(table.shape[:-1], np.intp) if current is None else current.copy()
-        for row in np.ndindex(actions.shape):
-            for action, gain in enumerate(table[row]):
-                if _exceeds(gain, table[row][actions[row]]):
-                    actions[row] = action
+        for situation in np.ndindex(actions.shape):
+            for action, utility in enumerate(table[situation]):
+                if _exceeds(utility, table[situation][actions[situation]]):
+                    actions[situation] = action
         return np.take_along_axis(table, actions[..., None], -1).sum(), {family[-1]: actions}
     needed = set().union(*later)
-    variables = [gains.variable(name) for name in family]
+    variables = [utilities.variable(name) for name in family]
     *seen, n_actions = (len(variable.states) for variable in variables)
     best: Any = None
     for codes in itertools.product(range(n_actions), repeat=math.prod(seen)):
         actions = np.reshape(codes, seen)
-        policy = Form(variables, {}, np.identity(n_actions, int)[actions], gains.arithmetic)
-        rest = (gains * policy).marginalized(name for name in family if name not in needed)
-        worth, strategy = best_policies(rest, later, current)
-        if best is None or _exceeds(worth, best[0]):
-            best = worth, strategy | {family[-1]: actions}
+        policy = Form(variables, {}, np.identity(n_actions, int)[actions], utilities.arithmetic)
+        rest = (utilities * policy).marginalized(name for name in family if name not in needed)
+        total, strategy = best_policies(rest, later, current)
+        if best is None or _exceeds(total, best[0]):
+            best = total, strategy | {family[-1]: actions}
     return best
 
 

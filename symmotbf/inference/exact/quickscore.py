@@ -26,6 +26,8 @@ _LEAST_FLOAT_TOTAL = 1e-250
 # How many floats an exact or wide number counts as against `max_entries`.
 _OBJECT_COST = 64
 
+_History = list[tuple[np.ndarray, list[Name]]]  # The table and its axes before each turn.
+
 
 class Quickscore(Engine):
     r"""Exact inference in a network of binary root "diseases" and noisy-OR leaf "findings".
@@ -33,7 +35,7 @@ class Quickscore(Engine):
     Negative findings are folded into the diseases' priors. The diseases then take turns to fire,
     while a table holds the probability of each subset of the positive findings having been caused
     so far. A pass in each direction gives the posteriors of all diseases. Unlike the alternating
-    sum of the classical algorithm, nothing is subtracted, so no digits are lost.
+    sum of Heckerman's (1989) algorithm, nothing is subtracted, so no digits are lost.
 
     With :math:`n` diseases and :math:`k` positive or soft findings, the tables have at most
     :math:`n 2^k` entries; far fewer where findings have few causes, since a finding is in the
@@ -67,23 +69,23 @@ class Quickscore(Engine):
             )
 
     def total(self, findings: Findings) -> Total:
-        case = _Case(self, findings)
-        if not case.is_possible:
-            return Total(numbers.convert(0, case.exact))
-        total = case.scale * case.run(lambda sweep: sweep.forward())[()]
-        return Total(total) if case.exact else Total(1.0, float(gmpy2.log(total)))
+        folded = _FoldedEvidence(self, findings)
+        if not folded.is_possible:
+            return Total(numbers.convert(0, folded.exact))
+        total = folded.scale * folded.run(lambda sweep: sweep.forward())[()]
+        return Total(total) if folded.exact else Total(1.0, float(gmpy2.log(total)))
 
     def posteriors(self, groups: Groups, findings: Findings) -> list[Any]:
-        case = _Case(self, findings)
-        if not case.is_possible:
+        folded = _FoldedEvidence(self, findings)
+        if not folded.is_possible:
             raise findings.impossible(self.network)
         if len(groups) == 1 or any(len(group) > 1 for group in groups):
-            return [distribution_of(case.joint(group)) for group in groups]
-        rows = dict(zip(case.priors, case.run(lambda sweep: sweep.diseases()), strict=True))
+            return [distribution_of(folded.joint(group)) for group in groups]
+        odds = dict(zip(folded.priors, folded.run(lambda sweep: sweep.diseases()), strict=True))
         return [
-            distribution_of(case.normalised([name], rows[name]))
-            if name in rows
-            else FindingDistribution(partial(case.joint, (name,)))
+            distribution_of(folded.normalised([name], odds[name]))
+            if name in odds
+            else FindingDistribution(partial(folded.joint, (name,)))
             for (name,) in groups
         ]
 
@@ -105,7 +107,7 @@ class _Finding(NamedTuple):
     weights: Sequence[Number]  # that the evidence gives to off and on
 
 
-class _Case:
+class _FoldedEvidence:
     """The evidence, with all that factorises folded into the priors of the diseases."""
 
     def __init__(self, engine: Quickscore, findings: Findings) -> None:
@@ -269,7 +271,7 @@ class _Sweep:
     def _weights(self, name: Name) -> np.ndarray:
         return np.array(self.tracked[name].weights, self.dtype)
 
-    def _fired(self, table: np.ndarray, axes: list, disease: Name, back: bool) -> np.ndarray:
+    def _fired(self, table: np.ndarray, axes: list[Name], disease: Name, back: bool) -> np.ndarray:
         """The table once the disease has had its chance to turn on each of its effects."""
         table = table.copy()
         for name, chance in self.effects[disease].items():
@@ -294,7 +296,7 @@ class _Sweep:
                 table = np.asarray(table * (self._leak(name) @ self._weights(name)))
         return table, axes
 
-    def forward(self, history: list | None = None) -> np.ndarray:
+    def forward(self, history: _History | None = None) -> np.ndarray:
         """The weight of the evidence jointly with each state of the kept variables."""
         table, axes = self._start()
         for disease, opened, closed in self.turns:
@@ -320,9 +322,9 @@ class _Sweep:
 
     def diseases(self) -> np.ndarray:
         """For each disease, numbers proportional to its posterior."""
-        history: list = []
+        history: _History = []
         self.forward(history)
-        rows = dict(self.priors)
+        odds = dict(self.priors)
         later: np.ndarray = np.array(self.one, self.dtype)
         for disease, opened, closed in reversed(self.turns):
             earlier, axes = history.pop()
@@ -330,11 +332,11 @@ class _Sweep:
                 later = np.moveaxis(_outer(self._weights(axes[axis]), later), 0, axis)
             absent, present = self.priors[disease]
             cases = later * absent, self._fired(later, axes, disease, True) * present
-            rows[disease] = np.array([earlier.ravel() @ case.ravel() for case in cases], self.dtype)
+            odds[disease] = np.array([earlier.ravel() @ case.ravel() for case in cases], self.dtype)
             later = cases[0] + cases[1]
             for name in reversed(opened):
                 later = _contracted(later, 0, self._leak(name))
-        return np.array(list(rows.values()))
+        return np.array(list(odds.values()))
 
 
 def _outer(vector: np.ndarray, table: np.ndarray) -> np.ndarray:
