@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.approximation.approximate import approximate
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import family
-from symmotbf.model.cpds.arguments import by_parent_states, check_shape
+from symmotbf.model.cpds.arguments import Prepared, by_parent_states, check_shape
 from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.distributions import distribution_of
 from symmotbf.model.validation import validated
@@ -41,10 +41,14 @@ class DistributionCPD(FormCPD):
     def __init__(
         self,
         child: Variable,
-        distributions: Any,
+        distributions: object,
         parents: Iterable[Discrete] = (),
         tolerance: float = 1e-6,
     ) -> None:
+        self.tolerance = tolerance
+        if isinstance(distributions, Prepared):
+            super().__init__(distributions.value)
+            return
         variables = family(child, parents)
         given = variables[:-1]
         what = f"the distributions of {child.name!r}"
@@ -62,21 +66,25 @@ class DistributionCPD(FormCPD):
         super().__init__(
             validated(Form(variables, forms[0].bases, coefficients, forms[0].arithmetic))
         )
-        self.tolerance = tolerance
+
+    def with_form(self, form: Form) -> Self:
+        *parents, child = form.variables
+        return self.replaced(child=child, distributions=Prepared(form), parents=parents)
 
     @property
     def distributions(self) -> Any:
         """The MoTBF distributions, in nested lists with a level for each parent."""
 
-        def nested(rows: np.ndarray) -> Any:
-            if rows.ndim > 1:
-                return list(map(nested, rows))
-            return distribution_of(Form([self.child], self.form.bases, rows, self.arithmetic))
+        def nested(coefficients: np.ndarray) -> object:
+            if coefficients.ndim > 1:
+                return list(map(nested, coefficients))
+            form = Form([self.child], self.form.bases, coefficients, self.arithmetic)
+            return distribution_of(form)
 
         return nested(self.form.coefficients)
 
 
-def _form(source: Any, child: Variable, tolerance: float) -> Form:
+def _form(source: object, child: Variable, tolerance: float) -> Form:
     """One distribution as a form over the child."""
     if isinstance(source, Potential) and len(source.variables) == 1:
         form = source.form.renamed({source.form.names[0]: child.name})

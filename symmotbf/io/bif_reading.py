@@ -49,7 +49,7 @@ def read_bif(text: str) -> list[TabularCPD]:
 
 
 class _Declared(NamedTuple):
-    """A variable, and its twin whose states are the text that rows call them by."""
+    """A variable, and the same with its states as the text that rows call them by."""
 
     line: int
     variable: Discrete

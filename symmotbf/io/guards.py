@@ -27,11 +27,11 @@ def check_limit(amount: float, limit: int, unit: str) -> None:
         raise TooLargeError(f"this passes the limit of {limit:,} {unit}")
 
 
-def unexpected(value: Any, wanted: str) -> SymMoTBFError:
+def unexpected(value: object, wanted: str) -> SymMoTBFError:
     return SymMoTBFError(f"expected {wanted}, but found {reprlib.repr(value)}")
 
 
-def listed(value: Any, wanted: str, length: int | None = None) -> list[Any]:
+def listed(value: object, wanted: str, length: int | None = None) -> list[Any]:
     """A value from a file, if it is a list, and of this length."""
     if not isinstance(value, list) or length not in (None, len(value)):
         raise unexpected(value, wanted)

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
+import sympy
 from gmpy2 import mpq
 
 from symmotbf.algebra import constants, numbers
@@ -19,7 +20,7 @@ from symmotbf.algebra.blocks import MAX_DEGREE
 from symmotbf.algebra.constants import Constant
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number
-from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import check_limit, listed, unexpected, whole
 from symmotbf.io.json_expressions import (
@@ -34,58 +35,55 @@ from symmotbf.io.json_expressions import (
 
 Result = TypeVar("Result")
 
-_MAX_LISTED_FLOATS = 4096
+_MAX_LISTED_FLOATS = 4096  # small arrays stay readable; larger ones are packed for speed
 
 
-def from_fields(read: Callable[..., Result], fields: Any, *context: Any) -> Result:
+def from_fields(read: Callable[..., Result], fields: object, *context: object) -> Result:
     """Call `read` with an object's fields, which must be those that it takes by keyword only."""
     if not isinstance(fields, dict):
         raise unexpected(fields, "an object")
-    if (known := _fields_of(read)) is not None:
-        check_fields(fields, known)
+    check_fields(fields, _fields_of(read))
     return read(*context, **fields)
 
 
-def check_fields(fields: dict[str, Any], known: dict[str, bool]) -> None:
+def check_fields(fields: dict[str, object], known: dict[str, bool]) -> None:
     """Refuse a field that is not `known`, and the lack of one that is marked as needed."""
-    if strangers := [name for name in fields if name not in known]:
-        raise SymMoTBFError(f"the field {strangers[0]!r} is not one of {list(known)}")
+    if unknown := [name for name in fields if name not in known]:
+        raise SymMoTBFError(f"the field {unknown[0]!r} is not one of {list(known)}")
     if missing := [name for name, is_needed in known.items() if is_needed and name not in fields]:
         raise SymMoTBFError(f"the field {missing[0]!r} is missing")
 
 
 @functools.cache
-def _fields_of(read: Callable[..., Any]) -> dict[str, bool] | None:
-    """None for a function that takes any keyword, and so checks its fields itself."""
+def _fields_of(read: Callable[..., object]) -> dict[str, bool]:
+    """Each keyword-only parameter, and whether it is needed."""
     parameters = inspect.signature(read).parameters.values()
-    if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        return None
     return {p.name: p.default is p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
-def write_variable(variable: Variable) -> dict[str, Any]:
+def write_variable(variable: Variable) -> dict[str, object]:
     if isinstance(variable, Discrete):
         return {"name": variable.name, "states": list(map(write_state, variable.states))}
     low, high, *atoms = map(write_number, (variable.low, variable.high, *variable.atoms))
     return {"name": variable.name, "low": low, "high": high} | ({"atoms": atoms} if atoms else {})
 
 
-def read_variable(fields: Any) -> Variable:
+def read_variable(fields: object) -> Variable:
     if isinstance(fields, dict) and "states" in fields:
         return from_fields(_discrete, fields)
     return from_fields(_continuous, fields)
 
 
-def _discrete(*, name: Any, states: Any) -> Discrete:
+def _discrete(*, name: object, states: object) -> Discrete:
     return Discrete(name, tuple(map(read_state, listed(states, "a list of states"))))
 
 
-def _continuous(*, name: Any, low: Any, high: Any, atoms: Any = None) -> Continuous:
+def _continuous(*, name: object, low: object, high: object, atoms: object = None) -> Continuous:
     places = map(read_number, listed(atoms or [], "a list of atoms"))
     return Continuous(name, read_number(low), read_number(high), tuple(places))
 
 
-def write_scalar(value: Number) -> Any:
+def write_scalar(value: Number) -> object:
     """A number; or an exact constant, as a sum of rationals times powers."""
     if not isinstance(value, Constant):
         return write_number(value)
@@ -96,13 +94,13 @@ def write_scalar(value: Number) -> Any:
     return {"sum": terms}
 
 
-def _write_power(power: tuple[Any, Any]) -> list[Any]:
+def _write_power(power: tuple[Constant | sympy.Expr, mpq]) -> list[object]:
     base, exponent = power
     written = write_scalar(base) if isinstance(base, Constant) else write_expression(base)
     return [written, write_number(exponent)]
 
 
-def read_scalar(value: Any, exact: bool, depth: int = 0) -> Number:
+def read_scalar(value: object, exact: bool, depth: int = 0) -> Number:
     """A finite number, as that arithmetic holds it."""
     if exact and isinstance(value, dict):
         check_limit(depth, MAX_DEPTH, "levels in an expression")
@@ -116,8 +114,9 @@ def read_scalar(value: Any, exact: bool, depth: int = 0) -> Number:
     return numbers.convert(number, exact)
 
 
-def _constant(depth: int, *, sum: Any) -> Number:
-    check_limit(len(listed(sum, "a list of terms")), constants.MAX_TERMS, "terms in a constant")
+def _constant(depth: int, *, sum: object) -> Number:
+    sum = listed(sum, "a list of terms")
+    check_limit(len(sum), constants.MAX_TERMS, "terms in a constant")
     terms = {}
     for term in sum:
         factor, *written = listed(term, "a term") or [None]
@@ -129,7 +128,7 @@ def _constant(depth: int, *, sum: Any) -> Number:
     return Constant(terms) * mpq(1)  # which drops zeros, and gives a rational as a rational
 
 
-def _read_power(value: Any, depth: int) -> tuple[Any, Any]:
+def _read_power(value: object, depth: int) -> tuple[Constant | sympy.Expr, mpq]:
     written, exponent = listed(value, "a base and its exponent", 2)
     power = _rational(exponent)
     if not isinstance(written, dict):
@@ -142,7 +141,7 @@ def _read_power(value: Any, depth: int) -> tuple[Any, Any]:
     return base, power
 
 
-def _as_expression(value: Any) -> Any:
+def _as_expression(value: object) -> object:
     """A written constant, or a written power within one, as a written expression."""
     match value:
         case {"sum": terms}:
@@ -156,7 +155,7 @@ def _as_expression(value: Any) -> Any:
     return value
 
 
-def _rational(value: Any) -> Any:
+def _rational(value: object) -> mpq:
     if isinstance(number := read_number(value), float) and not number.is_integer():
         raise unexpected(value, "a rational number")
     return mpq(number)
@@ -184,14 +183,14 @@ def _read_packed(value: dict[str, Any]) -> np.ndarray:
     return floats
 
 
-def array_length(value: Any) -> int:
+def array_length(value: object) -> int:
     """The length of an array's first axis."""
     if isinstance(value, dict) and "float64" in value:
         return len(np.atleast_1d(_read_packed(value)))
     return len(listed(value, "an array"))
 
 
-def read_array(value: Any, exact: bool = False) -> np.ndarray:
+def read_array(value: object, exact: bool = False) -> np.ndarray:
     if not exact and isinstance(value, dict) and "float64" in value:
         return _read_packed(value)
     entries = np.array(value, dtype=object)
@@ -200,13 +199,13 @@ def read_array(value: Any, exact: bool = False) -> np.ndarray:
     return numbers.array(numbers.elementwise(lambda v: read_scalar(v, exact), entries), exact)
 
 
-def read_arithmetic(value: Any) -> Arithmetic:
+def read_arithmetic(value: object) -> Arithmetic:
     if value not in (names := [arithmetic.value for arithmetic in Arithmetic]):
         raise unexpected(value, f"an arithmetic, one of {names}")
     return Arithmetic(value)
 
 
-def write_basis(basis: Basis) -> dict[str, Any]:
+def write_basis(basis: Basis) -> dict[str, object]:
     return {
         "cuts": list(map(write_number, basis.cuts[1:-1])),
         "terms": [[[write_scalar(rate), int(n)] for rate, n in cell] for cell in basis.terms],
@@ -214,7 +213,9 @@ def write_basis(basis: Basis) -> dict[str, Any]:
     }
 
 
-def read_basis(variable: Continuous, exact: bool, *, cuts: Any, terms: Any, points: Any) -> Basis:
+def read_basis(
+    variable: Continuous, exact: bool, *, cuts: object, terms: object, points: object
+) -> Basis:
     edges = read_cuts(variable, exact, cuts)
     cells = listed(terms, f"terms for each of {len(edges) - 1} cells", len(edges) - 1)
     places = _read_places(points, exact)
@@ -223,7 +224,7 @@ def read_basis(variable: Continuous, exact: bool, *, cuts: Any, terms: Any, poin
     return Basis(edges, tuple(_read_cell(cell, exact) for cell in cells), places, exact)
 
 
-def read_cuts(variable: Continuous, exact: bool, cuts: Any) -> tuple[Number, ...]:
+def read_cuts(variable: Continuous, exact: bool, cuts: object) -> tuple[Number, ...]:
     """The inner cuts, between the variable's ends."""
     inner, (low, high) = _read_places(cuts, exact), variable.ends(exact)
     if inner and not low < inner[0] <= inner[-1] < high:
@@ -231,28 +232,28 @@ def read_cuts(variable: Continuous, exact: bool, cuts: Any) -> tuple[Number, ...
     return low, *inner, high
 
 
-def _read_places(values: Any, exact: bool) -> tuple[Number, ...]:
+def _read_places(values: object, exact: bool) -> tuple[Number, ...]:
     places = tuple(read_scalar(value, exact) for value in listed(values, "a list of numbers"))
     if any(isinstance(x, Constant) for x in places) or any(a >= b for a, b in pairwise(places)):
         raise unexpected(values, "numbers that rise")
     return places
 
 
-def _read_cell(cell: Any, exact: bool) -> tuple[tuple[Number, int], ...]:
+def _read_cell(cell: object, exact: bool) -> tuple[tuple[Number, int], ...]:
     degrees = {}
-    for term in listed(cell, "a list of rates with degrees"):
+    for term in (terms := listed(cell, "a list of rates with degrees")):
         rate, degree = listed(term, "a rate and a degree", 2)
         check_limit(degree := whole(degree, "a degree"), MAX_DEGREE, "on a degree")
         degrees[read_scalar(rate, exact)] = degree
-    if len(degrees) < len(cell):
+    if len(degrees) < len(terms):
         raise unexpected(cell, "each rate once in a cell")
     return tuple(degrees.items())
 
 
-def read_bases(variables: Sequence[Variable], exact: bool, bases: Any) -> dict[Any, Basis]:
+def read_bases(variables: Sequence[Variable], exact: bool, bases: object) -> dict[Name, Basis]:
     """A basis for each continuous variable, in order."""
     continuous = [variable for variable in variables if isinstance(variable, Continuous)]
-    listed(bases, f"a basis for each of {[v.name for v in continuous]}", len(continuous))
+    bases = listed(bases, f"a basis for each of {[v.name for v in continuous]}", len(continuous))
     return {
         variable.name: from_fields(read_basis, basis, variable, exact)
         for variable, basis in zip(continuous, bases, strict=True)
@@ -260,7 +261,7 @@ def read_bases(variables: Sequence[Variable], exact: bool, bases: Any) -> dict[A
 
 
 def read_form(
-    variables: Sequence[Variable], bases: dict[Any, Basis], arithmetic: Arithmetic, values: Any
+    variables: Sequence[Variable], bases: dict[Name, Basis], arithmetic: Arithmetic, values: object
 ) -> Form:
     coefficients = read_array(values, arithmetic.held_exactly)
     shape = tuple(

@@ -1,14 +1,15 @@
 """Each kind of CPD as JSON fields.
 
-A kind is a class, a function from a CPD to its fields, and a function that takes the child, the
-parents and, by keyword, those fields. Fields that are None are left out.
+A CPD that is only arrays of floats names them in its class statement, with `kind=` and `fields=`.
+Any other has a line in the table at the end of this file: its class, a function from a CPD to its
+fields, and a function that takes the child, the parents and, by keyword, those fields, and calls
+the constructor. Fields that are None are left out. A reader's annotations give the variables that
+its kind needs; it, or the constructor, refuses any others.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +17,14 @@ from symmotbf.algebra import constants, numbers
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
-from symmotbf.algebra.variables import Continuous, Discrete
+from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.approximation.distribution_cpd import DistributionCPD
 from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import listed, whole
 from symmotbf.io.json_algebra import (
     array_length,
     check_fields,
+    from_fields,
     read_arithmetic,
     read_array,
     read_bases,
@@ -42,8 +44,8 @@ from symmotbf.io.json_expressions import (
 )
 from symmotbf.io.json_trees import read_tree, write_tree
 from symmotbf.io.tables import table_size
-from symmotbf.model.cpd import CPD, DECLARED_KINDS
-from symmotbf.model.cpds.arguments import check_shape
+from symmotbf.model.cpd import CPD, KINDS, Kind
+from symmotbf.model.cpds.arguments import Prepared
 from symmotbf.model.cpds.deterministic import DeterministicCPD
 from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.cpds.gaussian import MultiplexerCPD
@@ -53,13 +55,24 @@ from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
 from symmotbf.model.validation import validated
 
-Fields = dict[str, Any]
+Fields = dict[str, object]
+
+_ROUNDING = 1e-10  # a relative change this small is not worth losing the saved bits for
 
 
-class Kind(NamedTuple):
-    cpd_class: type[CPD]
-    write: Callable[[Any], Fields]
-    read: Callable[..., CPD]
+def write_cpd(kind: Kind, cpd: CPD) -> Fields:
+    """Its fields, other than its kind, child and parents."""
+    if kind.write is None:
+        return {name: np.asarray(getattr(cpd, name), float).tolist() for name in kind.arrays}
+    return {name: value for name, value in kind.write(cpd).items() if value is not None}
+
+
+def read_cpd(kind: Kind, child: Variable, parents: list[Variable], fields: Fields) -> CPD:
+    if kind.read is not None:
+        return from_fields(kind.read, fields, child, parents)
+    check_fields(fields, dict.fromkeys(kind.arrays, True))
+    arrays = {name: read_array(fields[name]) for name in kind.arrays}
+    return kind.cpd_class(child, parents=parents, **arrays)
 
 
 def _checked(form: Form) -> Form:
@@ -67,15 +80,7 @@ def _checked(form: Form) -> Form:
     checked = validated(form)
     if checked is form or checked.bases != form.bases:
         return checked
-    return form if np.allclose(checked.coefficients, form.coefficients, 1e-10, 0) else checked
-
-
-def _holding(cpd_class: type[FormCPD], form: Form, **attributes: Any) -> CPD:
-    """A CPD around this very form, where its constructor would derive a form from other input."""
-    cpd = cpd_class.__new__(cpd_class)
-    FormCPD.__init__(cpd, _checked(form))
-    vars(cpd).update(attributes)
-    return cpd
+    return form if np.allclose(checked.coefficients, form.coefficients, _ROUNDING, 0) else checked
 
 
 def _write_probabilities(cpd: FormCPD) -> Fields:
@@ -88,21 +93,20 @@ def _write_table(cpd: TabularCPD) -> Fields:
 
 
 def _read_table(
-    child: Any,
-    parents: Any,
+    child: Discrete,
+    parents: list[Discrete],
     *,
-    arithmetic: Any,
-    probabilities: Any,
-    counts: Any = None,
-    n_rows: Any = None,
+    arithmetic: object,
+    probabilities: object,
+    counts: object = None,
+    n_rows: object = None,
 ) -> CPD:
     if not all(isinstance(variable, Discrete) for variable in (child, *parents)):
         raise SymMoTBFError("a table needs discrete variables")
     form = read_form([*parents, child], {}, read_arithmetic(arithmetic), probabilities)
-    if counts is not None:
-        check_shape(counts := read_array(counts), parents, [len(child.states)], "the counts")
+    counts = None if counts is None else read_array(counts)
     n_rows = None if n_rows is None else whole(n_rows, "a number of rows")
-    return _holding(TabularCPD, form, counts=counts, n_rows=n_rows)
+    return TabularCPD(child, Prepared(_checked(form)), parents, counts, n_rows)
 
 
 def _write_threshold(cpd: ThresholdCPD) -> Fields:
@@ -111,15 +115,19 @@ def _write_threshold(cpd: ThresholdCPD) -> Fields:
 
 
 def _read_threshold(
-    child: Any, parents: Any, *, cuts: Any, arithmetic: Any, probabilities: Any
+    child: Discrete,
+    parents: list[Continuous],
+    *,
+    cuts: object,
+    arithmetic: object,
+    probabilities: object,
 ) -> CPD:
     if [type(variable) for variable in (child, *parents)] != [Discrete, Continuous]:
         raise SymMoTBFError("a threshold needs a discrete child and one continuous parent")
     held, (parent,) = read_arithmetic(arithmetic), parents
     basis = Basis.steps(read_cuts(parent, held.held_exactly, cuts), (), held.held_exactly)
-    return _holding(
-        ThresholdCPD, read_form([parent, child], {parent.name: basis}, held, probabilities)
-    )
+    form = read_form([parent, child], {parent.name: basis}, held, probabilities)
+    return ThresholdCPD(child, parent, basis.cuts[1:-1], Prepared(_checked(form)))
 
 
 def _write_form(form: Form) -> Fields:
@@ -130,13 +138,13 @@ def _write_form(form: Form) -> Fields:
     }
 
 
-def _read_form(variables: Any, arithmetic: Any, bases: Any, coefficients: Any) -> Form:
+def _read_form(family: list[Variable], arithmetic: object, bases: object, array: object) -> Form:
     held = read_arithmetic(arithmetic)
-    return read_form(variables, read_bases(variables, held.held_exactly, bases), held, coefficients)
+    return read_form(family, read_bases(family, held.held_exactly, bases), held, array)
 
 
 def _write_expression(cpd: ExpressionCPD) -> Fields:
-    # Beside floats, `exact()` goes back to the formula as typed, so that is what is kept.
+    # With floats in it, `exact()` goes back to the formula as typed, so that is what is kept.
     if cpd.formula is None or cpd.form.exact:
         return _write_form(cpd.form)
     try:
@@ -146,27 +154,28 @@ def _write_expression(cpd: ExpressionCPD) -> Fields:
 
 
 def _read_expression(
-    child: Any,
-    parents: Any,
+    child: Variable,
+    parents: list[Variable],
     *,
-    formula: Any = None,
-    arithmetic: Any = None,
-    bases: Any = None,
-    coefficients: Any = None,
+    formula: object = None,
+    arithmetic: object = None,
+    bases: object = None,
+    coefficients: object = None,
 ) -> CPD:
     variables = [*parents, child]
     if formula is None:
         form = _read_form(variables, arithmetic, bases, coefficients)
-        return _holding(ExpressionCPD, form, formula=None)
+        return ExpressionCPD(child, Prepared(_checked(form)), parents)
     if (arithmetic, bases, coefficients) != (None, None, None):
         raise SymMoTBFError("an expression has either a formula or coefficients, not both")
-    reaches = {str(variable.name): _largest_state(variable) for variable in variables}
-    return ExpressionCPD(child, read_expression(formula, reaches), parents)
+    bounds = {str(variable.name): _largest_state(variable) for variable in variables}
+    return ExpressionCPD(child, read_expression(formula, bounds), parents)
 
 
-def _largest_state(variable: Any) -> float:
-    is_numeric = isinstance(variable, Discrete) and variable.is_numeric
-    return float(max(map(abs, variable.states))) if is_numeric else 1.0
+def _largest_state(variable: Variable) -> float:
+    if isinstance(variable, Discrete) and variable.is_numeric:
+        return float(max(map(abs, variable.states)))
+    return 1.0
 
 
 def _write_tree(cpd: TreeCPD) -> Fields:
@@ -181,15 +190,15 @@ def _write_tree(cpd: TreeCPD) -> Fields:
 
 
 def _read_tree(
-    child: Any,
-    parents: Any,
+    child: Variable,
+    parents: list[Variable],
     *,
-    tree: Any,
-    arithmetic: Any,
-    basis: Any = None,
-    leaves: Any,
-    n_parameters: Any,
-    n_rows: Any,
+    tree: object,
+    arithmetic: object,
+    basis: object = None,
+    leaves: object,
+    n_parameters: object,
+    n_rows: object,
 ) -> CPD:
     leaf = Discrete(f"leaf of {child.name}", tuple(range(n_leaves := array_length(leaves))))
     stack = _read_form([leaf, child], arithmetic, [] if basis is None else [basis], leaves)
@@ -215,14 +224,14 @@ def _write_input(cpd: InputCPD) -> Fields:
     return {"value": write_number(cpd.value)}
 
 
-def _read_input(child: Any, parents: Any, *, value: Any = None) -> CPD:
+def _read_input(child: Variable, parents: list[Variable], *, value: object = None) -> CPD:
     if parents:
         raise SymMoTBFError("an input has no parents")
     read = read_state if isinstance(child, Discrete) else read_number
     return InputCPD(child, None if value is None else read(value))
 
 
-def _read_chances(values: list[Any], held: Arithmetic) -> list[Any]:
+def _read_chances(values: list[object], held: Arithmetic) -> list[object]:
     """Single probabilities as a constructor takes them, with every digit."""
     chances = read_array(values, held.held_exactly)
     return list(numbers.elementwise(constants.to_sympy, chances) if held.held_exactly else chances)
@@ -233,11 +242,18 @@ def _write_noisy_or(cpd: NoisyOrCPD) -> Fields:
     return {"arithmetic": cpd.arithmetic.value, "activation": activation, "leak": leak}
 
 
-def _read_noisy_or(child: Any, parents: Any, *, arithmetic: Any, activation: Any, leak: Any) -> CPD:
+def _read_noisy_or(
+    child: Discrete,
+    parents: list[Discrete],
+    *,
+    arithmetic: object,
+    activation: object,
+    leak: object,
+) -> CPD:
     held = read_arithmetic(arithmetic)
     leak, *activation = _read_chances([leak, *listed(activation, "a list of activations")], held)
     cpd = NoisyOrCPD(child, parents, activation=activation, leak=leak)
-    return cpd.replaced(chance_form=cpd.chance_form.held_as(held))
+    return cpd if cpd.arithmetic is held else cpd.held_as(held)
 
 
 def _write_deterministic(cpd: DeterministicCPD) -> Fields:
@@ -249,12 +265,12 @@ def _write_deterministic(cpd: DeterministicCPD) -> Fields:
 
 
 def _read_deterministic(
-    child: Any, parents: Any, *, values: Any, arithmetic: Any, noise: Any
+    child: Discrete, parents: list[Discrete], *, values: object, arithmetic: object, noise: object
 ) -> CPD:
     held = read_arithmetic(arithmetic)
     states = map(read_state, listed(values, "a value for each row", table_size(parents)))
     cpd = DeterministicCPD(child, lambda *_: next(states), parents, *_read_chances([noise], held))
-    return cpd.with_noise(cpd.noise_form.held_as(held))
+    return cpd if cpd.arithmetic is held else cpd.with_noise(cpd.noise_form.held_as(held))
 
 
 def _write_distribution(cpd: DistributionCPD) -> Fields:
@@ -262,20 +278,22 @@ def _write_distribution(cpd: DistributionCPD) -> Fields:
 
 
 def _read_distribution(
-    child: Any, parents: Any, *, arithmetic: Any, bases: Any, coefficients: Any, tolerance: Any
+    child: Variable,
+    parents: list[Discrete],
+    *,
+    arithmetic: object,
+    bases: object,
+    coefficients: object,
+    tolerance: object,
 ) -> CPD:
     if not all(isinstance(parent, Discrete) for parent in parents):
         raise SymMoTBFError("the distributions can depend on discrete parents only")
     form = _read_form([*parents, child], arithmetic, bases, coefficients)
-    return _holding(DistributionCPD, form, tolerance=read_scalar(tolerance, exact=False))
+    tolerance = read_scalar(tolerance, exact=False)
+    return DistributionCPD(child, Prepared(_checked(form)), parents, tolerance)
 
 
-def _arrays(*names: str) -> Callable[[Any], Fields]:
-    """A writer for a CPD that is just these arrays of floats."""
-    return lambda cpd: {name: np.asarray(getattr(cpd, name), float).tolist() for name in names}
-
-
-def _read_multiplexer(child: Any, parents: Any, *, variance: Any) -> CPD:
+def _read_multiplexer(child: Continuous, parents: list[Any], *, variance: object) -> CPD:
     switch, *inputs = parents or [None]
     return MultiplexerCPD(child, switch, inputs, read_array(variance))
 
@@ -285,12 +303,14 @@ def _write_perceptron(cpd: MLPCPD) -> Fields:
     return {"activation": cpd.activation, "layers": layers}
 
 
-def _read_perceptron(child: Any, parents: Any, *, activation: Any, layers: Any) -> CPD:
+def _read_perceptron(
+    child: Discrete, parents: list[Variable], *, activation: str, layers: object
+) -> CPD:
     pairs = [listed(pair, "weights and biases", 2) for pair in listed(layers, "a list of layers")]
     return MLPCPD(child, [list(map(read_array, pair)) for pair in pairs], parents, activation)
 
 
-_KINDS = {
+KINDS |= {
     "table": Kind(TabularCPD, _write_table, _read_table),
     "threshold": Kind(ThresholdCPD, _write_threshold, _read_threshold),
     "expression": Kind(ExpressionCPD, _write_expression, _read_expression),
@@ -299,20 +319,6 @@ _KINDS = {
     "noisy-or": Kind(NoisyOrCPD, _write_noisy_or, _read_noisy_or),
     "deterministic": Kind(DeterministicCPD, _write_deterministic, _read_deterministic),
     "distribution": Kind(DistributionCPD, _write_distribution, _read_distribution),
-    "multiplexer": Kind(MultiplexerCPD, _arrays("variance"), _read_multiplexer),
+    "multiplexer": Kind(MultiplexerCPD, read=_read_multiplexer, arrays=("variance",)),
     "perceptron": Kind(MLPCPD, _write_perceptron, _read_perceptron),
 }
-
-
-def kinds() -> dict[str, Kind]:
-    """Every kind by its name: those written out here, and those that their classes declare."""
-    return {name: _declared(*entry) for name, entry in DECLARED_KINDS.items()} | _KINDS
-
-
-@cache
-def _declared(cpd_class: Any, names: tuple[str, ...]) -> Kind:
-    def read(child: Any, parents: Any, /, **fields: Any) -> CPD:
-        check_fields(fields, dict.fromkeys(names, True))
-        return cpd_class(child, parents=parents, **{n: read_array(fields[n]) for n in names})
-
-    return Kind(cpd_class, _arrays(*names), read)

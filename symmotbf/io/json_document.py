@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
+from symmotbf.algebra.numbers import Number
 from symmotbf.algebra.variables import Name, Variable, distinct, unknown_name
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.io.guards import listed, located, unexpected, whole
 from symmotbf.io.json_algebra import from_fields, read_variable, write_variable
-from symmotbf.io.json_cpds import kinds
+from symmotbf.io.json_cpds import read_cpd, write_cpd
 from symmotbf.io.json_expressions import read_number, write_number
-from symmotbf.model.cpd import CPD
+from symmotbf.model.cpd import CPD, KINDS
 from symmotbf.model.model import Model
 
 FORMAT, VERSION = "symmotbf", 1
@@ -38,17 +38,16 @@ def write_json(model: Model) -> str:
 
 
 def _cpd_text(cpd: CPD, children: dict[Name, str]) -> str:
-    known = kinds()
     with located(cpd.title):
-        if (name := next((n for n in known if known[n].cpd_class is type(cpd)), None)) is None:
+        if (name := next((n for n in KINDS if KINDS[n].cpd_class is type(cpd)), None)) is None:
             raise SymMoTBFError("the file format has no such kind of CPD")
         # A parent is spelled out where its own CPD has it in other types, as 1.0 for 1.
         parents = [
             written["name"] if repr(written) == children[written["name"]] else written
             for written in map(write_variable, cpd.parents)
         ]
-        fields = {"kind": name, "child": write_variable(cpd.child), "parents": parents}
-        fields |= {key: v for key, v in known[name].write(cpd).items() if v is not None}
+        head = {"kind": name, "child": write_variable(cpd.child), "parents": parents}
+        fields = head | write_cpd(KINDS[name], cpd)
         try:
             lines = [f'      "{key}": {_as_text(value)}' for key, value in fields.items()]
         except ValueError as error:
@@ -56,7 +55,7 @@ def _cpd_text(cpd: CPD, children: dict[Name, str]) -> str:
     return "    {\n" + ",\n".join(lines) + "\n    }"
 
 
-def read_json(text: str) -> tuple[list[CPD], Any]:
+def read_json(text: str) -> tuple[list[CPD], Number]:
     """The CPDs and the network's `max_entries`."""
     document = _parsed(text)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -71,7 +70,7 @@ def read_json(text: str) -> tuple[list[CPD], Any]:
     return from_fields(_network, document)
 
 
-def _parsed(text: str) -> Any:
+def _parsed(text: str) -> object:
     try:
         return json.loads(text, parse_constant=_refuse_constant, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
@@ -89,17 +88,19 @@ def _refuse_constant(token: str) -> None:
     raise SymMoTBFError(f"{token} is not allowed in JSON")
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(fields := dict(pairs)) < len(pairs):
         raise unexpected([key for key, _ in pairs], "each field once")
     return fields
 
 
-def _network(*, format: str, version: int, max_entries: Any, cpds: Any) -> tuple[list[CPD], Any]:
+def _network(
+    *, format: str, version: int, max_entries: object, cpds: object
+) -> tuple[list[CPD], Number]:
     if not (limit := read_number(max_entries)) >= 1:
         raise unexpected(max_entries, "a positive max_entries")
-    children = []
-    for position, fields in enumerate(listed(cpds, "a list of CPDs"), 1):
+    cpds, children = listed(cpds, "a list of CPDs"), []
+    for position, fields in enumerate(cpds, 1):
         with _reading(f"CPD {position}"):
             if not isinstance(fields, dict) or not fields.keys() >= {"kind", "child", "parents"}:
                 raise unexpected(fields, "an object with a kind, a child and parents")
@@ -109,18 +110,17 @@ def _network(*, format: str, version: int, max_entries: Any, cpds: Any) -> tuple
     return read, limit if isinstance(limit, float) else int(limit)
 
 
-def _cpd(child: Variable, fields: dict[str, Any], variables: dict[Name, Variable]) -> CPD:
-    known = kinds()
+def _cpd(child: Variable, fields: dict[str, object], variables: dict[Name, Variable]) -> CPD:
     with _reading(f"the CPD of {child.name!r}"):
         name, written = fields.pop("kind"), listed(fields.pop("parents"), "a list of parents")
-        if not isinstance(name, str) or name not in known:
-            raise SymMoTBFError(f"{unknown_name(name, known, 'kind')}; a later release may have it")
+        if not isinstance(name, str) or name not in KINDS:
+            raise SymMoTBFError(f"{unknown_name(name, KINDS, 'kind')}; a later release may have it")
         parents = [_parent(parent, variables) for parent in written]
         distinct([*parents, child], "the child and parents")
-        return from_fields(known[name].read, fields, child, parents)
+        return read_cpd(KINDS[name], child, parents, fields)
 
 
-def _parent(value: Any, variables: dict[Name, Variable]) -> Variable:
+def _parent(value: object, variables: dict[Name, Variable]) -> Variable:
     if isinstance(value, dict):
         return read_variable(value)
     if not isinstance(value, str | int) or value not in variables:

@@ -10,13 +10,14 @@ import functools
 import math
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy
 from gmpy2 import mpq
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symmotbf.algebra.constants import MAX_TERMS
+from symmotbf.algebra.numbers import Number
 from symmotbf.algebra.variables import Label, State
 from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import check_limit, listed, unexpected
@@ -86,7 +87,7 @@ _NAMES = {value: name for name, value in (_CONSTANTS | _OPERATIONS).items()}
 _RATIONAL = re.compile(r"-?[0-9]+(/[1-9][0-9]*)?")
 
 
-def write_number(value: Any) -> Any:
+def write_number(value: Number) -> object:
     """A float as itself; a rational as an integer, or as text where JSON would round it."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
@@ -94,7 +95,7 @@ def write_number(value: Any) -> Any:
     return int(rational) if rational.denominator == 1 and abs(rational) < 2**53 else str(rational)
 
 
-def read_number(value: Any) -> Any:
+def read_number(value: object) -> Number:
     """A float or an `mpq`."""
     if value in ("inf", "-inf") or (type(value) is float and math.isfinite(value)):
         return float(value)
@@ -105,12 +106,12 @@ def read_number(value: Any) -> Any:
     return mpq(value)
 
 
-def write_state(state: State) -> Any:
+def write_state(state: State) -> object:
     is_infinite = isinstance(state, float) and math.isinf(state)
     return {"number": str(state)} if is_infinite else state
 
 
-def read_state(value: Any) -> State:
+def read_state(value: object) -> State:
     if value in ({"number": "inf"}, {"number": "-inf"}):
         return float(value["number"])
     if not isinstance(value, str | int | float):
@@ -118,7 +119,7 @@ def read_state(value: Any) -> State:
     return value
 
 
-def write_expression(expr: Any) -> Any:
+def write_expression(expr: sympy.Basic) -> object:
     """A number, or a list of an operation's name and its arguments."""
     if expr.is_Rational or expr in (sympy.oo, -sympy.oo):
         return write_number(expr if expr.is_Rational else float(expr))
@@ -145,27 +146,27 @@ def _assumptions(symbol: sympy.Symbol) -> dict[str, bool]:
     return kept
 
 
-def read_expression(value: Any, reaches: Mapping[str, float] | None = None) -> Any:
-    """The expression, whose variables are the keys of `reaches`, and may be as large as that."""
-    return _read(value, reaches or {}, 0).expr
+def read_expression(value: object, bounds: Mapping[str, float] | None = None) -> sympy.Basic:
+    """The expression, whose variables are the keys of `bounds`, and may be as large as that."""
+    return _read(value, bounds or {}, 0).expr
 
 
 class _Sized(NamedTuple):
     """An expression, with rough upper bounds on what working it out would give."""
 
-    expr: Any
-    reach: float = 4.0  # the magnitude
+    expr: sympy.Basic
+    bound: float = 4.0  # the default is above every named constant
     digits: float = 1.0
-    terms: float = 1.0  # once multiplied out; 0 beside a variable, where the parser has limits
+    terms: float = 1.0  # once multiplied out; 0 if it has a variable, where the parser has limits
 
 
-def _read(value: Any, reaches: Mapping[str, float], depth: int) -> _Sized:
+def _read(value: object, bounds: Mapping[str, float], depth: int) -> _Sized:
     check_limit(depth, MAX_DEPTH, "levels in an expression")
     match value:
         case ["symbol", str(name)] | ["symbol", str(name), dict()]:
             symbol = _symbol(name, *value[2:])
-            if name in reaches:
-                return _Sized(symbol, reaches[name], terms=0)
+            if name in bounds:
+                return _Sized(symbol, bounds[name], terms=0)
             return _Sized(symbol, 1.0, _PARAMETER_DIGITS)
         case ["state", state]:
             return _Sized(Label(read_state(state)))
@@ -175,13 +176,13 @@ def _read(value: Any, reaches: Mapping[str, float], depth: int) -> _Sized:
         case [str(name)] if name in _CONSTANTS:
             return _Sized(_CONSTANTS[name])
         case [str(name), *rest] if name in _OPERATIONS and rest:
-            return _applied(_OPERATIONS[name], [_read(v, reaches, depth + 1) for v in rest])
+            return _applied(_OPERATIONS[name], [_read(v, bounds, depth + 1) for v in rest])
         case list():
             raise unexpected(value, "an operation that the file format has")
     return _number(read_number(value))
 
 
-def _symbol(name: str, assumptions: Mapping[str, Any] | None = None) -> sympy.Symbol:
+def _symbol(name: str, assumptions: Mapping[str, object] | None = None) -> sympy.Symbol:
     for fact, holds in (assumptions or {}).items():
         is_known = fact.islower() and hasattr(sympy.Symbol, f"is_{fact}")
         if not is_known or type(holds) is not bool or fact == "commutative":
@@ -189,51 +190,51 @@ def _symbol(name: str, assumptions: Mapping[str, Any] | None = None) -> sympy.Sy
     return sympy.Symbol(name, **(assumptions or {}))
 
 
-def _number(number: Any) -> _Sized:
+def _number(number: float | mpq) -> _Sized:
     if isinstance(number, float):
         return _Sized(sympy.Float(number), abs(number), 17)
     digits = max(number.numerator.num_digits(), number.denominator.num_digits())
-    reach = float(abs(number)) if abs(number) < 1e308 else math.inf
-    return _Sized(sympy.Rational(int(number.numerator), int(number.denominator)), reach, digits)
+    bound = float(abs(number)) if abs(number) < 1e308 else math.inf
+    return _Sized(sympy.Rational(int(number.numerator), int(number.denominator)), bound, digits)
 
 
-def _applied(operation: Any, arguments: list[_Sized]) -> _Sized:
-    exprs, reaches, digits, terms = zip(*arguments, strict=True)
+def _applied(operation: type, arguments: list[_Sized]) -> _Sized:
+    exprs, bounds, digits, terms = zip(*arguments, strict=True)
     is_arithmetic = issubclass(operation, sympy.Expr) and operation is not sympy.Piecewise
     if is_arithmetic and not all(isinstance(expr, sympy.Expr) for expr in exprs):
         raise SymMoTBFError(f"the arguments of {_NAMES[operation]!r} must be numbers")
     size: tuple[float, float, float]
     if operation is sympy.Add:
-        size = sum(reaches), max(digits) + 1, sum(terms) * all(terms)
+        size = sum(bounds), max(digits) + 1, sum(terms) * all(terms)
     elif operation is sympy.Mul:
         check_limit(math.prod(filter(None, terms)), MAX_TERMS, "terms in a product")
-        size = math.prod(filter(None, reaches)), sum(digits), math.prod(terms)
+        size = math.prod(filter(None, bounds)), sum(digits), math.prod(terms)
     elif operation is sympy.Pow:
         size = _power_size(*listed(arguments, "a base and an exponent", 2))
     elif operation in _FACTORIALS.values():
-        check_limit(max(reaches), MAX_FACTORIAL, "on the argument of a factorial")
-        size = _exp(max(reaches) * math.log1p(max(reaches))), 4 * max(reaches) + 1, 1
+        check_limit(max(bounds), MAX_FACTORIAL, "on the argument of a factorial")
+        size = _exp(max(bounds) * math.log1p(max(bounds))), 4 * max(bounds) + 1, 1
     elif is_arithmetic and issubclass(operation, sympy.Function):
         size = _function_size(operation, arguments)
     else:
-        size = max(reaches), max(digits), max(terms)
+        size = max(bounds), max(digits), max(terms)
     check_limit(size[1], MAX_DIGITS, "digits in a number")
     options = {} if operation in _ALWAYS_EVALUATED else {"evaluate": False}
     return _Sized(operation(*exprs, **options), *size)
 
 
-def _function_size(function: Any, arguments: list[_Sized]) -> tuple[float, float, float]:
-    reach, digits = max(a.reach for a in arguments), max(a.digits for a in arguments)
-    if function is not sympy.log and reach > 1e300:
+def _function_size(function: type, arguments: list[_Sized]) -> tuple[float, float, float]:
+    bound, digits = max(a.bound for a in arguments), max(a.digits for a in arguments)
+    if function is not sympy.log and bound > 1e300:
         check_limit(math.inf, 300, "digits in the argument of a function")
     if function not in (sympy.exp, sympy.sinh, sympy.cosh):
-        return min(reach, 1e300) + 3 * digits, digits, 1
+        return min(bound, 1e300) + 3 * digits, digits, 1
     # exp(n * log(2)) is the power 2**n.
-    return _exp(reach), digits * (1 + reach * arguments[0].expr.has(sympy.log)), 1
+    return _exp(bound), digits * (1 + bound * arguments[0].expr.has(sympy.log)), 1
 
 
 def _power_size(base: _Sized, exponent: _Sized) -> tuple[float, float, float]:
-    power = exponent.reach
+    power = exponent.bound
     if exponent.expr.is_Rational and not exponent.expr.is_Integer and base.expr.is_number:
         check_limit(base.digits, MAX_ROOT_DIGITS, "digits under a root")
         # SymPy takes whole factors out of a root by raising the base to the numerator.
@@ -247,8 +248,8 @@ def _power_size(base: _Sized, exponent: _Sized) -> tuple[float, float, float]:
         )
         check_limit(terms, MAX_TERMS, "terms in a power")
     is_rising = exponent.expr.is_Number and exponent.expr >= 0
-    log_base = math.log(max(base.reach, 1)) if is_rising else base.digits * math.log(10)
-    return _exp(log_base * exponent.reach), digits, terms
+    log_base = math.log(max(base.bound, 1)) if is_rising else base.digits * math.log(10)
+    return _exp(log_base * exponent.bound), digits, terms
 
 
 def _exp(value: float) -> float:

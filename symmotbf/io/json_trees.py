@@ -12,11 +12,11 @@ from symmotbf.io.json_algebra import from_fields, read_scalar
 from symmotbf.io.json_expressions import read_state, write_state
 from symmotbf.model.cpds.tree import Node, Split
 
-MAX_TREE_DEPTH = 400
+MAX_TREE_DEPTH = 400  # trees are walked by recursion, which Python limits
 
 
-def write_tree(root: Node, parents: Sequence[Variable]) -> list[Any]:
-    written: list[Any] = []
+def write_tree(root: Node, parents: Sequence[Variable]) -> list[object]:
+    written: list[object] = []
     pending = [root]
     while pending:
         node = pending.pop()
@@ -28,7 +28,7 @@ def write_tree(root: Node, parents: Sequence[Variable]) -> list[Any]:
     return written
 
 
-def _write_test(parent: Variable, test: Any) -> dict[str, Any]:
+def _write_test(parent: Variable, test: Any) -> dict[str, object]:
     if isinstance(parent, Discrete):
         return {
             "parent": parent.name,
@@ -37,7 +37,7 @@ def _write_test(parent: Variable, test: Any) -> dict[str, Any]:
     return {"parent": parent.name, "below": float(test)}
 
 
-def read_tree(nodes: Any, parents: Sequence[Variable], n_leaves: int) -> Node:
+def read_tree(nodes: object, parents: Sequence[Variable], n_leaves: int) -> Node:
     branches: list[tuple[Node, int]] = []  # each with its depth
     for node in reversed(listed(nodes, "a list of splits and leaves")):
         if not isinstance(node, dict):
@@ -55,8 +55,8 @@ def read_tree(nodes: Any, parents: Sequence[Variable], n_leaves: int) -> Node:
 
 
 def _read_test(
-    parents: Sequence[Variable], *, parent: Any, below: Any = None, among: Any = None
-) -> tuple[int, Any]:
+    parents: Sequence[Variable], *, parent: object, below: object = None, among: object = None
+) -> tuple[int, float | frozenset[int]]:
     if parent not in (names := [variable.name for variable in parents]):
         raise unknown_name(parent, names, "parent")
     variable = parents[position := names.index(parent)]

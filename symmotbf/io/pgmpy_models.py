@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symmotbf.algebra.variables import Discrete
+from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.checks import import_extra
 from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import unexpected
@@ -59,7 +59,7 @@ def from_pgmpy(network: Any) -> list[TabularCPD]:
     return [_cpd(tables[name], variables) for name in variables]
 
 
-def _cpd(table: Any, variables: dict[Any, Discrete]) -> TabularCPD:
+def _cpd(table: Any, variables: dict[Name, Discrete]) -> TabularCPD:
     child, *parents = (variables[name] for name in table.variables)
     what = f"the CPD of {child.name!r}"
     values = np.moveaxis(np.asarray(table.values, float), 0, -1)

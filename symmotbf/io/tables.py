@@ -12,24 +12,25 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import MAX_ENTRIES, check_limit
 from symmotbf.model.model import Model
 
-# A total may always be this far from one, and never further than the second.
-_LEAST_SLACK, _MOST_SLACK = 1e-3, 0.025
+# Published tables are rounded. A total may always be the first of these from one, and up to the
+# second if its entries have only two or three decimals.
+_LEAST_TOLERANCE, _MOST_TOLERANCE = 1e-3, 0.025
 
 
 def table_size(family: Iterable[Discrete]) -> int:
     return math.prod(len(variable.states) for variable in family)
 
 
-def tables_of(model: Model, holder: str) -> list[tuple[list[Discrete], np.ndarray]]:
+def tables_of(model: Model, target: str) -> list[tuple[list[Discrete], np.ndarray]]:
     """Each CPD's parents and child, and its probabilities with an axis for each of them."""
     if model.parameters:
         raise SymMoTBFError(
-            f"{holder} cannot hold the parameter {model.parameters[0]}; "
+            f"{target} cannot hold the parameter {model.parameters[0]}; "
             "fill it in with subs(), or save the network as .json"
         )
     for name in model.inputs:
-        raise SymMoTBFError(f"{holder} cannot hold the input {name!r}; save the network as .json")
-    families = [[_discrete(v, holder) for v in cpd.variables] for cpd in model.cpds]
+        raise SymMoTBFError(f"{target} cannot hold the input {name!r}; save the network as .json")
+    families = [[_discrete(v, target) for v in cpd.variables] for cpd in model.cpds]
     check_limit(sum(map(table_size, families)), MAX_ENTRIES, "table entries")
     tables = [
         cpd.potential.form.as_float().coefficients
@@ -40,10 +41,10 @@ def tables_of(model: Model, holder: str) -> list[tuple[list[Discrete], np.ndarra
     return list(zip(families, tables, strict=True))
 
 
-def _discrete(variable: Variable, holder: str) -> Discrete:
+def _discrete(variable: Variable, target: str) -> Discrete:
     if not isinstance(variable, Discrete):
         raise SymMoTBFError(
-            f"{holder} cannot hold the continuous variable {variable.name!r}; "
+            f"{target} cannot hold the continuous variable {variable.name!r}; "
             "save the network as .json"
         )
     return variable
@@ -51,16 +52,16 @@ def _discrete(variable: Variable, holder: str) -> Discrete:
 
 def without_rounding(rows: np.ndarray, place: Callable[[int], str]) -> np.ndarray:
     """Rows of probabilities, each divided by its total if rounding can explain that total."""
-    if (outside := ~((rows >= 0) & (rows <= 1 + _LEAST_SLACK))).any():
+    if (outside := ~((rows >= 0) & (rows <= 1 + _LEAST_TOLERANCE))).any():
         row = int(outside.any(axis=1).argmax())
         raise SymMoTBFError(f"{place(row)}: {rows[outside][0]:g} is not a probability")
     totals = rows.sum(axis=1)
     gaps = np.abs(totals - 1)
-    if gaps.max() > _LEAST_SLACK:
-        slack = np.zeros(len(rows))
+    if gaps.max() > _LEAST_TOLERANCE:
+        tolerance = np.zeros(len(rows))
         for digits in (3, 2):  # each entry may be out by just under half of its last digit
-            slack[(rows.round(digits) == rows).all(axis=1)] = 0.499 * rows.shape[1] / 10**digits
-        if (wrong := gaps > slack.clip(_LEAST_SLACK, _MOST_SLACK)).any():
+            tolerance[(rows.round(digits) == rows).all(axis=1)] = 0.499 * rows.shape[1] / 10**digits
+        if (wrong := gaps > tolerance.clip(_LEAST_TOLERANCE, _MOST_TOLERANCE)).any():
             row = int(wrong.argmax())
             raise SymMoTBFError(f"{place(row)}: the probabilities sum to {totals[row]:.6g}, not 1")
     return rows / np.where(gaps > 1e-13, totals, 1)[:, None]

@@ -1,12 +1,16 @@
-"""What every conditional probability distribution offers."""
+"""The conditional probability distribution (CPD) of a child given its parents.
+
+Scoring and sampling need only its log density and its draws. Exact inference needs it as MoTBF
+factors, after which an engine knows nothing of its class.
+"""
 
 from __future__ import annotations
 
 import abc
-import copy
+import inspect
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,8 +27,19 @@ from symmotbf.display.reports import document, notebook, typesetting
 from symmotbf.errors import SymMoTBFError
 
 STATEMENT = r" \colon \quad "  # the `latex_relation` of a CPD that is not written as a density
-# By its name in a file: each CPD that is only arrays of floats, and those arrays' names.
-DECLARED_KINDS: dict[str, tuple[type[CPD], tuple[str, ...]]] = {}
+
+
+class Kind(NamedTuple):
+    """How a class of CPD is saved: as its `arrays` of floats, or by `write` and `read`."""
+
+    cpd_class: type[CPD]
+    write: Callable[..., Mapping[str, object]] | None = None
+    read: Callable[..., CPD] | None = None
+    arrays: tuple[str, ...] = ()
+
+
+# By its name in a file. A class enters itself with `kind=`; io/json_cpds.py enters the others.
+KINDS: dict[str, Kind] = {}
 
 
 def family(child: Variable, parents: Iterable[Variable]) -> tuple[Variable, ...]:
@@ -33,15 +48,18 @@ def family(child: Variable, parents: Iterable[Variable]) -> tuple[Variable, ...]
 
 
 class Sizes(NamedTuple):
-    """A count is None where it does not apply."""
+    """How large a CPD's formula is. A count is None where it does not apply."""
 
     boxes: int | None  # into which the parents' values are divided
     pieces: int | None  # intervals and atoms, of a continuous child's density
     coefficients: int
 
 
-def n_pieces(child: Any, basis: Basis | None) -> int | None:
-    return None if basis is None else sum(map(bool, basis.terms)) + len(child.atoms)
+def n_pieces(child: Variable, basis: Basis | None) -> int | None:
+    """The intervals on which a continuous child has a density, and its atoms."""
+    if basis is None or isinstance(child, Discrete):
+        return None
+    return sum(map(bool, basis.terms)) + len(child.atoms)
 
 
 class CPD(abc.ABC):
@@ -57,24 +75,25 @@ class CPD(abc.ABC):
     arithmetic = Arithmetic.FLOAT
     parameters: frozenset[sympy.Symbol] = frozenset()
     n_parameters = 0
-    n_rows: int | None = None  # that it was learned from
+    n_rows: int | None = None  # of the data that it was learned from
     is_singular = False  # whether the child can be an exact function of continuous parents
     is_positive = False  # True only if no value of the child is ever impossible
 
     latex_relation = " = "  # between the name of the density and what `latex` gives
 
     def __init_subclass__(cls, kind: str | None = None, fields: Sequence[str] = ()) -> None:
-        if kind is not None:
-            DECLARED_KINDS[kind] = cls, tuple(fields)
+        # A class may be defined again, as in a notebook, but may not displace a reader.
+        if kind is not None and not (kind in KINDS and KINDS[kind].read):
+            KINDS[kind] = Kind(cls, arrays=tuple(fields))
 
     def __init__(self, child: Variable, parents: Iterable[Variable] = ()) -> None:
         variables = family(child, parents)
         self.child, self.parents = variables[-1], variables[:-1]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:
             raise AttributeError(f"a CPD is immutable: {name} cannot be changed")
-        super().__setattr__(name, value)
+        object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
         raise AttributeError(f"a CPD is immutable: {name} cannot be deleted")
@@ -146,14 +165,15 @@ class CPD(abc.ABC):
         """The CPD with parameters filled in."""
         return self
 
-    def replaced(self, **attributes: Any) -> Self:
-        """A copy with other attributes, which are not checked, and without what was cached."""
-        twin = copy.copy(self)
-        for name in list(vars(twin)):
-            if isinstance(getattr(type(self), name, None), cached_property):
-                del vars(twin)[name]
-        vars(twin).update(attributes)
-        return twin
+    def replaced(self, **arguments: Any) -> Self:
+        """The CPD constructed again, with these arguments changed.
+
+        The constructor's other arguments are read from the attributes of the same names.
+        """
+        constructor, names = _constructor(type(self))
+        for name in names - arguments.keys():
+            arguments[name] = getattr(self, name)
+        return constructor(**arguments)
 
     @property
     def title(self) -> str:
@@ -188,3 +208,17 @@ class CPD(abc.ABC):
         from symmotbf.display import plots
 
         return plots.plot_conditional(self, ax, **style)
+
+
+@cache
+def _constructor(cls: type) -> tuple[type, frozenset[str]]:
+    """The class of a changed copy, and the names of its arguments.
+
+    A user's constructor on top of a built-in CPD takes arguments that we cannot know, so there
+    the copy is of the built-in class.
+    """
+    ours = next(base for base in cls.__mro__ if base.__module__.startswith("symmotbf."))
+    initializer = next(base for base in cls.__mro__ if "__init__" in vars(base))
+    if initializer not in ours.__mro__ and not inspect.isabstract(ours):
+        cls = ours
+    return cls, frozenset(inspect.signature(cls).parameters)

@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from symmotbf.algebra.variables import Discrete, Variable
+from symmotbf.algebra.variables import Discrete, State, Variable
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.validation import described
 
+_Value = TypeVar("_Value")
+
+
+@dataclass(slots=True)
+class Prepared(Generic[_Value]):
+    """An argument that is already checked and as the CPD holds it, so it is taken bit for bit.
+
+    Loading, EM and `exact` give constructors these, where users give numbers or formulas. A
+    prepared form must be over the same variables as the CPD.
+    """
+
+    value: _Value
+
 
 def by_parent_states(
-    values: Any, parents: Sequence[Variable], what: str, columns: Sequence[Any] | None = None
+    values: object, parents: Sequence[Variable], what: str, columns: Sequence[State] | None = None
 ) -> Any:
     """Nested lists for an argument that may be keyed, or indexed, by the discrete parents' states.
 
@@ -35,7 +49,7 @@ def by_parent_states(
             )
         by_codes[tuple(p.code(state) for p, state in zip(discrete, states, strict=True))] = value
 
-    def nested(codes: tuple[int, ...]) -> Any:
+    def nested(codes: tuple[int, ...]) -> object:
         if len(codes) < len(discrete):
             return [nested((*codes, code)) for code in range(len(discrete[len(codes)].states))]
         if codes not in by_codes:
@@ -49,7 +63,7 @@ def _is_labelled(index: pd.Index) -> bool:
     return not isinstance(index, pd.RangeIndex) or index.start != 0 or index.step != 1
 
 
-def _keyed(values: pd.Series | pd.DataFrame, discrete: list[Discrete]) -> Any:
+def _keyed(values: pd.Series | pd.DataFrame, discrete: list[Discrete]) -> object:
     """A dict by index; or the rows as they stand, if the index is only pandas' own count."""
     names = [parent.name for parent in discrete]
     if len(names) > 1 and set(values.index.names) == set(names):
@@ -59,7 +73,7 @@ def _keyed(values: pd.Series | pd.DataFrame, discrete: list[Discrete]) -> Any:
     return dict(rows) if is_keyed else [row for _, row in rows]
 
 
-def _in_order(entry: Any, columns: Sequence[Any] | None, what: str) -> Any:
+def _in_order(entry: object, columns: Sequence[State] | None, what: str) -> object:
     """An entry with any labels put in the order of `columns`; labels are never just dropped."""
     if isinstance(entry, list) and any(isinstance(row, pd.Series | Mapping) for row in entry):
         return [_in_order(row, columns, what) for row in entry]
@@ -74,8 +88,8 @@ def _in_order(entry: Any, columns: Sequence[Any] | None, what: str) -> Any:
         return entry
     if columns is None:
         raise SymMoTBFError(f"{what} cannot be read by the labels {list(entry)}; give an array")
-    if strangers := [label for label in entry if label not in columns]:
-        raise SymMoTBFError(f"{strangers[0]!r} in {what} is not a state among {list(columns)}")
+    if unknown := [label for label in entry if label not in columns]:
+        raise SymMoTBFError(f"{unknown[0]!r} in {what} is not a state among {list(columns)}")
     return [entry.get(label, 0) for label in columns]
 
 

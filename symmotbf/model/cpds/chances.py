@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+
+import sympy
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.form import Form
@@ -11,7 +12,7 @@ from symmotbf.algebra.variables import Discrete
 from symmotbf.errors import SymMoTBFError
 
 
-def read_chances(values: Sequence[Any], what: str) -> Form:
+def read_chances(values: Sequence[object], what: str) -> Form:
     """Users' probabilities along one axis, so that `exact` and `subs` are those of a form."""
     array, arithmetic = numbers.read_array(values, what)
     if array.ndim != 1:
@@ -22,9 +23,9 @@ def read_chances(values: Sequence[Any], what: str) -> Form:
     return Form([Discrete("position", tuple(range(len(array))))], {}, array, arithmetic)
 
 
-def shown_chances(form: Form) -> list[Any]:
+def shown_chances(form: Form) -> list[float | sympy.Expr]:
     return [form.arithmetic.shown(value) for value in form.coefficients]
 
 
-def brief(value: Any) -> str:
+def brief(value: float | sympy.Expr) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)

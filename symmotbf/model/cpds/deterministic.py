@@ -13,17 +13,17 @@ import sympy
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.form import Form, check_size
-from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.numbers import Arithmetic, Ints
 from symmotbf.algebra.substitution import with_parameters
-from symmotbf.algebra.variables import Discrete, State, Variable
+from symmotbf.algebra.variables import Discrete, State
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.cpd import CPD, family
-from symmotbf.model.cpds.arguments import by_parent_states
+from symmotbf.model.cpds.arguments import Prepared, by_parent_states
 from symmotbf.model.cpds.chances import brief, read_chances, shown_chances
 from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.distributions import state_index
 
-MAX_TABULATED_ROWS = 1 << 20
+MAX_TABULATED_ROWS = 1 << 20  # each costs a call of the user's function
 
 
 class TabulatedFunction(dict):
@@ -46,16 +46,25 @@ class DeterministicCPD(FormCPD):
         The probability that the child takes another state, each of those being equally likely.
     """
 
+    child: Discrete
+    parents: tuple[Discrete, ...]
+
     def __init__(
         self,
         child: Discrete,
         function: Callable[..., State] | Mapping[Any, State],
         parents: Iterable[Discrete],
-        noise: Any = 0,
+        noise: object = 0,
     ) -> None:
-        variables: Any = _discrete_family(child, parents)
-        self._codes = _tabulated(function, child, variables[:-1])
-        self.noise_form = read_chances([noise], f"the noise of {child.name!r}")
+        variables = _discrete_family(child, parents)
+        if isinstance(function, Prepared):
+            self._codes: Ints = function.value
+        else:
+            self._codes = _tabulated(function, child, variables[:-1])
+        if isinstance(noise, Prepared):
+            self.noise_form: Form = noise.value
+        else:
+            self.noise_form = read_chances([noise], f"the noise of {child.name!r}")
         if len(child.states) == 1 and self.noise_form.coefficients[0]:
             raise SymMoTBFError(f"{child.name!r} has one state, so it cannot have noise")
         super().__init__(_noisy_table(variables, self._codes, self.noise_form))
@@ -63,12 +72,12 @@ class DeterministicCPD(FormCPD):
     @property
     def function(self) -> TabulatedFunction:
         """The child's state for each tuple of the parents' states."""
-        *parents, child = (variable.states for variable in self.form.variables)  # type: ignore[union-attr]
+        *parents, child = (variable.states for variable in (*self.parents, self.child))
         values = (child[code] for code in self._codes.flat)
         return TabulatedFunction(zip(itertools.product(*parents), values, strict=True))
 
     @property
-    def noise(self) -> Any:
+    def noise(self) -> float | sympy.Expr:
         return shown_chances(self.noise_form)[0]
 
     @property
@@ -76,9 +85,7 @@ class DeterministicCPD(FormCPD):
         return int(self.noise != 0)
 
     def with_noise(self, noise: Form) -> CPD:
-        return self.replaced(
-            noise_form=noise, form=_noisy_table(self.variables, self._codes, noise)
-        )
+        return self.replaced(function=Prepared(self._codes), noise=Prepared(noise))
 
     def exact(self) -> CPD:
         return self.with_noise(self.noise_form.held_as(Arithmetic.EXACT))
@@ -94,18 +101,19 @@ class DeterministicCPD(FormCPD):
         return table.to_string(max_rows=64) + noise
 
 
-def _discrete_family(child: Discrete, parents: Iterable[Discrete]) -> tuple[Variable, ...]:
-    variables = family(child, parents)
-    for variable in variables:
+def _discrete_family(child: Discrete, parents: Iterable[Discrete]) -> list[Discrete]:
+    variables = []
+    for variable in family(child, parents):
         if not isinstance(variable, Discrete):
             raise SymMoTBFError(
                 f"a deterministic CPD needs discrete variables, and {variable.name!r} is "
                 "continuous; use ThresholdCPD or ExpressionCPD"
             )
+        variables.append(variable)
     return variables
 
 
-def _tabulated(function: Any, child: Discrete, parents: Sequence[Discrete]) -> np.ndarray:
+def _tabulated(function: object, child: Discrete, parents: Sequence[Discrete]) -> Ints:
     """The code of the function's value, with an axis for each parent."""
     what, shape = f"the function of {child.name!r}", [len(parent.states) for parent in parents]
     if (rows := math.prod(shape)) > MAX_TABULATED_ROWS:
@@ -115,7 +123,7 @@ def _tabulated(function: Any, child: Discrete, parents: Sequence[Discrete]) -> n
         )
     check_size([*parents, child], [rows, len(child.states)], exact=True)
 
-    def code(value: Any) -> int:
+    def code(value: State) -> int:
         is_truth = isinstance(value, bool | np.bool_) and value not in child.codes
         return int(value) if is_truth and len(child.states) == 2 else child.code(value)
 
@@ -133,7 +141,7 @@ def _tabulated(function: Any, child: Discrete, parents: Sequence[Discrete]) -> n
     return np.array(table, np.intp).reshape(shape)
 
 
-def _noisy_table(variables: Sequence[Any], codes: np.ndarray, noise: Form) -> Form:
+def _noisy_table(variables: Sequence[Discrete], codes: Ints, noise: Form) -> Form:
     (chance,), size = noise.coefficients, len(variables[-1].states)
     entries = numbers.array([chance / max(size - 1, 1), 1 - chance], noise.exact)
     is_value = codes[..., None] == np.arange(size)

@@ -1,4 +1,8 @@
-"""CPDs held as one normal form, and those whose parents act only by choosing a leaf."""
+"""CPDs held as one normal form, and those whose parents act only by choosing a leaf.
+
+In a conditional MoTBF the parents' values are divided into boxes, with one distribution of the
+child in each. Those distributions are the leaves, and they are what sampling and EM work on.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,6 @@ import abc
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 import sympy
@@ -36,16 +39,16 @@ class LeafCPD(CPD):
         """The leaf of each row of the parents' encoded columns."""
 
     @abc.abstractmethod
-    def with_leaves(self, leaves: np.ndarray) -> Self:
+    def with_leaves(self, leaves: np.ndarray) -> LeafCPD:
         """The CPD with other coefficients in `leaf_stack`."""
 
     @property
     @abc.abstractmethod
-    def partition(self) -> Any:
+    def partition(self) -> object:
         """A value that is equal for CPDs that choose their leaves alike."""
 
     @cached_property
-    def _sampler(self) -> Any:
+    def _sampler(self) -> draws.Choices | draws.Densities:
         stack = self.leaf_stack
         return draws.sampler(self.child, stack.bases.get(self.child.name), stack.coefficients)
 
@@ -57,9 +60,14 @@ class FormCPD(LeafCPD):
     """A CPD held as one normalised form over its parents and, last, its child."""
 
     def __init__(self, form: Form) -> None:
-        super().__init__(form.variables[-1], form.variables[:-1])
+        # A form's variables are already distinct, and EM makes many of these.
+        self.child, self.parents = form.variables[-1], form.variables[:-1]
         self.form = form
-        self.is_positive = _is_positive(form)
+
+    @cached_property
+    def is_positive(self) -> bool:  # type: ignore[override]
+        table = self.form.coefficients
+        return not self.form.bases and np.count_nonzero(table) == table.size
 
     @property
     def arithmetic(self) -> Arithmetic:  # type: ignore[override]
@@ -86,16 +94,16 @@ class FormCPD(LeafCPD):
         return form
 
     def leaves_of(self, columns: Columns, size: int) -> np.ndarray:
-        form, rows = self._floats, np.zeros(size, np.intp)
+        form, leaves = self._floats, np.zeros(size, np.intp)
         for name, width in zip(form.names[:-1], form.coefficients.shape, strict=False):
             column = columns[name]
-            rows *= width
-            rows += (
+            leaves *= width
+            leaves += (
                 np.minimum(form.bases[name].locate(column), width - 1)
                 if name in form.bases
                 else column
             )
-        return rows
+        return leaves
 
     @property
     def has_leaves(self) -> bool:  # type: ignore[override]
@@ -104,15 +112,15 @@ class FormCPD(LeafCPD):
     @property
     def leaf_stack(self) -> Form:
         form = self._floats
-        rows = form.coefficients.reshape(-1, form.coefficients.shape[-1])
-        return Form.stack(self.child, form.bases.get(self.child.name), rows)
+        leaves = form.coefficients.reshape(-1, form.coefficients.shape[-1])
+        return Form.stack(self.child, form.bases.get(self.child.name), leaves)
 
-    def with_leaves(self, leaves: np.ndarray) -> Self:
+    def with_leaves(self, leaves: np.ndarray) -> LeafCPD:
         form = self._floats
         return self.with_form(form.with_coefficients(leaves.reshape(form.coefficients.shape)))
 
     @property
-    def partition(self) -> Any:
+    def partition(self) -> object:
         form = self._floats
         return form.coefficients.shape[:-1], list(map(form.bases.get, form.names[:-1]))
 
@@ -137,14 +145,9 @@ class FormCPD(LeafCPD):
             return super().draw(columns, size, rng)
         return draws.draw_last(self._floats, columns, size, rng)
 
-    def with_form(self, form: Form) -> Self:
-        """The same kind of CPD around another form, which is not checked."""
-        return self.replaced(
-            form=form,
-            child=form.variables[-1],
-            parents=form.variables[:-1],
-            is_positive=_is_positive(form),
-        )
+    def with_form(self, form: Form) -> FormCPD:
+        """The CPD around another normalised form, which is not checked."""
+        return FormCPD(form)
 
     def exact(self) -> CPD:
         return self.with_form(exactly_normalized(self.form.held_as(Arithmetic.EXACT)))
@@ -152,7 +155,3 @@ class FormCPD(LeafCPD):
     def subs(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> CPD:
         form = with_parameters(self.form, values)
         return self if form is self.form else self.with_form(validated(form))
-
-
-def _is_positive(form: Form) -> bool:
-    return not form.bases and np.count_nonzero(form.coefficients) == form.coefficients.size

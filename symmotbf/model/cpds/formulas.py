@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.printing import LATEX, Notation
@@ -15,7 +14,11 @@ def written(value: float, notation: Notation, digits: int) -> str:
 
 
 def written_linear(
-    intercept: float, weights: Any, names: Sequence[str], notation: Notation, digits: int
+    intercept: float,
+    weights: Iterable[float],
+    names: Sequence[str],
+    notation: Notation,
+    digits: int,
 ) -> str:
     """`intercept + weights · names`, without its zeros."""
     terms = [written(intercept, notation, digits)] if intercept else []

@@ -1,15 +1,20 @@
-"""Conditional linear Gaussian CPDs."""
+"""Conditional linear Gaussian (CLG) CPDs.
+
+In each state of the discrete parents the child is a linear regression on the continuous ones. A
+variance of zero makes that an exact equation, which has a mass and no density.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.printing import Notation
 from symmotbf.algebra.variables import Continuous, Discrete, Variable, distinct
 from symmotbf.errors import SymMoTBFError
@@ -25,9 +30,9 @@ EQUALITY_TOLERANCE = 1e-12
 class Regression(NamedTuple):
     """A Gaussian factor. Each array has a leading axis for each discrete parent."""
 
-    intercept: np.ndarray
-    weights: np.ndarray
-    variance: np.ndarray
+    intercept: Floats
+    weights: Floats
+    variance: Floats
 
 
 def regression_of(cpd: CPD) -> Regression | None:
@@ -40,7 +45,7 @@ class LinearGaussianCPD(ParametricCPD):
 
     regression: Regression
 
-    def __init__(self, child: Continuous, variance: Any, parents: Iterable[Variable]) -> None:
+    def __init__(self, child: Continuous, variance: object, parents: Iterable[Variable]) -> None:
         super().__init__(child, parents)
         if child != Continuous(child.name):
             raise SymMoTBFError(
@@ -131,9 +136,9 @@ class GaussianCPD(LinearGaussianCPD, kind="gaussian", fields=["intercept", "weig
     def __init__(
         self,
         child: Continuous,
-        intercept: Any,
-        variance: Any,
-        weights: Any = None,
+        intercept: object,
+        variance: object,
+        weights: object = None,
         parents: Iterable[Variable] = (),
     ) -> None:
         super().__init__(child, variance, parents)
@@ -155,7 +160,11 @@ class MultiplexerCPD(LinearGaussianCPD):
     """
 
     def __init__(
-        self, child: Continuous, switch: Discrete, inputs: Iterable[Continuous], variance: Any = 0.0
+        self,
+        child: Continuous,
+        switch: Discrete,
+        inputs: Iterable[Continuous],
+        variance: object = 0.0,
     ) -> None:
         inputs = distinct(inputs, "the inputs of a multiplexer")  # type: ignore[assignment]
         if not isinstance(switch, Discrete) or not all(isinstance(x, Continuous) for x in inputs):

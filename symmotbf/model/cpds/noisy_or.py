@@ -1,4 +1,8 @@
-"""The noisy-OR."""
+"""The noisy-OR, the simplest model of independent causal influence.
+
+Its table is exponential in the number of parents, so it is given to the engines as a chain of
+small factors, one for each cause.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from symmotbf.algebra import numbers
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.latex import latex_text
-from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.printing import LATEX
 from symmotbf.algebra.substitution import with_parameters
 from symmotbf.algebra.variables import (
@@ -26,6 +30,7 @@ from symmotbf.algebra.variables import (
 )
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD, STATEMENT
+from symmotbf.model.cpds.arguments import Prepared
 from symmotbf.model.cpds.chances import brief, read_chances, shown_chances
 from symmotbf.model.validation import described
 
@@ -51,23 +56,26 @@ class NoisyOrCPD(CPD):
     latex_relation = STATEMENT
 
     def __init__(
-        self, child: Discrete, parents: Iterable[Discrete], *, activation: Any, leak: Any = 0
+        self, child: Discrete, parents: Iterable[Discrete], *, activation: object, leak: object = 0
     ) -> None:
         super().__init__(child, parents)
         for variable in self.variables:
             if not isinstance(variable, Discrete) or len(variable.states) != 2:
                 raise SymMoTBFError(f"a noisy-OR needs variables of two states, not {variable}")
-        self.chance_form = read_chances(
-            [leak, *self._in_parent_order(activation)],
-            f"the activations and leak of {child.name!r}",
-        )
+        if isinstance(activation, Prepared):  # the leak and the activations together
+            self.chance_form: Form = activation.value
+        else:
+            self.chance_form = read_chances(
+                [leak, *self._in_parent_order(activation)],
+                f"the activations and leak of {child.name!r}",
+            )
 
-    def _in_parent_order(self, activation: Any) -> list[Any]:
+    def _in_parent_order(self, activation: Any) -> list[object]:
         names = [parent.name for parent in self.parents]
         if isinstance(activation, Mapping | pd.Series):
             by_name = {name_of(key): value for key, value in activation.items()}
-            if strangers := [name for name in by_name if name not in names]:
-                raise unknown_name(strangers[0], names, "parent")
+            if unknown := [name for name in by_name if name not in names]:
+                raise unknown_name(unknown[0], names, "parent")
             activation = [by_name[name] for name in names if name in by_name]
         elif isinstance(activation, str) or not np.iterable(activation):
             activation = [activation] * len(names)
@@ -79,12 +87,12 @@ class NoisyOrCPD(CPD):
         return listed
 
     @property
-    def activation(self) -> tuple[Any, ...]:
+    def activation(self) -> tuple[float | sympy.Expr, ...]:
         """In the parents' order: floats, or SymPy values if the CPD is exact."""
         return tuple(shown_chances(self.chance_form)[1:])
 
     @property
-    def leak(self) -> Any:
+    def leak(self) -> float | sympy.Expr:
         return self.arithmetic.shown(self.chance_form.coefficients[0])
 
     @property
@@ -124,7 +132,9 @@ class NoisyOrCPD(CPD):
             for k in range(1, len(activations))
         ]
 
-    def _link(self, family: Sequence[Variable], before: Any, activations: Sequence[Any]) -> Form:
+    def _link(
+        self, family: Sequence[Variable], before: Sequence[object], activations: Sequence[Number]
+    ) -> Form:
         """The table of off and on, once more causes have had their chance; one axis for each."""
         table = numbers.array(before, self.chance_form.exact)
         for chance in activations:
@@ -153,13 +163,16 @@ class NoisyOrCPD(CPD):
     def draw(self, columns: Columns, size: int, rng: np.random.Generator) -> np.ndarray:
         return (rng.random(size) < -np.expm1(self._log_off(columns, size))).astype(np.intp)
 
+    def held_as(self, arithmetic: Arithmetic) -> CPD:
+        """The same CPD in another arithmetic."""
+        return self.replaced(activation=Prepared(self.chance_form.held_as(arithmetic)), leak=None)
+
     def exact(self) -> CPD:
-        return self.replaced(chance_form=self.chance_form.held_as(Arithmetic.EXACT))
+        return self.held_as(Arithmetic.EXACT)
 
     def subs(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> CPD:
         leak, *activation = shown_chances(with_parameters(self.chance_form, values))
-        family: Any = self.variables
-        return NoisyOrCPD(family[-1], family[:-1], activation=activation, leak=leak)
+        return self.replaced(activation=activation, leak=leak)
 
     def _text(self) -> str:
         causes = [described([parent], [1]) for parent in self.parents]
@@ -173,7 +186,7 @@ class NoisyOrCPD(CPD):
         def event(variable: Any, code: int) -> str:
             return f"{variable.latex()} = {latex_text(variable.states[code])}"
 
-        def failure(chance: Any) -> str:
+        def failure(chance: float | sympy.Expr) -> str:
             is_exact = self.arithmetic is Arithmetic.EXACT
             shown = 1 - chance if is_exact else sympy.nfloat(1 - chance, digits)
             return rf"\left({LATEX.symbolic(shown, ())}\right)"

@@ -5,12 +5,12 @@ from __future__ import annotations
 import abc
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.printing import LATEX, TEXT, Notation, cases_as_latex
 from symmotbf.algebra.variables import Continuous, Discrete
 from symmotbf.errors import SymMoTBFError
@@ -34,7 +34,7 @@ class ParametricCPD(CPD):
     def _shape(self) -> tuple[int, ...]:
         return tuple(len(parent.states) for parent in self.discrete_parents)
 
-    def _floats(self, values: Any, what: str) -> np.ndarray:
+    def _floats(self, values: object, what: str) -> Floats:
         """An argument that may be keyed by the discrete parents' states, as a frozen array."""
         values = by_parent_states(values, self.parents, what)
         try:
@@ -49,7 +49,7 @@ class ParametricCPD(CPD):
         array.flags.writeable = False
         return array
 
-    def _read(self, values: Any, last: tuple[int, ...], name: str) -> np.ndarray:
+    def _read(self, values: object, last: tuple[int, ...], name: str) -> Floats:
         """An array with the discrete parents' axes and then `last`; one number serves all."""
         what = f"the {name} of {self.child.name!r}"
         count = math.prod(last)
@@ -71,7 +71,7 @@ class ParametricCPD(CPD):
     def _formula(self, index: tuple[int, ...], notation: Notation, digits: int) -> str:
         """The CPD in one combination of the discrete parents' states."""
 
-    def _linear(self, intercept: float, weights: Any, notation: Notation, digits: int) -> str:
+    def _linear(self, intercept: float, weights: Floats, notation: Notation, digits: int) -> str:
         """A linear function of the continuous parents, written out."""
         names = map(notation.name, self.continuous_parents)
         return written_linear(intercept, weights, list(names), notation, digits)

@@ -100,7 +100,11 @@ class SoftmaxCPD(LogitCPD, kind="softmax", fields=["intercept", "weights"]):
     """
 
     def __init__(
-        self, child: Discrete, intercept: Any, weights: Any = None, parents: Iterable[Variable] = ()
+        self,
+        child: Discrete,
+        intercept: object,
+        weights: object = None,
+        parents: Iterable[Variable] = (),
     ) -> None:
         super().__init__(child, parents)
         shape = len(child.states), len(self.continuous_parents)
@@ -126,7 +130,7 @@ class MLPCPD(LogitCPD):
     """
 
     def __init__(
-        self, child: Discrete, layers: Any, parents: Iterable[Variable], activation: str = "tanh"
+        self, child: Discrete, layers: object, parents: Iterable[Variable], activation: str = "tanh"
     ) -> None:
         super().__init__(child, parents)
         if not isinstance(activation, str) or activation not in ACTIVATIONS:
@@ -149,7 +153,7 @@ class MLPCPD(LogitCPD):
             )
         self.layers = tuple(pairs)
 
-    def _pairs(self, layers: Any) -> Sequence[Sequence[Any]]:
+    def _pairs(self, layers: Any) -> Sequence[Sequence[object]]:
         """Each layer's two arguments, whichever way the parents' states were given."""
         what = f"the layers of {self.child.name!r}"
         if isinstance(layers, Mapping):

@@ -1,4 +1,7 @@
-"""A learned CPD: a tree of boxes over the parents, with one distribution in each leaf."""
+"""A tree-CPD: splits on the parents make boxes, with one distribution of the child in each leaf.
+
+The leaves of a continuous child share one basis, so they are the rows of one array.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ from symmotbf.model.validation import exactly_normalized
 
 # Up to this many boxes, a row's leaf is looked up in a table instead of by walking the tree.
 _MAX_LOOKUP_BOXES = 1 << 18
-_MAX_WRITTEN_PIECES = 400
+_MAX_WRITTEN_PIECES = 400  # a learned tree can have thousands, which nobody would read
 
 
 class Split(NamedTuple):
@@ -62,7 +65,7 @@ class TreeCPD(LeafCPD):
     leaves
         A normalised row for each leaf: probabilities, or coefficients in `basis`.
     n_parameters, n_rows
-        The number of free parameters, and of the rows that they were learned from.
+        The number of free parameters, and of the rows of data that they were learned from.
     """
 
     n_rows: int
@@ -98,7 +101,7 @@ class TreeCPD(LeafCPD):
         return self.replaced(leaves=leaves, basis=self.leaf_stack.bases.get(self.child.name))
 
     @property
-    def partition(self) -> Any:
+    def partition(self) -> Node:
         return self.tree
 
     @cached_property
@@ -139,7 +142,7 @@ class TreeCPD(LeafCPD):
     @cached_property
     def _steps(self) -> dict[int, Basis]:
         """For each continuous parent, by position, the cells between the cuts in use."""
-        cuts: dict[int, set] = {
+        cuts: dict[int, set[float]] = {
             i: set() for i, parent in enumerate(self.parents) if not isinstance(parent, Discrete)
         }
         for box, _ in self.boxes():
@@ -158,6 +161,8 @@ class TreeCPD(LeafCPD):
     def _lookup(self) -> np.ndarray:
         """The leaf for each combination of the parents' cells and states."""
         lookup = np.empty(self._shape, np.intp)
+        # Axes are parents. Continuous ones go first, since a box is a slice of their cells but
+        # any set of a discrete parent's states. `places` gives each cut's position along its axis.
         places = {i: {cut: c for c, cut in enumerate(b.cuts)} for i, b in self._steps.items()}
         discrete = [i for i in range(len(self.parents)) if i not in places]
         by_kind = lookup.transpose([*places, *discrete])
@@ -170,18 +175,18 @@ class TreeCPD(LeafCPD):
         return self._lookup
 
     def leaves_of(self, columns: Columns, size: int) -> np.ndarray:
-        rows = np.zeros(size, np.intp)
+        found = np.zeros(size, np.intp)  # each row's leaf from a walk, or else its box
         if math.prod(self._shape) > _MAX_LOOKUP_BOXES:
-            self._walk(self.tree, np.arange(size), columns, rows)
-            return rows
+            self._walk(self.tree, np.arange(size), columns, found)
+            return found
         for position, (parent, width) in enumerate(zip(self.parents, self._shape, strict=True)):
             if width > 1:
                 column = columns[parent.name]
-                rows *= width
-                rows += (
+                found *= width
+                found += (
                     self._steps[position].cells_of(column) if position in self._steps else column
                 )
-        return self._lookup.take(rows)
+        return self._lookup.take(found)
 
     def _walk(self, node: Node, rows: np.ndarray, columns: Columns, leaves: np.ndarray) -> None:
         if not isinstance(node, Split):
@@ -218,12 +223,12 @@ class TreeCPD(LeafCPD):
             basis=stack.bases.get(self.child.name),
         )
 
-    def _written(self, write: Callable, digits: int) -> str:
-        """The closed form, leaf by leaf, and cut short: a learned tree can have thousands."""
+    def _written(self, write: Callable[..., str], digits: int) -> str:
+        """The closed form, leaf by leaf, and cut short."""
         boxes, pieces = list(self.boxes()), []
-        for shown, (box, row) in enumerate(boxes, 1):
+        for shown, (box, leaf) in enumerate(boxes, 1):
             pieces += [
-                Piece(box + p.box, p.formula) for p in closed_form(self.leaf(row).form, digits)
+                Piece(box + p.box, p.formula) for p in closed_form(self.leaf(leaf).form, digits)
             ]
             if len(pieces) >= _MAX_WRITTEN_PIECES and shown < len(boxes):
                 return write(pieces, self.variables, f"{len(boxes) - shown:,} more boxes")

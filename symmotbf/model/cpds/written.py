@@ -1,4 +1,4 @@
-"""The CPDs that users write by hand: tables, expressions and thresholds."""
+"""The CPDs that users write by hand: tables, expressions, thresholds and inputs."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.display.reports import document, notebook
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD, STATEMENT, family
-from symmotbf.model.cpds.arguments import by_parent_states, check_shape
+from symmotbf.model.cpds.arguments import Prepared, by_parent_states, check_shape
 from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.distributions import point_form, state_index
 from symmotbf.model.validation import described, exactly_normalized, validated
@@ -46,29 +46,29 @@ class TabularCPD(FormCPD):
     def __init__(
         self,
         child: Discrete,
-        probabilities: Any,
+        probabilities: object,
         parents: Iterable[Discrete] = (),
-        counts: Any = None,
+        counts: object = None,
         n_rows: int | None = None,
     ) -> None:
-        variables = family(child, parents)
-        what = f"the probabilities of {child.name!r}"
-        for variable in variables:
-            if not isinstance(variable, Discrete):
-                raise SymMoTBFError(
-                    f"a table needs discrete variables, and {variable.name!r} is continuous; "
-                    "use ThresholdCPD or ExpressionCPD"
-                )
-        rows = by_parent_states(probabilities, variables[:-1], what, child.states)
-        table, arithmetic = numbers.read_array(rows, what)
-        check_shape(table, variables[:-1], [len(child.states)], what)
-        super().__init__(validated(Form(variables, {}, table, arithmetic)))
+        if isinstance(probabilities, Prepared):
+            super().__init__(probabilities.value)
+        else:
+            super().__init__(_table_form(child, probabilities, parents))
         self.n_rows = n_rows
         self.counts = None if counts is None else np.array(counts, dtype=float)
-        if self.counts is not None:
-            check_shape(
-                self.counts, self.parents, table.shape[-1:], f"the counts of {child.name!r}"
-            )
+        if self.counts is not None and self.counts.shape != self.form.coefficients.shape:
+            what = f"the counts of {child.name!r}"
+            check_shape(self.counts, self.parents, [len(child.states)], what)
+
+    def replaced(self, **arguments: Any) -> Self:
+        if arguments.keys() <= {"counts", "n_rows"}:  # the table stands, and needs no check
+            arguments["probabilities"] = Prepared(self.form)
+        return super().replaced(**arguments)
+
+    def with_form(self, form: Form) -> Self:
+        *parents, child = form.variables
+        return self.replaced(child=child, probabilities=Prepared(form), parents=parents)
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -94,6 +94,21 @@ class TabularCPD(FormCPD):
         return document.table_lines(self, digits, complete) or super().latex_lines(digits, complete)
 
 
+def _table_form(child: Discrete, probabilities: object, parents: Iterable[Discrete]) -> Form:
+    variables = family(child, parents)
+    what = f"the probabilities of {child.name!r}"
+    for variable in variables:
+        if not isinstance(variable, Discrete):
+            raise SymMoTBFError(
+                f"a table needs discrete variables, and {variable.name!r} is continuous; "
+                "use ThresholdCPD or ExpressionCPD"
+            )
+    rows = by_parent_states(probabilities, variables[:-1], what, child.states)
+    table, arithmetic = numbers.read_array(rows, what)
+    check_shape(table, variables[:-1], [len(child.states)], what)
+    return validated(Form(variables, {}, table, arithmetic))
+
+
 class ExpressionCPD(FormCPD):
     """Any potential that sums or integrates to one over the child, for every value of the parents.
 
@@ -106,13 +121,17 @@ class ExpressionCPD(FormCPD):
 
     formula: sympy.Expr | None  # as it was typed, if it was
 
-    def __init__(self, child: Variable, expr: Any, parents: Iterable[Variable] = ()) -> None:
+    def __init__(self, child: Variable, expr: object, parents: Iterable[Variable] = ()) -> None:
+        if isinstance(expr, Prepared):
+            super().__init__(expr.value)
+            self.formula = None
+            return
         variables = family(child, parents)
         if isinstance(expr, Potential):
             names = {variable.name for variable in variables}
-            if strangers := [name for name in expr.form.names if name not in names]:
+            if unknown := [name for name in expr.form.names if name not in names]:
                 raise SymMoTBFError(
-                    f"the CPD of {child.name!r} depends on {strangers[0]!r}, which is not a parent"
+                    f"the CPD of {child.name!r} depends on {unknown[0]!r}, which is not a parent"
                 )
         if isinstance(expr, Potential) and set(expr.variables) <= set(variables):
             form, self.formula = expr.form.spanning(variables), None
@@ -133,8 +152,14 @@ class ExpressionCPD(FormCPD):
         form = parse(source, [variable.exact() for variable in self.variables])
         return self.with_form(exactly_normalized(form.held_as(Arithmetic.EXACT)))
 
+    def replaced(self, **arguments: Any) -> Self:
+        if "expr" not in arguments:
+            arguments["expr"] = self.potential if self.formula is None else self.formula
+        return super().replaced(**arguments)
+
     def with_form(self, form: Form) -> Self:
-        return super().with_form(form).replaced(formula=None)
+        *parents, child = form.variables
+        return self.replaced(child=child, expr=Prepared(form), parents=parents)
 
 
 class ThresholdCPD(FormCPD):
@@ -149,8 +174,15 @@ class ThresholdCPD(FormCPD):
     """
 
     def __init__(
-        self, child: Discrete, parent: Continuous, cuts: Sequence[Any], probabilities: Any = None
+        self,
+        child: Discrete,
+        parent: Continuous,
+        cuts: Sequence[object],
+        probabilities: object = None,
     ) -> None:
+        if isinstance(probabilities, Prepared):  # whose basis has the cuts
+            super().__init__(probabilities.value)
+            return
         variables = family(child, [parent])
         if not isinstance(child, Discrete) or not isinstance(parent, Continuous):
             raise SymMoTBFError("a threshold needs a discrete child and a continuous parent")
@@ -182,6 +214,17 @@ class ThresholdCPD(FormCPD):
     def cuts(self) -> tuple[float, ...]:
         return tuple(map(float, self.form.bases[self.parents[0].name].cuts[1:-1]))
 
+    def replaced(self, **arguments: Any) -> Self:
+        (parent,), (basis,) = self.parents, self.form.bases.values()
+        if "probabilities" not in arguments:
+            table = self.form.coefficients
+            arguments["probabilities"] = numbers.elementwise(self.arithmetic.shown, table)
+        return super().replaced(**{"parent": parent, "cuts": basis.cuts[1:-1]} | arguments)
+
+    def with_form(self, form: Form) -> Self:
+        parent, child = form.variables
+        return self.replaced(child=child, parent=parent, probabilities=Prepared(form))
+
 
 class InputCPD(CPD):
     """A root with no distribution, which is always observed.
@@ -191,9 +234,9 @@ class InputCPD(CPD):
 
     latex_relation = STATEMENT
 
-    def __init__(self, child: Variable, value: Any = None) -> None:
+    def __init__(self, child: Variable, value: object = None) -> None:
         super().__init__(child)
-        self.value: Any = None if value is None else encoded(child, value)
+        self.value: numbers.Number = None if value is None else encoded(child, value)
         if isinstance(child, Continuous) and self.value is not None:
             domain = Basis.steps(child.ends(False), (), False)
             if domain.region_at(float(self.value)) is None:
@@ -221,10 +264,15 @@ class InputCPD(CPD):
             f"{self.child.name!r} is an input with no distribution: give it one value"
         )
 
+    def replaced(self, **arguments: Any) -> Self:
+        if isinstance(self.child, Discrete) and self.value is not None:
+            arguments.setdefault("value", self.child.states[self.value])  # not its code
+        return super().replaced(**arguments)
+
     def exact(self) -> CPD:
-        is_float = isinstance(self.value, float)
-        value = constants.decimal(self.value) if is_float else self.value
-        return self.replaced(child=self.child.exact(), value=value)
+        if isinstance(self.value, float):
+            return self.replaced(child=self.child.exact(), value=constants.decimal(self.value))
+        return self.replaced(child=self.child.exact())
 
     def _text(self) -> str:
         if self.value is None:
