@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -16,12 +16,17 @@ from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.work import Work
 from symmotbf.learning.learner import Learner
-from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.hill_climb import hill_climb
+from symmotbf.learning.structure.options import (
+    NOT_FOR_HILL_CLIMBING,
+    SearchOptions,
+    check_keywords,
+)
 from symmotbf.learning.structure.scores import MeanScore
-from symmotbf.learning.structure.search import make_score
+from symmotbf.learning.structure.search import Search
 
+# Each candidate DAG gets a short, loose run of EM.
 _EM_OPTIONS: dict[str, Any] = {
     "max_iter": 30,
     "tolerance": 1e-4,
@@ -53,41 +58,36 @@ def structural_em(
     rng: Any = None,
     *,
     score: str | None = None,
-    start: Any = None,
     n_imputations: int = 5,
-    equivalent_sample_size: float | None = None,
-    max_parents: int | None = None,
-    required: Iterable[tuple[Name, Name]] = (),
-    forbidden: Iterable[tuple[Name, Name]] = (),
-    tiers: Iterable[Iterable[Name]] = (),
-    max_clique_entries: int | None = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
     n_jobs: int | None = None,
     progress: bool | None = None,
+    **options: Unpack[SearchOptions],
 ) -> StructuralEMResult:
     """Learn a network from values that are missing at random, by Friedman's structural EM.
 
     Each iteration climbs ``E[score(G, completed frame) | frame, current network]``, and fits the
     new DAG's parameters by `fit_em`. It is kept if it raises the BIC of the observed values.
-    Options not listed here are those of `learn_structure`.
 
     Parameters
     ----------
     score
         By default "bic" if every column is discrete, and otherwise "motbf".
-    start
-        The first DAG. By default it is learned from the rows in which each family is complete.
     n_imputations
         The exact joint draws of the gaps over which the expectation is taken.
+    **options
+        Those of `learn_structure` for "hill_climb", except `interventions`. `start` is the first
+        DAG, which by default is learned from the rows in which each family is complete.
     """
+    check_keywords("structural_em", options, NOT_FOR_HILL_CLIMBING | {"interventions"})
     check_count("max_iter", max_iter, least=0)
     check_count("n_imputations", n_imputations, least=1)
     table, rng = Table.of(frame, discrete, continuous), generator(rng)
     frame = frame[list(table.names)]
-    limits = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
     score = "bic" if score is None and is_discrete(table) else score
-    observed = make_score(limits, score, equivalent_sample_size)
+    search = Search.of(table, frame.index, "hill_climb", score, options)
+    limits, observed, start = search.constraints, search.scorer(), options.get("start")
 
     def fitted(source: Table, parents: Parents) -> BayesianNetwork:
         cpds = Learner().fit_all(source, parents, limits.max_entries, work)
@@ -99,10 +99,8 @@ def structural_em(
         scores = [network.bic(frame)]
         for _ in range(max_iter):
             draws = [_completed(table, network.impute(frame, rng)) for _ in range(n_imputations)]
-            parts = [
-                make_score(replace(limits, table=t), score, equivalent_sample_size) for t in draws
-            ]
-            found = hill_climb(MeanScore(parts), limits, work, parents)
+            expected = MeanScore([search.on(draw).scorer() for draw in draws])
+            found = hill_climb(expected, limits, work, parents)
             if list(found) == list(parents):
                 break
             candidate = fitted(draws[0], found)

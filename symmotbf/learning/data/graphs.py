@@ -13,9 +13,11 @@ from symmotbf.checks import check_acyclic
 from symmotbf.errors import SymMoTBFError
 
 Parents: TypeAlias = Sequence[frozenset[int]]  # for each column, the positions of its parents
+Arcs: TypeAlias = Iterable[tuple[Name, Name]]  # (parent, child) pairs
+Structure: TypeAlias = nx.DiGraph | Arcs | str  # the text is a model string, "[a][b][c|a:b]"
 
 
-def as_dag(structure: Any, names: Sequence[Name]) -> nx.DiGraph:
+def as_dag(structure: Structure, names: Sequence[Name]) -> nx.DiGraph:
     """A DAG over all of `names`, from a DiGraph, a list of arcs or a model string."""
     nodes: Iterable[Name] = ()
     if isinstance(structure, str):
@@ -68,7 +70,7 @@ def graph_of(parents: Parents, names: Sequence[Name]) -> nx.DiGraph:
     return graph
 
 
-def _read_model_string(text: str, names: Sequence[Name]) -> tuple[list, list]:
+def _read_model_string(text: str, names: Sequence[Name]) -> tuple[list[Name], Arcs]:
     """The nodes and arcs of bnlearn's notation, ``[a][b][c|a:b]``."""
     if not re.fullmatch(r"(\s*\[[^\[\]]+\])+\s*", text):
         raise SymMoTBFError(f'a model string looks like "[a][b][c|a:b]", not {text!r}')

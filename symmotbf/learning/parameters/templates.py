@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,14 @@ from symmotbf.model.cpds.tree import Node, Split, TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.model import Model
 
+Families: TypeAlias = str | Mapping[Name, str]
+
 FAMILIES = ("motbf", "table", "gaussian", "softmax", "mlp", "noisy_or")
 _ALIASES = {"perceptron": "mlp", "tabular": "table", "tree": "motbf", "noisy-or": "noisy_or"}
 _HIDDEN_UNITS = 8
 
 
-def read_families(families: Any, table: Table) -> dict[Name, str]:
+def read_families(families: Families | None, table: Table) -> dict[Name, str]:
     """The columns that are not left to the default learner, with their checked families."""
     if isinstance(families, str) and families == "gaussian":
         variables = (column.variable for column in table.columns)

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
+from symmotbf.algebra.numbers import Bools
 from symmotbf.algebra.variables import as_tuple
 from symmotbf.checks import check_acyclic, check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.conditionals.cliques import MAX_CLIQUE_ENTRIES, cliques_over
-from symmotbf.learning.data.graphs import Parents, as_dag, graph_of, parents_in, read_arcs
+from symmotbf.learning.data.graphs import (
+    Parents,
+    Structure,
+    as_dag,
+    graph_of,
+    parents_in,
+    read_arcs,
+)
 from symmotbf.learning.data.table import Table
+from symmotbf.learning.structure.options import (
+    SearchOptions,
+)
 
 
 @dataclass(frozen=True)
@@ -26,25 +36,19 @@ class Constraints:
     """
 
     table: Table
-    allowed: NDArray[np.bool_]
+    allowed: Bools
     required: Parents
     max_parents: int
     max_entries: int
     level: int
 
     @classmethod
-    def of(
-        cls,
-        table: Table,
-        max_parents: int | None = None,
-        required: Any = (),
-        forbidden: Any = (),
-        tiers: Iterable[Any] | None = (),
-        max_clique_entries: float | None = None,
-    ) -> Constraints:
+    def of(cls, table: Table, **options: Unpack[SearchOptions]) -> Constraints:
         """Check the user's constraints against the table and against each other."""
+        required, forbidden = options.get("required"), options.get("forbidden")
+        max_parents, tiers = options.get("max_parents"), options.get("tiers")
         check_count("max_parents", max_parents, least=0, optional=True)
-        max_entries = clique_limit(max_clique_entries)
+        max_entries = _clique_limit(options.get("max_clique_entries"))
         names, size = table.names, len(table.names)
         allowed = ~np.eye(size, dtype=bool)
         for parent, child in read_arcs(() if forbidden is None else forbidden, names, "forbidden"):
@@ -66,7 +70,7 @@ class Constraints:
         constraints.check(needed, "the required arcs")
         return constraints
 
-    def starting_at(self, structure: Any) -> Parents:
+    def starting_at(self, structure: Structure) -> Parents:
         """A user's DAG with the required arcs added, checked."""
         given = parents_in(as_dag(structure, self.table.names), self.table.names)
         parents = list(map(frozenset.union, given, self.required))
@@ -121,7 +125,7 @@ class Constraints:
             )
 
 
-def clique_limit(given: Any) -> int:
+def _clique_limit(given: float | None) -> int:
     """The checked `max_clique_entries`, which may be written as a float such as 1e6."""
     if given is None:
         return MAX_CLIQUE_ENTRIES

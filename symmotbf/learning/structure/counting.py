@@ -8,11 +8,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.sparse import csc_array
 from scipy.special import xlogy
 
-from symmotbf.algebra.numbers import Ints
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.data.table import ContinuousColumn, Table
 
@@ -46,7 +45,7 @@ class Counter:
         self._codes = np.array([column.codes[usual_rows] for column in table.columns])
 
     @cached_property
-    def x_log_x(self) -> NDArray[np.float64]:
+    def x_log_x(self) -> Floats:
         """``n · log n`` for every possible count."""
         counts = np.arange(len(self._usual_rows) + 1)
         return xlogy(counts, counts)
@@ -113,11 +112,11 @@ class Counter:
         return cells, [size // math.prod(shape), *shape]
 
     @cached_property
-    def _usual_indicators(self) -> NDArray[np.integer]:
+    def _usual_indicators(self) -> Ints:
         return self._indicators.take(self._usual_rows, axis=0)
 
     @cached_property
-    def _indicators(self) -> NDArray[np.integer]:
+    def _indicators(self) -> Ints:
         """Which state each row has: (row, state), in the least type that can hold a count."""
         width = -(-sum(self.sizes) // 8) * 8  # whole vector registers
         by_state = np.zeros((width, self.table.n_rows), dtype=bool)

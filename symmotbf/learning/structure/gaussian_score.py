@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import xlogy
 
-from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.algebra.numbers import Bools, Floats, Ints
 from symmotbf.learning.data.table import ContinuousColumn, combinations
 from symmotbf.learning.structure.scores import Score
 
@@ -23,7 +22,7 @@ class GaussianBIC(Score):
     """
 
     @cached_property
-    def possible(self) -> NDArray[np.bool_]:
+    def possible(self) -> Bools:
         return ~self.table.continuous_to_discrete
 
     def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:

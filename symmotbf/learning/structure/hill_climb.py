@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from symmotbf.algebra.numbers import Bools
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
@@ -81,7 +81,7 @@ class _Climber:
         self._turns_left = np.full((2, *shape), _MAX_REPEATS)
         self._is_optional = ~arc_matrix(constraints.required)
 
-    def climb(self, allowed: NDArray[np.bool_]) -> None:
+    def climb(self, allowed: Bools) -> None:
         while (move := self.best_move(allowed)) and move.gain > 0:
             self.make(move)
 
@@ -98,7 +98,7 @@ class _Climber:
             self._is_stale[:, child] = True
             self._gains[parent, child] *= -1
 
-    def best_move(self, allowed: NDArray[np.bool_], only_reversals: bool = False) -> _Move | None:
+    def best_move(self, allowed: Bools, only_reversals: bool = False) -> _Move | None:
         """The best legal move, if there is one. Gains are computed only as they are needed."""
         arcs, most = arc_matrix(self.parents), self.constraints.max_parents
         legal = legal_moves(arcs, allowed, self._is_optional, most) & (self._turns_left > 0)

@@ -21,6 +21,7 @@ from symmotbf.learning.structure.counting import Counter, check_discrete, is_dis
 from symmotbf.learning.structure.residuals import Regressions, residual_p_value
 
 Test: TypeAlias = Callable[[int, int, Sequence[int]], float]
+UserTest: TypeAlias = Callable[[Name, Name, frozenset[Name]], float]  # a p-value, or a bool
 
 _EXPLAINED = 1e-10  # of a variance: what is left is rounding
 _TWIN_CORRELATION = 0.95
@@ -240,7 +241,7 @@ class Mixed(DataTest):
 TESTS = {"g2": GSquared, "fisher_z": FisherZ, "mixed": Mixed}
 
 
-def choose_test(test: Any, table: Table, rows: Ints) -> Test:
+def choose_test(test: str | UserTest | None, table: Table, rows: Ints) -> Test:
     """A test by its name, a user's function, or the default for the kinds of column."""
     if callable(test):
         return by_names(test, table.names)
@@ -250,11 +251,11 @@ def choose_test(test: Any, table: Table, rows: Ints) -> Test:
     return chosen(TESTS, test, "test, if it is not a function,")(table, rows)
 
 
-def by_names(test: Callable[..., Any], names: Sequence[Name]) -> Test:
+def by_names(test: UserTest, names: Sequence[Name]) -> Test:
     """A user's function of names, which returns a p-value, or True for independence."""
 
     def p_value(x: int, y: int, given: Sequence[int]) -> float:
-        result: Any = test(names[x], names[y], frozenset(names[at] for at in given))
+        result = test(names[x], names[y], frozenset(names[at] for at in given))
         if not (isinstance(result, Real | np.bool_) and 0 <= float(result) <= 1):
             raise SymMoTBFError(
                 f"the test must return a p-value or a bool, and gave {result!r} "

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
+from symmotbf.algebra.numbers import Bools
 from symmotbf.learning.data.graphs import Parents
 
 
-def arc_matrix(parents: Parents) -> NDArray[np.bool_]:
+def arc_matrix(parents: Parents) -> Bools:
     """Which arcs there are: (parent, child)."""
     size = len(parents)
     arcs = np.zeros(size * size, dtype=bool)
@@ -16,7 +16,7 @@ def arc_matrix(parents: Parents) -> NDArray[np.bool_]:
     return arcs.reshape(size, size)
 
 
-def paths_in(arcs: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def paths_in(arcs: Bools) -> Bools:
     """Which pairs are joined by a directed path."""
     paths = arcs.astype(np.float32)
     while not np.array_equal(longer := np.minimum(paths + paths @ paths, 1), paths):
@@ -25,11 +25,11 @@ def paths_in(arcs: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 
 def legal_moves(
-    arcs: NDArray[np.bool_],
-    allowed: NDArray[np.bool_],
-    is_optional: NDArray[np.bool_],
+    arcs: Bools,
+    allowed: Bools,
+    is_optional: Bools,
     max_parents: int,
-) -> NDArray[np.bool_]:
+) -> Bools:
     """The moves that make no cycle and keep the constraints: (is reversal, parent, child)."""
     paths = paths_in(arcs)
     detours = arcs.astype(np.float32) @ paths.astype(np.float32) > 0

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from symmotbf.algebra.numbers import Ints
+from symmotbf.algebra.numbers import Bools, Ints
 from symmotbf.learning.conditionals.spline_leaves import LEAST_ROWS
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import Table
@@ -51,7 +51,7 @@ class Score(abc.ABC):
         self,
         table: Table,
         level: int,
-        is_set: NDArray[np.bool_] | None = None,
+        is_set: Bools | None = None,
         sample: Ints | None = None,
     ) -> None:
         self.table, self.level, self.is_set = table, level, is_set
@@ -68,12 +68,12 @@ class Score(abc.ABC):
         return self.sample
 
     @cached_property
-    def possible(self) -> NDArray[np.bool_]:
+    def possible(self) -> Bools:
         """The arcs that the score's model can have: (parent, child)."""
         return ~np.eye(len(self.table.columns), dtype=bool)
 
     @cached_property
-    def candidates(self) -> NDArray[np.bool_]:
+    def candidates(self) -> Bools:
         """The arcs worth trying in a search."""
         return self.possible
 
@@ -124,7 +124,7 @@ class Score(abc.ABC):
         return math.fsum(self.local(child, own) for child, own in enumerate(parents))
 
     @cached_property
-    def _observed(self) -> NDArray[np.bool_]:
+    def _observed(self) -> Bools:
         return np.array([column.observed[self.rows] for column in self.table.columns])
 
     @cached_property
@@ -166,7 +166,7 @@ class MeanScore(Score):
         self.parts, self.is_cheap = parts, parts[0].is_cheap
 
     @cached_property
-    def candidates(self) -> NDArray[np.bool_]:
+    def candidates(self) -> Bools:
         return np.logical_or.reduce([part.candidates for part in self.parts])
 
     @property

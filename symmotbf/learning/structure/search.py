@@ -1,24 +1,27 @@
-"""Learning and scoring a structure, by the name of a method and of a score."""
+"""Learning and scoring a structure, by the name of a method and of a score.
+
+A search has three parts that vary freely: a decomposable score, the constraints on the DAG, and a
+method that looks for a good DAG within them. `Search` holds a user's choice of all three.
+"""
 
 from __future__ import annotations
 
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Unpack
 
 import networkx as nx
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from symmotbf.algebra.numbers import Ints
+from symmotbf.algebra.numbers import Bools, Ints
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.data.graphs import Parents, as_dag, graph_of, parents_in
+from symmotbf.learning.data.graphs import Parents, Structure, as_dag, graph_of, parents_in
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
@@ -27,9 +30,14 @@ from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.exhaustive import exhaustive
 from symmotbf.learning.structure.gaussian_score import GaussianBIC
 from symmotbf.learning.structure.hill_climb import hill_climb
-from symmotbf.learning.structure.interventions import read_interventions
+from symmotbf.learning.structure.interventions import Interventions, read_interventions
 from symmotbf.learning.structure.k2 import k2
 from symmotbf.learning.structure.motbf_score import MoTBFScore
+from symmotbf.learning.structure.options import (
+    METHOD_OPTIONS,
+    SearchOptions,
+    check_keywords,
+)
 from symmotbf.learning.structure.pc import pc
 from symmotbf.learning.structure.scores import Score, common_rows
 from symmotbf.learning.structure.spanning import chow_liu, naive_bayes, tan
@@ -57,8 +65,8 @@ METHODS: Mapping[str, Callable[..., Parents]] = {
 def make_score(
     constraints: Constraints,
     name: str | None,
-    equivalent_sample_size: Any = None,
-    is_set: NDArray[np.bool_] | None = None,
+    equivalent_sample_size: float | None = None,
+    is_set: Bools | None = None,
     sample: Ints | None = None,
 ) -> Score:
     """A score of the constraints' table by its name, "motbf" by default."""
@@ -87,122 +95,138 @@ def _check_arcs(score: Score, arcs: Iterable[tuple[int, int]], why: str) -> None
             )
 
 
-def run_method(
-    method: str, score: Score, constraints: Constraints, work: Work, **options: Any
-) -> Parents:
-    """Run a method by its name. An option that is None was not given."""
-    table, run = constraints.table, chosen(METHODS, method, "method")
-    options = {name: value for name, value in options.items() if value is not None}
-    try:
-        inspect.signature(run).bind(score, constraints, work, **options)
-    except TypeError as error:
-        raise SymMoTBFError(f"method {method!r}: {error}") from None
-    if "target" in options:
-        root = options["target"] = table.position(options["target"])
-        below = set(np.flatnonzero(constraints.allowed[root]).tolist()) - constraints.required[root]
-        _check_arcs(score, [(root, child) for child in sorted(below)], "implied by the target")
-    if "start" in options:
-        options["start"] = constraints.starting_at(options["start"])
-    constraints = replace(constraints, allowed=constraints.allowed & score.possible)
-    parents = run(score, constraints, work, **options)
-    constraints.check(parents, f"the arcs of {method!r}")
-    return parents
+@dataclass(frozen=True)
+class Search:
+    """A method and a score by name, with the user's options read against a table.
 
+    `is_set[column, row]` marks interventions. A `sample` lists the rows to use, which may repeat.
+    """
 
-def search(
-    constraints: Constraints,
-    work: Work,
-    method: str,
-    score: str | None,
-    is_set: NDArray[np.bool_] | None = None,
-    sample: Ints | None = None,
-    /,
-    *,
-    equivalent_sample_size: float | None = None,
-    **options: Any,
-) -> Parents:
-    """Run a method with a score, both by name, on the constraints' table."""
-    if score is None and method == "k2" and is_discrete(constraints.table):
-        score = "k2"
-    if method == "exhaustive":
-        sample = common_rows(constraints.table, sample)
-    scorer = make_score(constraints, score, equivalent_sample_size, is_set, sample)
-    return run_method(method, scorer, constraints, work, **options)
+    constraints: Constraints
+    method: str
+    method_options: Mapping[str, Any]
+    score: str | None
+    equivalent_sample_size: float | None
+    is_set: Bools | None
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        index: pd.Index,
+        method: str | None,
+        score: str | None,
+        options: SearchOptions,
+    ) -> Search:
+        """`index` is that of the user's frame, to which interventions refer."""
+        if score is None and method == "k2" and is_discrete(table):
+            score = "k2"
+        given = {name: value for name, value in options.items() if value is not None}
+        return cls(
+            constraints=Constraints.of(table, **options),
+            method="hill_climb" if method is None else method,
+            method_options={name: given[name] for name in given if name in METHOD_OPTIONS},
+            score=score,
+            equivalent_sample_size=options.get("equivalent_sample_size"),
+            is_set=read_interventions(options.get("interventions"), table, index),
+        )
+
+    def on(self, table: Table) -> Search:
+        """The same search on another table with the same columns."""
+        return replace(self, constraints=replace(self.constraints, table=table))
+
+    def scorer(self, sample: Ints | None = None) -> Score:
+        return make_score(
+            self.constraints, self.score, self.equivalent_sample_size, self.is_set, sample
+        )
+
+    def run(self, work: Work, sample: Ints | None = None) -> Parents:
+        """The DAG that the method finds."""
+        if self.method == "exhaustive":
+            sample = common_rows(self.constraints.table, sample)
+        return self.run_with(self.scorer(sample), work)
+
+    def run_with(self, score: Score, work: Work) -> Parents:
+        """`run`, for a caller that goes on to use the score and the families it has cached."""
+        method = chosen(METHODS, self.method, "method")
+        constraints, options = self.constraints, dict(self.method_options)
+        try:
+            inspect.signature(method).bind(score, constraints, work, **options)
+        except TypeError as error:
+            raise SymMoTBFError(f"method {self.method!r}: {error}") from None
+        if "target" in options:
+            root = options["target"] = constraints.table.position(options["target"])
+            allowed = np.flatnonzero(constraints.allowed[root]).tolist()
+            arcs = [(root, child) for child in allowed if child not in constraints.required[root]]
+            _check_arcs(score, arcs, "implied by the target")
+        if "start" in options:
+            options["start"] = constraints.starting_at(options["start"])
+        constraints = replace(constraints, allowed=constraints.allowed & score.possible)
+        parents = method(score, constraints, work, **options)
+        constraints.check(parents, f"the arcs of {self.method!r}")
+        return parents
 
 
 def learn_structure(
     frame: pd.DataFrame,
-    method: str = "hill_climb",
+    method: str | None = None,
     score: str | None = None,
     *,
-    target: Name | None = None,
-    order: Iterable[Name] | None = None,
-    start: Any = None,
-    test: Any = None,
-    alpha: float | None = None,
-    max_given: int | None = None,
-    equivalent_sample_size: float | None = None,
-    interventions: Any = None,
-    max_parents: int | None = None,
-    required: Iterable[tuple[Name, Name]] = (),
-    forbidden: Iterable[tuple[Name, Name]] = (),
-    tiers: Iterable[Iterable[Name]] = (),
-    max_clique_entries: int | None = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
     n_jobs: int | None = None,
     progress: bool | None = None,
+    **options: Unpack[SearchOptions],
 ) -> nx.DiGraph:
     """Learn a DAG over the columns of a frame.
 
     Parameters
     ----------
     method : {"hill_climb", "k2", "exhaustive", "pc", "chow_liu", "tan", "naive_bayes"}
-        "hill_climb" may `start` at a given DAG. "k2" needs the `order` of the columns, parents
-        first. "exhaustive" takes up to 10 columns. "pc" takes the `test`, `alpha` and `max_given`
-        of `learn_cpdag`. The last two need a `target`; for "chow_liu" it is the root.
-    score, equivalent_sample_size, interventions
+        The default is "hill_climb". "exhaustive" takes up to 10 columns.
+    score
         See `score_structure`. The default is "motbf", or "k2" for that method on discrete columns.
-    required, forbidden
-        Lists of (parent, child) arcs.
-    tiers
-        Lists of columns, earliest first. No arc goes back a tier; unlisted columns are free.
-    max_clique_entries
-        The largest table that exact inference may need, 250,000 by default.
     discrete, continuous
         Columns to read that way; see `column_types`.
     n_jobs, progress
         Threads, which do not change the result; and whether to show a progress bar, which by
         default appears after five seconds.
+
+    Other Parameters
+    ----------------
+    start : DiGraph, list of arcs or model string
+        The DAG at which "hill_climb" starts; by default the required arcs.
+    order : list of columns
+        All the columns, parents first. "k2" needs it.
+    target : column
+        The class, which "tan" and "naive_bayes" need; for "chow_liu", the root.
+    test, alpha, max_given
+        For "pc"; see `learn_cpdag`.
+    equivalent_sample_size, interventions
+        See `score_structure`.
+    max_parents : int
+        The most parents of a column; by default any number.
+    required, forbidden : list of arcs
+        The (parent, child) arcs that the DAG must have, and those that it must not.
+    tiers : list of lists of columns
+        Earliest first. No arc goes back a tier; unlisted columns are free.
+    max_clique_entries : int
+        The largest table that exact inference may need, 250,000 by default.
     """
+    check_keywords("learn_structure", options)
     table = Table.of(frame, discrete, continuous)
-    constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
-    is_set = read_interventions(interventions, table, frame.index)
+    search = Search.of(table, frame.index, method, score, options)
     with Work(n_jobs, progress) as work:
-        parents = search(
-            constraints,
-            work,
-            method,
-            score,
-            is_set,
-            target=target,
-            order=order,
-            start=start,
-            test=test,
-            alpha=alpha,
-            max_given=max_given,
-            equivalent_sample_size=equivalent_sample_size,
-        )
-    return graph_of(parents, table.names)
+        return graph_of(search.run(work), table.names)
 
 
 def score_structure(
     frame: pd.DataFrame,
-    structure: Any,
+    structure: Structure,
     score: str = "motbf",
     *,
     equivalent_sample_size: float | None = None,
-    interventions: Any = None,
+    interventions: Interventions | None = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
 ) -> float:
@@ -226,7 +250,7 @@ def score_structure(
     table = Table.of(frame, discrete, continuous)
     parents = parents_in(as_dag(structure, table.names), table.names)
     is_set = read_interventions(interventions, table, frame.index)
-    rows = common_rows(table)
-    return make_score(Constraints.of(table), score, equivalent_sample_size, is_set, rows).total(
-        parents
+    scorer = make_score(
+        Constraints.of(table), score, equivalent_sample_size, is_set, common_rows(table)
     )
+    return scorer.total(parents)

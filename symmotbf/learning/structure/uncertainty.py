@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Unpack
 
 import networkx as nx
 import numpy as np
@@ -19,13 +20,16 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Parents, graph_of
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.work import Work
-from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.counting import is_discrete
-from symmotbf.learning.structure.interventions import read_interventions
 from symmotbf.learning.structure.mcmc import Chain
 from symmotbf.learning.structure.moves import arc_matrix
+from symmotbf.learning.structure.options import (
+    NOT_FOR_HILL_CLIMBING,
+    SearchOptions,
+    check_keywords,
+)
 from symmotbf.learning.structure.scores import common_rows
-from symmotbf.learning.structure.search import make_score, run_method, search
+from symmotbf.learning.structure.search import Search
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,22 +90,16 @@ def sample_structures(
     rng: Any = None,
     *,
     burn_in: int | None = None,
-    start: Any = None,
-    equivalent_sample_size: float | None = None,
-    interventions: Any = None,
-    max_parents: int | None = None,
-    required: Iterable[tuple[Name, Name]] = (),
-    forbidden: Iterable[tuple[Name, Name]] = (),
-    tiers: Iterable[Iterable[Name]] = (),
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
     progress: bool | None = None,
+    **options: Unpack[SearchOptions],
 ) -> StructureSample:
     """Sample DAGs from ``P(G | data) ∝ exp(score(G))`` by Metropolis–Hastings.
 
     A step proposes one of the n(G) DAGs that differ by adding, removing or reversing an arc, and
     accepts it with probability ``min(1, exp(score(G') − score(G)) · n(G) / n(G'))``. The prior is
-    uniform over the DAGs that keep the constraints. Other options are those of `learn_structure`.
+    uniform over the DAGs that keep the constraints.
 
     Parameters
     ----------
@@ -109,22 +107,25 @@ def sample_structures(
         The steps to keep, and those to discard before them: by default a tenth as many.
     score
         By default "bdeu" if every column is discrete, and otherwise "motbf".
-    start
-        The chain starts at the peak that hill climbing reaches from this DAG, or from no arcs.
+    **options
+        Those of `learn_structure` for "hill_climb", except `max_clique_entries`. The chain starts
+        at the local maximum that hill climbing reaches from `start`.
     """
+    check_keywords("sample_structures", options, NOT_FOR_HILL_CLIMBING | {"max_clique_entries"})
+    options["max_clique_entries"] = math.inf
     check_count("size", size, least=1)
     check_count("burn_in", burn_in, least=0, optional=True)
     burn_in = size // 10 if burn_in is None else burn_in
     table = Table.of(frame, discrete, continuous)
-    constraints = Constraints.of(table, max_parents, required, forbidden, tiers, np.inf)
-    is_set = read_interventions(interventions, table, frame.index)
     score = "bdeu" if score is None and is_discrete(table) else score
-    scorer = make_score(constraints, score, equivalent_sample_size, is_set, common_rows(table))
+    search = Search.of(table, frame.index, "hill_climb", score, options)
+    scorer = search.scorer(common_rows(table))
     counts: Counter[Parents] = Counter()
     n_accepted = 0
     with Work(None, progress, unit="steps") as work:
-        peak = run_method("hill_climb", scorer, constraints, work, start=start)
-        steps = Chain(scorer, constraints, peak, generator(rng)).run(burn_in + size, work)
+        start = search.run_with(scorer, work)
+        chain = Chain(scorer, search.constraints, start, generator(rng))
+        steps = chain.run(burn_in + size, work)
         for parents, is_accepted in itertools.islice(steps, burn_in, None):
             counts[parents] += 1
             n_accepted += is_accepted
@@ -136,19 +137,13 @@ def bootstrap_structure(
     size: int = 100,
     rng: Any = None,
     *,
-    method: str = "hill_climb",
+    method: str | None = None,
     score: str | None = None,
-    interventions: Any = None,
-    max_parents: int | None = None,
-    required: Iterable[tuple[Name, Name]] = (),
-    forbidden: Iterable[tuple[Name, Name]] = (),
-    tiers: Iterable[Iterable[Name]] = (),
-    max_clique_entries: int | None = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
     n_jobs: int | None = None,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[SearchOptions],
 ) -> StructureSample:
     """Learn a DAG from each of `size` resamples of the rows, drawn with replacement.
 
@@ -158,23 +153,19 @@ def bootstrap_structure(
     """
     from joblib import Parallel, delayed
 
+    check_keywords("bootstrap_structure", options)
     check_count("size", size, least=1)
     table = Table.of(frame, discrete, continuous)
-    constraints = Constraints.of(table, max_parents, required, forbidden, tiers, max_clique_entries)
-    is_set = read_interventions(interventions, table, frame.index)
+    search = Search.of(table, frame.index, method, score, options)
     seeds = generator(rng).integers(2**63, size=size).tolist()
     task = delayed(_replicate)
     with Work(n_jobs, progress, unit="resamples") as work:
-        found = Parallel(n_jobs, return_as="generator")(
-            task(seed, constraints, method, score, is_set, options) for seed in seeds
-        )
+        found = Parallel(n_jobs, return_as="generator")(task(search, seed) for seed in seeds)
         return StructureSample(table.names, Counter(map(work.counted, found)))
 
 
-def _replicate(
-    seed: int, constraints: Constraints, method: str, score: Any, is_set: Any, options: dict
-) -> Parents:
-    n_rows = constraints.table.n_rows
+def _replicate(search: Search, seed: int) -> Parents:
+    """The DAG of one bootstrap resample."""
+    n_rows = search.constraints.table.n_rows
     sample = np.sort(np.random.default_rng(seed).integers(n_rows, size=n_rows))
-    work = Work(progress=False)
-    return tuple(search(constraints, work, method, score, is_set, sample, **options))
+    return tuple(search.run(Work(progress=False), sample))
