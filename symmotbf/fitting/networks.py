@@ -16,10 +16,7 @@ from symmotbf.learning.data.work import Work
 from symmotbf.learning.learner import InterventionalLearner, Learner, with_prior
 from symmotbf.learning.parameters.templates import Families, read_families, with_families
 from symmotbf.learning.priors.boxes import joined_table
-from symmotbf.learning.structure.options import (
-    SearchOptions,
-    check_keywords,
-)
+from symmotbf.learning.structure.options import SearchOptions, check_keywords
 from symmotbf.learning.structure.search import Search
 
 _FOR_ANY_STRUCTURE = ("interventions", "max_clique_entries")  # these also shape the CPDs
@@ -97,11 +94,9 @@ def fit(
             _refuse_search_options(method=method, score=score, **options)
             parents = parents_in(as_dag(structure, table.names), table.names)
         # A column of another family is fitted alone here, only to settle its variable.
-        for_motbfs = [
-            frozenset() if n in chosen else parents[at] for at, n in enumerate(table.names)
-        ]
+        in_trees = [frozenset() if n in chosen else parents[at] for at, n in enumerate(table.names)]
         cpds = learner.beside(trusted, len(frame)).fit_all(
-            table, for_motbfs, search.constraints.max_entries, work
+            table, in_trees, search.constraints.max_entries, work
         )
     cpds = with_families(cpds, chosen, parents, frame, pseudocount)
     return BayesianNetwork(with_prior(cpds, frame, prior, prior_rows, learner, domain))

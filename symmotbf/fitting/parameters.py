@@ -16,9 +16,9 @@ from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.work import Work
 from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters import complete
-from symmotbf.learning.parameters.em import Climber, runs_of_em
-from symmotbf.learning.parameters.estimator import Prior
-from symmotbf.learning.parameters.space import Space
+from symmotbf.learning.parameters.em import ExpectationMaximization, runs_of_em
+from symmotbf.learning.parameters.m_step import DirichletPrior
+from symmotbf.learning.parameters.space import Fixed, ParameterSpace, Tied
 from symmotbf.learning.parameters.templates import under_hidden_class
 
 
@@ -57,8 +57,8 @@ class EMResult:
 def fit_parameters(
     bn: BayesianNetwork,
     frame: pd.DataFrame,
-    tied: Any = (),
-    fixed: Any = (),
+    tied: Tied = (),
+    fixed: Fixed = (),
     *,
     pseudocount: float | None = None,
     equivalent_sample_size: float | None = None,
@@ -85,7 +85,8 @@ def fit_parameters(
     unseen
         A state that the network does not know is an "error", or a gap with "ignore".
     """
-    space, prior = Space(bn, tied, fixed), Prior(pseudocount, equivalent_sample_size)
+    space = ParameterSpace(bn, tied, fixed)
+    prior = DirichletPrior(pseudocount, equivalent_sample_size)
     cpds = complete.fitted(space, complete.read_frame(bn, frame, unseen), prior)
     return BayesianNetwork(cpds, bn.max_entries)
 
@@ -93,8 +94,8 @@ def fit_parameters(
 def log_marginal_likelihood(
     bn: BayesianNetwork,
     frame: pd.DataFrame,
-    tied: Any = (),
-    fixed: Any = (),
+    tied: Tied = (),
+    fixed: Fixed = (),
     *,
     pseudocount: float | None = None,
     equivalent_sample_size: float | None = None,
@@ -104,16 +105,16 @@ def log_marginal_likelihood(
     Each row of a table adds ``log B(α + counts) − log B(α)``, where α is the given prior, or else
     the counts that the table carries. A fixed CPD adds its log-likelihood. See `fit_parameters`.
     """
-    prior = Prior(pseudocount, equivalent_sample_size)
-    return complete.log_marginal_likelihood(Space(bn, tied, fixed), frame, prior)
+    prior = DirichletPrior(pseudocount, equivalent_sample_size)
+    return complete.log_marginal_likelihood(ParameterSpace(bn, tied, fixed), frame, prior)
 
 
 def fit_em(
     bn: BayesianNetwork,
     frame: pd.DataFrame,
     max_iter: int = 200,
-    tied: Any = (),
-    fixed: Any = (),
+    tied: Tied = (),
+    fixed: Fixed = (),
     rng: Any = None,
     *,
     restarts: int = 0,
@@ -143,11 +144,12 @@ def fit_em(
         Whether to show a progress bar, which by default appears after five seconds; and threads,
         which do not change the result.
     """
-    space, prior = Space(bn, tied, fixed), Prior(pseudocount, equivalent_sample_size)
-    climber = Climber(space, frame, prior, Work(n_jobs, progress=False), unseen)
-    runs = runs_of_em(climber, max_iter, tolerance, restarts, rng, progress)
-    best = max(runs, key=lambda run: run.merit)
-    network = BayesianNetwork(space.cpds(best.point), bn.max_entries)
+    space = ParameterSpace(bn, tied, fixed)
+    prior = DirichletPrior(pseudocount, equivalent_sample_size)
+    em = ExpectationMaximization(space, frame, prior, Work(n_jobs, progress=False), unseen)
+    runs = runs_of_em(em, max_iter, tolerance, restarts, rng, progress)
+    best = max(runs, key=lambda run: run.rank)
+    network = BayesianNetwork(space.cpds(best.estimate), bn.max_entries)
     return EMResult(
         network, tuple(best.history), best.converged, tuple(r.history[-1] for r in runs)
     )

@@ -18,11 +18,7 @@ from symmotbf.learning.data.work import Work
 from symmotbf.learning.learner import Learner
 from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.hill_climb import hill_climb
-from symmotbf.learning.structure.options import (
-    NOT_FOR_HILL_CLIMBING,
-    SearchOptions,
-    check_keywords,
-)
+from symmotbf.learning.structure.options import NOT_FOR_HILL_CLIMBING, SearchOptions, check_keywords
 from symmotbf.learning.structure.scores import MeanScore
 from symmotbf.learning.structure.search import Search
 

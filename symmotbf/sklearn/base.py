@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from symmotbf.algebra.variables import Discrete, Name, as_tuple
 from symmotbf.errors import SymMoTBFError
 from symmotbf.fitting.networks import fit
 from symmotbf.learning.data.column_kinds import column_types
+from symmotbf.learning.data.graphs import Structure
+
+Features: TypeAlias = pd.DataFrame | ArrayLike
 
 
 class NetworkEstimator(BaseEstimator):
@@ -23,13 +29,13 @@ class NetworkEstimator(BaseEstimator):
 
     def __init__(
         self,
-        structure: Any = None,
+        structure: Structure | None = None,
         *,
         max_parents: int | None = None,
         basis: str = "spline",
         max_intervals: int | None = None,
-        discrete: Any = None,
-        continuous: Any = None,
+        discrete: Iterable[Name] | None = None,
+        continuous: Iterable[Name] | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.structure = structure
@@ -40,12 +46,12 @@ class NetworkEstimator(BaseEstimator):
         self.continuous = continuous
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _frame(self, X: Any, reset: bool = False) -> pd.DataFrame:
+    def _frame(self, X: Features, reset: bool = False) -> pd.DataFrame:
         """`X` with the training columns' names, which are x0, x1, ... unless they were text."""
         if not reset:
             check_is_fitted(self, "network_")
@@ -83,7 +89,7 @@ class NetworkEstimator(BaseEstimator):
                 raise SymMoTBFError(f"column {name!r} holds infinity; replace it with NaN")
         return frame
 
-    def _named(self, columns: Any, frame: pd.DataFrame) -> list[Name]:
+    def _named(self, columns: Iterable[Name] | None, frame: pd.DataFrame) -> list[Name]:
         """Columns that an option gives by name or by position."""
         return [
             frame.columns[c]

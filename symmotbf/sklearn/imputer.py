@@ -1,17 +1,19 @@
-"""The imputer."""
+"""A scikit-learn transformer that fills gaps by inference in a network learned from the rest."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from symmotbf.algebra.variables import Discrete
+from symmotbf.algebra.variables import Discrete, Name, State
 from symmotbf.checks import generator
+from symmotbf.learning.data.graphs import Structure
 from symmotbf.model.frames import as_categories
-from symmotbf.sklearn.base import NetworkEstimator, holds_numbers, nearest
+from symmotbf.sklearn.base import Features, NetworkEstimator, holds_numbers, nearest
 
 
 class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
@@ -45,13 +47,13 @@ class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
 
     def __init__(
         self,
-        structure: Any = None,
+        structure: Structure | None = None,
         *,
         max_parents: int | None = None,
         basis: str = "spline",
         max_intervals: int | None = None,
-        discrete: Any = None,
-        continuous: Any = None,
+        discrete: Iterable[Name] | None = None,
+        continuous: Iterable[Name] | None = None,
         sample_posterior: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -68,14 +70,14 @@ class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
         self.sample_posterior = sample_posterior
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Features, y: object = None) -> Self:
         """Learn the network of `X`. `y` is ignored."""
         frame = self._frame(X, reset=True)
         self._learn(frame)
         self._defaults = {name: _default(column) for name, column in frame.items()}
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> pd.DataFrame | np.ndarray:
         """`X` without gaps: a frame for a frame, and otherwise an array."""
         frame = self._frame(X)
         rng = generator(self.random_state) if self.sample_posterior else None
@@ -105,7 +107,7 @@ class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
         return counts
 
 
-def _default(column: pd.Series) -> Any:
+def _default(column: pd.Series) -> State:
     """The value for a gap on which the network is silent."""
     if column.isna().all():
         return 0

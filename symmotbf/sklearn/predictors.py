@@ -1,7 +1,8 @@
-"""The classifier and the regressor."""
+"""The classifier and the regressor: learn the joint f(y, x), and predict from f(y | x)."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -19,13 +20,13 @@ from symmotbf.algebra.variables import Discrete
 from symmotbf.bayesian_network import BayesianNetwork
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.summaries import central_levels
-from symmotbf.sklearn.base import NetworkEstimator
+from symmotbf.sklearn.base import Features, NetworkEstimator
 
 
 class _Predictor(NetworkEstimator):
     """A network over the features and one more variable, `target_name_`."""
 
-    def _read(self, X: Any, y: Any, dtype: Any) -> tuple[pd.DataFrame, np.ndarray]:
+    def _read(self, X: Features, y: Any, dtype: type | None) -> tuple[pd.DataFrame, np.ndarray]:
         """Check the training data, and give the target a name that no feature has."""
         features = self._frame(X, reset=True)
         if y is None:
@@ -52,7 +53,9 @@ class _Predictor(NetworkEstimator):
             return options | {"target": target}
         return options
 
-    def _answers(self, question: Any, X: Any, **options: Any) -> np.ndarray:
+    def _answers(
+        self, question: Callable[..., pd.Series | pd.DataFrame], X: Features, **options: object
+    ) -> np.ndarray:
         """A method of the network for each row. An impossible row is answered as an empty one."""
         evidence = self._evidence(self._frame(X))
         options |= {"target": self.target_name_, "unseen": "ignore", "n_jobs": self.n_jobs}
@@ -102,7 +105,7 @@ class MoTBFClassifier(ClassifierMixin, _Predictor):
 
     _default_structure = "augmented"
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Features, y: Any) -> Self:
         """Learn the joint distribution of the features and the class."""
         features, labels = self._read(X, y, dtype=None)
         check_classification_targets(labels)
@@ -111,11 +114,11 @@ class MoTBFClassifier(ClassifierMixin, _Predictor):
         self._learn(features, pd.Series(target, name=self.target_name_))
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Features) -> np.ndarray:
         """Each row's posterior, with a column for each of `classes_`."""
         return self._answers(BayesianNetwork.predict_proba, X)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """Each row's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
@@ -135,19 +138,19 @@ class MoTBFRegressor(RegressorMixin, _Predictor):
     50.0
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Features, y: Any) -> Self:
         """Learn the joint distribution of the features and the target."""
         features, values = self._read(X, y, dtype=float)
         self._learn(features, pd.Series(values, name=self.target_name_))
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """Each row's posterior mean."""
         if (states := self._target_states()) is None:
             return self._answers(BayesianNetwork.predict, X)
         return self._answers(BayesianNetwork.predict_proba, X) @ states
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
+    def predict_interval(self, X: Features, level: float = 0.95) -> np.ndarray:
         """Each row's central posterior interval, as two columns: low and high."""
         if (states := self._target_states()) is None:
             return self._answers(BayesianNetwork.predict_interval, X, level=level)

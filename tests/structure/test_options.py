@@ -26,7 +26,7 @@ def test_a_misspelt_option_is_named(call):
 
 @pytest.mark.parametrize("call", CALLS)
 def test_an_option_of_another_method_is_named(call):
-    with pytest.raises((TypeError, sm.SymMoTBFError), match="'alpha'"):
+    with pytest.raises(sm.SymMoTBFError, match="'alpha'"):
         call(FRAME, alpha=0.1)
 
 

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,8 +21,10 @@ from symmotbf.model.frames import refuse_totals
 
 MAX_STATES = 100  # unless the column is declared discrete
 MAX_DECLARED_STATES = 1000
-_FEW_NUMBERS = 10
-_FEW_WHOLE_NUMBERS = 20
+# Numbers are states if they take at most so many values, with so many rows for each on average.
+_FEW_NUMBERS, _ROWS_PER_NUMBER = 10, 2
+_FEW_WHOLE_NUMBERS, _ROWS_PER_WHOLE_NUMBER = 20, 5
+_LEAST_ROWS_FOR_AN_ID = 20  # in fewer, whole numbers may all differ by chance
 
 _NUMBER = re.compile(r"\s*[-+]?[$€£]?\d*[.,]?\d[\d.,]*([eE][-+]?\d+)?%?\s*")
 _WITH_UNIT = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*([^\d\s][^\d]{0,7})")
@@ -90,7 +91,7 @@ def read_columns(
         yield name, reading
 
 
-def check_frame(frame: Any) -> None:
+def check_frame(frame: object) -> None:
     """Refuse anything but a DataFrame whose columns have distinct names."""
     if not isinstance(frame, pd.DataFrame):
         raise SymMoTBFError(f"the data must be a pandas DataFrame, not {type(frame).__name__}")
@@ -159,7 +160,7 @@ def _read(column: pd.Series, declared: str | None) -> Reading:
     return _discrete(reason, codes, [labels[i] for i in order])
 
 
-def _label(value: Any) -> Any:
+def _label(value: object) -> State:
     """A value in the plain Python type that a state has, if there is one."""
     if isinstance(value, pd.Interval):
         return str(value)
@@ -190,8 +191,8 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
         infinite = distinct[np.isinf(distinct)][0]
         return _refused(f"holds {infinite}; replace it with NaN or a finite value")
     whole = bool((distinct == np.round(distinct)).all())
-    few = count <= 2 or (count <= _FEW_NUMBERS and rows >= 2 * count)
-    few = few or (whole and count <= _FEW_WHOLE_NUMBERS and rows >= 5 * count)
+    few = count <= 2 or (count <= _FEW_NUMBERS and rows >= _ROWS_PER_NUMBER * count)
+    few = few or (whole and count <= _FEW_WHOLE_NUMBERS and rows >= _ROWS_PER_WHOLE_NUMBER * count)
     reason = f"has {count} distinct {'whole ' * whole}number{'s' * (count > 1)} in {rows} rows"
     reason = f"is declared {declared}" if declared else reason
     if declared == "discrete" or (few and not declared):
@@ -203,7 +204,7 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
         return _discrete(reason, codes, [as_type(state) for state in found.tolist()])
     if count == 1:
         return _refused(f"is always {distinct[0]}, so it cannot be continuous")
-    if not declared and whole and count == rows >= 20:
+    if not declared and whole and count == rows >= _LEAST_ROWS_FOR_AN_ID:
         counts_rows = distinct[-1] - distinct[0] == count - 1 and column.dtype.kind in "iu"
         if counts_rows or _ID_NAME.search(str(column.name)):
             return _refused(

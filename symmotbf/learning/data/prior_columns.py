@@ -22,6 +22,7 @@ from symmotbf.learning.data.column_kinds import (
 from symmotbf.model.distributions import DiscreteDistribution
 
 _ALIKE = 0.8  # The share of letters in common at which a new state looks misspelt.
+_MANY_TIMES = 10  # A value that occurs this often, or this much more than another, is no accident.
 
 
 def read_with_prior(
@@ -51,7 +52,7 @@ def read_with_prior(
         yield name, reading
 
 
-def _as_sample(known: Any) -> pd.Series | None:
+def _as_sample(known: object) -> pd.Series | None:
     """The values that a column's prior lists, if it lists any."""
     if isinstance(known, DiscreteDistribution):
         return pd.Series(known.variable.states)
@@ -76,7 +77,8 @@ def _kind(column: pd.Series, sample: pd.Series) -> str:
         return _read(sample).kind if is_text else ""
     kind = _read(pd.concat([column, sample])).kind
     # Values that keep repeating, and that the prior never takes, are not a measurement.
-    if len(column) >= 10 * column.nunique() > 10 and not column.isin(sample).any():
+    repeats = len(column) >= _MANY_TIMES * column.nunique() > _MANY_TIMES
+    if repeats and not column.isin(sample).any():
         return ""
     # One value is too few for a density, but no reason to make states of a measurement.
     if kind == "continuous" and column.nunique() == 1:
@@ -101,8 +103,8 @@ def _with_states_of(sample: pd.Series, column: pd.Series, reading: Reading) -> R
         )
     for state in new:
         # A slip is rarer than the state that it stands for, or takes its place altogether.
-        likely = [s for s in reading.states if not 0 < counts[s] < 10 * counts[state]]
-        likely += [s for s in new if counts[s] >= 10 * counts[state]]
+        likely = [s for s in reading.states if not 0 < counts[s] < _MANY_TIMES * counts[state]]
+        likely += [s for s in new if counts[s] >= _MANY_TIMES * counts[state]]
         _check_spelling(column.name, state, reading.states, likely)
     states = [*reading.states, *new]
     if not isinstance(column.dtype, pd.CategoricalDtype):
@@ -111,7 +113,7 @@ def _with_states_of(sample: pd.Series, column: pd.Series, reading: Reading) -> R
     return replace(reading, values=codes[reading.values], states=tuple(states))
 
 
-def _check_spelling(name: Any, state: State, own: Iterable[State], likely: list[State]) -> None:
+def _check_spelling(name: Name, state: State, own: Iterable[State], likely: list[State]) -> None:
     """Refuse a new state that is one of the data's written differently; warn of a near miss."""
     for other in own:
         if plain_spelling(other) == plain_spelling(state):

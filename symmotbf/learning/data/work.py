@@ -13,7 +13,7 @@ from symmotbf.errors import SymMoTBFError
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_QUIET_SECONDS = 5
+_QUIET_SECONDS = 5  # work that ends sooner needs no progress bar
 
 
 def quiet_seconds(progress: bool | None) -> float:

@@ -10,14 +10,15 @@ import pandas as pd
 from scipy.special import gammaln
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.batch.expectations import Cases
-from symmotbf.learning.parameters.boxed import from_counts
-from symmotbf.learning.parameters.estimator import Prior
-from symmotbf.learning.parameters.leaves import LeafDensityEstimator
-from symmotbf.learning.parameters.space import Space
+from symmotbf.learning.parameters.leaves import DensityMStep
+from symmotbf.learning.parameters.m_step import DirichletPrior
+from symmotbf.learning.parameters.space import Fixed, ParameterSpace, Tied
+from symmotbf.learning.parameters.tables import from_counts
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
@@ -46,7 +47,7 @@ def _complete_cases(model: Model, name: Name, columns: Columns) -> Cases:
     return Cases({variable: columns[variable][rows] for variable in names}, np.ones(rows.sum()))
 
 
-def _statistics(space: Space, columns: Columns) -> dict[Name, list]:
+def _statistics(space: ParameterSpace, columns: Columns) -> dict[Name, list]:
     found = {name: _complete_cases(space.model, name, columns) for name in space.summaries}
     return {
         name: [summary(found[name])] if found[name].weights.size else []
@@ -54,35 +55,33 @@ def _statistics(space: Space, columns: Columns) -> dict[Name, list]:
     }
 
 
-def fitted(space: Space, columns: Columns, prior: Prior) -> list[CPD]:
-    """The CPDs after one thorough M-step. With a prior, a table needs no rows."""
+def fitted(space: ParameterSpace, columns: Columns, prior: DirichletPrior) -> list[CPD]:
+    """The CPDs after one full M-step. With a prior, a table needs no rows."""
     statistics = _statistics(space, columns)
     for first, names in space.free.items():
-        if not (any(map(statistics.get, names)) or space.estimators[first].needs_no_cases(prior)):
+        if not (any(map(statistics.get, names)) or space.m_steps[first].needs_no_cases(prior)):
             raise SymMoTBFError(
                 f"no row has values for all of {list(space.model.family(first))}, which form a "
                 "family; use fit_em for gaps"
             )
-    return space.cpds(space.maximized(space.start(), statistics, prior, is_last=True))
+    return space.cpds(space.maximized(space.start(), statistics, prior, is_full=True))
 
 
-def randomized(model: Model, rng: Any, frame: Any, tied: Any, fixed: Any) -> list[CPD]:
+def randomized(
+    model: Model, rng: Any, frame: pd.DataFrame | None, tied: Tied, fixed: Fixed
+) -> list[CPD]:
     """The CPDs with random values; see `BayesianNetwork.randomize`."""
-    space = Space(model, tied, fixed)
+    space = ParameterSpace(model, tied, fixed)
     columns = {} if frame is None else read_frame(model, frame, "ignore")  # only for scales
     cpds = space.cpds(space.randomized(generator(rng), columns, keep_zeros=False))
     for at, (name, cpd) in enumerate(zip(model, cpds, strict=True)):
-        estimator = space.estimators.get(name)
-        if (
-            isinstance(cpd, TreeCPD)
-            and isinstance(estimator, LeafDensityEstimator)
-            and cpd is not model[name]
-        ):
-            cpds[at] = cpd.replaced(n_parameters=estimator.n_free)  # the leaves share nothing now
+        m_step = space.m_steps.get(name)
+        if isinstance(cpd, TreeCPD) and isinstance(m_step, DensityMStep) and cpd is not model[name]:
+            cpds[at] = cpd.replaced(n_parameters=m_step.n_free)  # the leaves share nothing now
     return cpds
 
 
-def _counts(table: TabularCPD, prior: Prior, is_replaced: bool) -> np.ndarray:
+def _counts(table: TabularCPD, prior: DirichletPrior, is_replaced: bool) -> np.ndarray:
     """A table's Dirichlet counts, a row for each state of its parents."""
     entries = table.form.coefficients
     if prior.is_given and (is_replaced or table.counts is None):
@@ -95,26 +94,32 @@ def _counts(table: TabularCPD, prior: Prior, is_replaced: bool) -> np.ndarray:
     return counts.reshape(-1, entries.shape[-1])
 
 
-def _added(space: Space, statistics: Mapping[Name, list], first: Name) -> Any:
+def _data_counts(
+    space: ParameterSpace, statistics: Mapping[Name, list], first: Name
+) -> Floats | int:
+    """The counts of a group of tied tables; 0 if it has no cases."""
     return sum(counts for name in space.free[first] for counts in statistics[name])
 
 
 def updated(
-    model: Model, frame: Any, tied: Any, fixed: Any, unseen: str, *prior: float | None
+    model: Model, frame: pd.DataFrame, tied: Tied, fixed: Fixed, unseen: str, *prior: float | None
 ) -> list[CPD]:
     """The CPDs with the frame's counts added to the tables; see `BayesianNetwork.update`."""
-    space = Space(model, tied, fixed)
+    space = ParameterSpace(model, tied, fixed)
     space.free = {n: names for n, names in space.free.items() if isinstance(model[n], TabularCPD)}
     if not space.free:
         raise SymMoTBFError("update changes tables, and none is free here; use fit_parameters")
-    statistics, point = _statistics(space, read_frame(model, frame, unseen)), space.start()
+    statistics, estimate = _statistics(space, read_frame(model, frame, unseen)), space.start()
     for first in space.free:
-        counts = _counts(model[first], Prior(*prior), False) + _added(space, statistics, first)
-        point[first] = from_counts(counts, point[first]["probabilities"])
-    return space.cpds(point)
+        before = _counts(model[first], DirichletPrior(*prior), False)
+        counts = before + _data_counts(space, statistics, first)
+        estimate[first] = from_counts(counts, estimate[first]["probabilities"])
+    return space.cpds(estimate)
 
 
-def log_marginal_likelihood(space: Space, frame: pd.DataFrame, prior: Prior) -> float:
+def log_marginal_likelihood(
+    space: ParameterSpace, frame: pd.DataFrame, prior: DirichletPrior
+) -> float:
     """The log probability of complete data, with the free tables integrated out."""
     model, total = space.model, 0.0
     columns = read_frame(model, frame, "ignore")
@@ -136,10 +141,11 @@ def log_marginal_likelihood(space: Space, frame: pd.DataFrame, prior: Prior) -> 
                 f"the marginal likelihood needs positive prior counts, and {first!r} has a zero; "
                 "give a positive pseudocount= or equivalent_sample_size="
             )
-        total += _log_beta(before + _added(space, statistics, first)) - _log_beta(before)
+        total += _log_beta(before + _data_counts(space, statistics, first)) - _log_beta(before)
     held = (cpd for cpd in space.cpds(space.start()) if cpd.child.name not in statistics)
     return total + sum(float(cpd.log_density(columns).sum()) for cpd in held)
 
 
-def _log_beta(counts: np.ndarray) -> float:
+def _log_beta(counts: Floats) -> float:
+    """The sum over a table's rows of ``log B(α) = Σ log Γ(α) − log Γ(Σ α)``."""
     return float(gammaln(counts).sum() - gammaln(counts.sum(axis=1)).sum())

@@ -21,24 +21,25 @@ from symmotbf.algebra import extrema
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.numbers import Floats
 from symmotbf.densities.spline import Splines
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.batch.expectations import Cases
-from symmotbf.learning.parameters.anchors import best_rows, next_tilt, tilted
-from symmotbf.learning.parameters.boxed import Boxed
-from symmotbf.learning.parameters.estimator import Goal, Values
+from symmotbf.learning.parameters.anchors import best_strength, next_factors, rescaled
+from symmotbf.learning.parameters.m_step import NEGLIGIBLE, TINY, Settings, Values
+from symmotbf.learning.parameters.tables import LeafMStep
 from symmotbf.model.cpd import CPD
+from symmotbf.model.cpds.form_cpd import LeafCPD
 
-_ANCHOR_ROWS_PER_COEFFICIENT = 0.05
-_CANDIDATES = 16  # numbers of anchor rows to choose among
-_LEAST_ANCHOR_ROWS = 1e-3  # Newton's steps need some barrier
-_BARRIERS = (0.3, 0.03, 3e-3, 3e-4, 0)  # as shares of a leaf's rows
+_STRENGTH_PER_COEFFICIENT = 0.05
+_CANDIDATES = 16  # prior strengths to choose among
+_LEAST_STRENGTH = 1e-3  # Newton's steps need some barrier
+_BARRIERS = (0.3, 0.03, 3e-3, 3e-4, 0)  # as shares of a leaf's total weight
 _MAX_NEWTON_FUNCTIONS = 30  # for leaves that are mixtures of their basis functions anyway
 _LIFT = 0.01  # the mass that lifts a density off zero, so that it can move there
-_NEGLIGIBLE = 1e-14
 
 
-class _Sample(NamedTuple):
+class _SparseCases(NamedTuple):
     """Each case's leaf and weight, and the entries of its φ: how many, where, and what."""
 
     leaves: np.ndarray
@@ -48,20 +49,21 @@ class _Sample(NamedTuple):
     values: np.ndarray
 
 
-class LeafDensityEstimator(Boxed):
-    """Each leaf maximises its cases' likelihood, with some rows' worth of the template's leaf.
+class DensityMStep(LeafMStep[_SparseCases]):
+    """Each leaf maximises its cases' likelihood, under a prior centred on the template's leaf.
 
-    Those rows keep a density positive where it was. A learned tree has more coefficients than
-    parameters and needs more rows: see `anchors` for mixtures; others get one for each extra.
+    The prior keeps a density positive where it was, and its strength is an equivalent sample size.
+    A learned tree has more coefficients than parameters and needs a stronger one: see `anchors`
+    for mixtures; others get one case for each extra coefficient.
     """
 
     parts = ("coefficients",)
     basis: Basis
 
-    def __init__(self, template: Any) -> None:
+    def __init__(self, template: LeafCPD) -> None:
         super().__init__(template)
         self.start = {"coefficients": self.leaves}
-        self._measure = self.basis.measure(template.child.atoms_as(False))
+        self._measure = self.basis.measure(self.template.child.atoms_as(False))
         self._components, self._anchors = _as_mixtures(self.basis, self.leaves, self._measure)
 
     @property
@@ -70,7 +72,7 @@ class LeafDensityEstimator(Boxed):
         size = self.basis.size if self._components is None else len(self._components)
         return len(self.leaves) * (size - 1)
 
-    def statistics(self, cases: Cases) -> _Sample:
+    def statistics(self, cases: Cases) -> _SparseCases:
         child = cases.columns[self.template.child.name]
         if cases.masses is None:
             places, values = (part.T for part in self.basis.values(child.ravel()))
@@ -79,36 +81,39 @@ class LeafDensityEstimator(Boxed):
             places, values = np.indices(cases.masses.shape)[1], cases.masses
         # Many states of the hidden parents may lead to one leaf.
         keys = self.leaf_of(cases) * child.size + cases.flat(child)
-        counted = cases.weights.ravel() > _NEGLIGIBLE
+        counted = cases.weights.ravel() > NEGLIGIBLE
         which, keys = pd.factorize(keys[counted])
-        leaves, rows = np.divmod(keys, child.size)
+        leaves, at = np.divmod(keys, child.size)
         weights = np.bincount(which, cases.weights.ravel()[counted], len(keys))
-        used = (values != 0)[rows]
-        return _Sample(leaves, weights, used.sum(axis=1), places[rows][used], values[rows][used])
+        used = (values != 0)[at]
+        return _SparseCases(leaves, weights, used.sum(axis=1), places[at][used], values[at][used])
 
-    def maximized(self, values: Values, statistics: Sequence[Any], goal: Goal) -> Values:
-        sample = _Sample(*map(np.concatenate, zip(*statistics, strict=True)))
+    def maximized(
+        self, values: Values, statistics: Sequence[_SparseCases], settings: Settings
+    ) -> Values:
+        sample = _SparseCases(*map(np.concatenate, zip(*statistics, strict=True)))
         old = values["coefficients"]
         likelihoods = _Likelihoods(sample, old.shape)
-        if goal.is_last and not (likelihoods.of(old) > 0).all():
+        if settings.is_full and not (likelihoods.of(old) > 0).all():
             raise SymMoTBFError(
                 f"the column {self.template.child.name!r} has a value at which the template's "
                 "density is zero; give its CPD a wider support"
             )
         rest: dict[str, Any] = {}
         if self._components is None:
-            rows = max(self._least_rows, self._surplus / len(old)) * (goal.prior.pseudocount != 0)
+            is_smoothed = settings.prior.pseudocount != 0
+            strength = max(self._least_strength, self._surplus / len(old)) * is_smoothed
             new = old.copy()
             for leaf in np.unique(sample.leaves):
                 own = np.flatnonzero(sample.leaves == leaf)
                 cases = likelihoods.functions[own].toarray(), sample.weights[own]
                 new[leaf] = self._by_newton(
-                    leaf, old[leaf], *cases, rows, 50 if goal.is_last else 6
+                    leaf, old[leaf], *cases, strength, 50 if settings.is_full else 6
                 )
             found = {"coefficients": new}
         else:
-            values = {"shares": self._anchors, "tilt": np.ones(len(self._components)), **values}
-            shares, rest = self._by_responsibilities(values, likelihoods, goal)
+            values = {"shares": self._anchors, "factors": np.ones(len(self._components)), **values}
+            shares, rest = self._by_responsibilities(values, likelihoods, settings)
             found = {"coefficients": shares @ self._components, "shares": shares}
         # The anchors must not cost likelihood, or EM would not be monotone.
         gains = likelihoods.logs(found["coefficients"]) - likelihoods.logs(old)
@@ -121,32 +126,34 @@ class LeafDensityEstimator(Boxed):
         return self.n_free - self.template.n_parameters
 
     @property
-    def _least_rows(self) -> float:
-        return _ANCHOR_ROWS_PER_COEFFICIENT * self.n_free / len(self.leaves)
+    def _least_strength(self) -> float:
+        return _STRENGTH_PER_COEFFICIENT * self.n_free / len(self.leaves)
 
     def _by_responsibilities(
-        self, values: Values, likelihoods: _Likelihoods, goal: Goal
+        self, values: Values, likelihoods: _Likelihoods, settings: Settings
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Better shares of the components, and the tilt and rows of the anchors they lean on."""
-        shares, tilt, anchors = values["shares"], values["tilt"], self._anchors
-        is_smoothed, sample = goal.prior.pseudocount != 0, likelihoods.sample
-        rows = values.get("rows", self._least_rows * is_smoothed or _NEGLIGIBLE)
+        """Better shares of the components, and the anchors' scale factors and strength."""
+        shares, factors, anchors = values["shares"], values["factors"], self._anchors
+        is_smoothed, sample = settings.prior.pseudocount != 0, likelihoods.sample
+        strength = values.get("strength", self._least_strength * is_smoothed or NEGLIGIBLE)
         is_learned = is_smoothed and self._surplus > 0
         # Only once: later E-steps fill the gaps from leaves that have seen the cases left out.
-        if is_choosing := is_learned and "rows" not in values:
+        if is_choosing := is_learned and "strength" not in values:
             densities = (likelihoods.functions @ sparse.csr_array(self._components.T)).tocoo()
-            candidates = np.geomspace(rows, rows + sample.weights.sum(), _CANDIDATES)
-        for step in range(300 if goal.is_last else 4):
+            candidates = np.geomspace(strength, strength + sample.weights.sum(), _CANDIDATES)
+        for step in range(300 if settings.is_full else 4):
             gradient = likelihoods.gradient(shares @ self._components) @ self._components.T
             counts = shares * gradient
             if is_learned:
-                tilt = next_tilt(self._anchors, tilt, counts)
-                anchors = tilted(self._anchors, tilt)
-            if is_choosing and step in (0, 3, 30):  # as the tilt settles
-                rows = best_rows(anchors, densities, sample.leaves, sample.weights, candidates)
-            counts += rows * anchors
+                factors = next_factors(self._anchors, factors, counts)
+                anchors = rescaled(self._anchors, factors)
+            if is_choosing and step in (0, 3, 30):  # as the factors settle
+                strength = best_strength(
+                    anchors, densities, sample.leaves, sample.weights, candidates
+                )
+            counts += strength * anchors
             shares = counts / counts.sum(axis=1, keepdims=True)
-        return shares, {"tilt": tilt, "rows": rows}
+        return shares, {"factors": factors, "strength": strength}
 
     @cached_property
     def _probes(self) -> np.ndarray:
@@ -158,9 +165,15 @@ class LeafDensityEstimator(Boxed):
         return np.vstack([self.basis.matrix(x, cells) * lengths[:, None], at_points])
 
     def _by_newton(
-        self, leaf: int, old: np.ndarray, functions: Any, weights: Any, rows: float, steps: int
+        self,
+        leaf: int,
+        old: np.ndarray,
+        functions: Floats,
+        weights: np.ndarray,
+        strength: float,
+        steps: int,
     ) -> np.ndarray:
-        """A better leaf. The anchor's rows, spread over the probes, are a barrier against zero."""
+        """A better leaf. The prior, spread over the probes, is a barrier against zero."""
         anchor = self.leaves[leaf]
         free = anchor != 0
         for start, block in self.basis.blocks():  # a leaf gets no piece or rate that it lacks
@@ -171,7 +184,7 @@ class LeafDensityEstimator(Boxed):
         is_case = functions @ flat > 0
         functions = np.vstack([functions[is_case], self._probes[probes]])[:, free]
         weights, masses = weights[is_case], masses[probes]
-        barrier = max(rows, _LEAST_ANCHOR_ROWS) * masses / masses.sum()
+        barrier = max(strength, _LEAST_STRENGTH) * masses / masses.sum()
         # Steps from a leaf that touches zero would jam, so start inside and lower a high barrier.
         new = np.where(free, (old + flat) / 2, 0)
         for height in _BARRIERS:
@@ -193,10 +206,10 @@ class LeafDensityEstimator(Boxed):
             shares /= shares.sum(axis=1, keepdims=True)
             return {"coefficients": shares @ self._components, "shares": shares}
         leaves = self.leaves.copy()
-        for leaf, row in enumerate(self.leaves):  # fitted to a few draws from itself
-            masses = np.maximum(self._probes @ row, 0)
+        for leaf, own in enumerate(self.leaves):  # fitted to a few draws from itself
+            masses = np.maximum(self._probes @ own, 0)
             draws = rng.multinomial(5, masses / masses.sum())
-            leaves[leaf] = self._by_newton(leaf, row, self._probes, draws, 5.0, 5)
+            leaves[leaf] = self._by_newton(leaf, own, self._probes, draws, 5.0, 5)
         return {"coefficients": leaves}
 
     def cpd(self, values: Values) -> CPD:
@@ -206,7 +219,7 @@ class LeafDensityEstimator(Boxed):
 class _Likelihoods:
     """A sample's likelihood as a function of all the leaves' coefficients."""
 
-    def __init__(self, sample: _Sample, shape: tuple[int, int]) -> None:
+    def __init__(self, sample: _SparseCases, shape: tuple[int, int]) -> None:
         self.sample, self.shape = sample, shape
         starts, size = np.append(0, np.cumsum(sample.lengths)), len(sample.leaves)
         self.functions = sparse.csr_array((sample.values, sample.places, starts), (size, shape[1]))
@@ -218,7 +231,7 @@ class _Likelihoods:
         return self._matrix @ leaves.ravel()
 
     def _positive(self, leaves: np.ndarray) -> np.ndarray:
-        return np.maximum(self.of(leaves), 1e-290)
+        return np.maximum(self.of(leaves), TINY)
 
     def gradient(self, leaves: np.ndarray) -> np.ndarray:
         return (self._transpose @ (self.sample.weights / self._positive(leaves))).reshape(
@@ -234,7 +247,11 @@ class _Likelihoods:
 def _most_likely(
     functions: np.ndarray, weights: np.ndarray, measure: np.ndarray, start: np.ndarray, steps: int
 ) -> np.ndarray:
-    """Damped Newton steps on ``Σ w log(φ · c) − Σ w · (measure · c)``, whose peak has mass one."""
+    """Damped Newton steps on ``Σ w log(φ · c) − Σ w · (measure · c)``, whose peak has mass one.
+
+    cvxopt's `cp` finds the same peak, but makes `fit_parameters` and `fit_em` on polynomial leaves
+    a sixth to a third slower: the problems are small and many, and start near their solutions.
+    """
     weights, coefficients = weights / weights.sum(), start
     for _ in range(steps):
         relative = functions / (functions @ coefficients)[:, None]
@@ -260,7 +277,7 @@ def _as_mixtures(basis: Basis, leaves: np.ndarray, measure: np.ndarray) -> tuple
         components /= (components @ measure)[:, None]
         masses = components * measure
         shares = (leaves * measure) @ np.linalg.pinv(masses)
-        shares = np.where(shares > _NEGLIGIBLE, shares, 0)
+        shares = np.where(shares > NEGLIGIBLE, shares, 0)
         if np.allclose(shares @ masses, leaves * measure, 0, 1e-11):
             return components, shares / shares.sum(axis=1, keepdims=True)
     return None, None

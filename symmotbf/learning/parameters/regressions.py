@@ -1,58 +1,63 @@
-"""Gaussian children: weighted least squares on expected moments."""
+"""The M-step of a linear Gaussian child: least squares on expected sufficient statistics.
+
+For each state of the discrete parents, with continuous parents x and child y, the weights are
+``w = Cov(x)⁻¹ Cov(x, y)``, the intercept is ``E[y] − w · E[x]``, and the variance the residual's.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Bools, Floats, Ints
 from symmotbf.inference.batch.expectations import Cases
-from symmotbf.learning.parameters.estimator import Estimator, Goal, Values, location_and_scale
+from symmotbf.learning.parameters.m_step import MStep, Settings, Values, location_and_scale
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.gaussian import GaussianCPD, MultiplexerCPD
 
 _LEAST_VARIANCE = 1e-12  # relative to the child's over all states
-_LEAST_ROWS = 1e-100
+_LEAST_COUNT = 1e-100  # a state with a lower expected count has no cases
 
 
-class _Moments(NamedTuple):
+class _GaussianMoments(NamedTuple):
     """For each state, of the continuous parents and the child. Centred, to keep their digits."""
 
-    rows: np.ndarray
-    means: np.ndarray
-    scatter: np.ndarray
+    counts: np.ndarray
+    means: Floats
+    scatter: Floats
 
 
-def _pooled(states: np.ndarray, size: int, weights: np.ndarray, points: np.ndarray) -> _Moments:
+def _pooled(states: Ints, size: int, weights: Floats, points: Floats) -> _GaussianMoments:
     """The moments of weighted points, for each of `size` states."""
     by_state = sparse.csc_array((weights, states, np.arange(len(states) + 1)), (size, len(states)))
-    rows = np.bincount(states, weights, size)
-    means = by_state @ points / np.maximum(rows, _LEAST_ROWS)[:, None]
+    counts = np.bincount(states, weights, size)
+    means = by_state @ points / np.maximum(counts, _LEAST_COUNT)[:, None]
     offsets = points - means[states]
     scatter = [by_state @ (offsets * column[:, None]) for column in offsets.T]
-    return _Moments(rows, means, np.stack(scatter, axis=1))
+    return _GaussianMoments(counts, means, np.stack(scatter, axis=1))
 
 
-class Regressions(Estimator):
+class GaussianMStep(MStep[_GaussianMoments]):
     """A regression for each state of the discrete parents. One without noise stays as it is."""
 
     parts = ("intercept", "weights", "variance")
 
-    def __init__(self, template: Any) -> None:
+    def __init__(self, template: GaussianCPD | MultiplexerCPD) -> None:
         super().__init__(template)
         self.start = template.regression._asdict()
         self._size = math.prod(template.variance.shape)
         self._continuous = [*template.continuous_parents, template.child]
 
     @property
-    def shape(self) -> Any:
+    def shape(self) -> object:
         return type(self.template), super().shape
 
-    def statistics(self, cases: Cases) -> _Moments:
+    def statistics(self, cases: Cases) -> _GaussianMoments:
         names = [variable.name for variable in self._continuous]
         states, weights = cases.codes(self.template.discrete_parents), cases.weights.ravel()
         points = np.column_stack([cases.flat(cases.columns[name]) for name in names])
@@ -65,15 +70,18 @@ class Regressions(Estimator):
                 moments.scatter[:, places[i], places[j]] += np.bincount(states, spread, self._size)
         return moments
 
-    def maximized(self, values: Values, statistics: Sequence[Any], goal: Goal) -> Values:
-        counts, centres, scatters = map(np.array, zip(*statistics, strict=True))
-        states = np.tile(np.arange(self._size), len(counts))
-        rows, means, scatter = _pooled(states, self._size, counts.ravel(), np.concatenate(centres))
-        covariance = (scatter + scatters.sum(axis=0)) / np.maximum(rows, _LEAST_ROWS)[:, None, None]
+    def maximized(
+        self, values: Values, statistics: Sequence[_GaussianMoments], settings: Settings
+    ) -> Values:
+        sizes, centres, scatters = map(np.array, zip(*statistics, strict=True))
+        states = np.tile(np.arange(self._size), len(sizes))
+        counts, means, scatter = _pooled(states, self._size, sizes.ravel(), np.concatenate(centres))
+        scatter = scatter + scatters.sum(axis=0)  # between the batches of cases, and within them
+        covariance = scatter / np.maximum(counts, _LEAST_COUNT)[:, None, None]
         intercept, variance = values["intercept"].ravel(), values["variance"].ravel()
         weights = values["weights"].reshape(self._size, -1)
         is_switch = isinstance(self.template, MultiplexerCPD)
-        fixed = {*goal.fixed, "intercept", "weights"} if is_switch else goal.fixed
+        fixed = {*settings.fixed, "intercept", "weights"} if is_switch else settings.fixed
         x, y = means[:, :-1], means[:, -1]
 
         if "weights" not in fixed and weights.size:
@@ -88,24 +96,24 @@ class Regressions(Estimator):
         if "variance" not in fixed:
             contrast = np.column_stack([-weights, np.ones(self._size)])
             residual = np.einsum("si,sij,sj->s", contrast, covariance, contrast)
-            overall = covariance[:, -1, -1] + (y - np.average(y, weights=rows)) ** 2
-            floor = _LEAST_VARIANCE * (np.average(overall, weights=rows) or 1.0)
+            overall = covariance[:, -1, -1] + (y - np.average(y, weights=counts)) ** 2
+            floor = _LEAST_VARIANCE * (np.average(overall, weights=counts) or 1.0)
             variance = np.maximum(residual + (offset - intercept) ** 2, np.minimum(floor, variance))
 
-        moves = (rows > _LEAST_ROWS) & (values["variance"].ravel() > 0)
+        moves = (counts > _LEAST_COUNT) & (values["variance"].ravel() > 0)
         found = self._where(moves, values, intercept, weights, variance)
-        counted = (rows * moves).reshape(values["variance"].shape)
-        return {**found, "rows": counted, "is_collapsed": (variance[moves] <= floor).any()}
+        counted = (counts * moves).reshape(values["variance"].shape)
+        return {**found, "counts": counted, "is_collapsed": (variance[moves] <= floor).any()}
 
-    def _where(self, moves: np.ndarray, old: Values, *new: np.ndarray) -> Values:
+    def _where(self, moves: Bools, old: Values, *new: Floats) -> Values:
         """The new parts in the states that move, and the old ones elsewhere."""
         found = {}
         for part, array in zip(self.parts, new, strict=True):
-            rows = (
+            by_state = (
                 np.reshape(a, (self._size, old[part].size // self._size))
                 for a in (array, old[part])
             )
-            found[part] = np.where(moves[:, None], *rows).reshape(old[part].shape)
+            found[part] = np.where(moves[:, None], *by_state).reshape(old[part].shape)
         return found
 
     def randomized(self, rng: np.random.Generator, columns: Columns, keep_zeros: bool) -> Values:
@@ -122,14 +130,14 @@ class Regressions(Estimator):
         return self._where(start["variance"].ravel() > 0, start, intercept, weights, variance)
 
     def cpd(self, values: Values) -> CPD:
-        old = self.template
+        old, child = self.template, self.template.child
         if isinstance(old, MultiplexerCPD):
-            return MultiplexerCPD(self._continuous[-1], old.switch, old.inputs, values["variance"])
+            return MultiplexerCPD(child, old.switch, old.inputs, values["variance"])
         arrays = values["intercept"], values["variance"], values["weights"]
-        return GaussianCPD(old.child, *arrays, old.parents)
+        return GaussianCPD(child, *arrays, old.parents)
 
 
-def _least_squares(gram: np.ndarray, targets: np.ndarray, old: np.ndarray) -> np.ndarray:
+def _least_squares(gram: Floats, targets: Floats, old: Floats) -> Floats:
     """Solve each state's normal equations; what they leave open keeps its old value."""
     scales = np.sqrt(np.einsum("sii->si", gram))
     scales = np.where(scales > 0, scales, 1.0)
@@ -141,9 +149,9 @@ def _least_squares(gram: np.ndarray, targets: np.ndarray, old: np.ndarray) -> np
 def with_one_variance(members: Sequence[Values]) -> list[Values]:
     """The same regressions, with their variances pooled over all of them and all their states."""
     variances = np.concatenate([values["variance"].ravel() for values in members])
-    rows = np.concatenate(
-        [values.get("rows", 0 * values["variance"]).ravel() for values in members]
+    counts = np.concatenate(
+        [values.get("counts", 0 * values["variance"]).ravel() for values in members]
     )
-    pooled = np.average(variances, weights=rows if rows.any() else None)
+    pooled = np.average(variances, weights=counts if counts.any() else None)
     shared = {"is_collapsed": all(values.get("is_collapsed") for values in members)}
     return [{**v, **shared, "variance": np.full(v["variance"].shape, pooled)} for v in members]

@@ -1,4 +1,8 @@
-"""A network's free parameters: which CPDs learn, which share their numbers, and which keep them."""
+"""A network's free parameters: which CPDs learn, which share their numbers, and which keep them.
+
+Tied CPDs form a group, which pools its members' statistics and takes one M-step. A group goes by
+the name of its `first` member, and an `Estimate` holds the values of each group.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +17,12 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.checks import require_numbers
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.parameters.boxed import Frequencies
-from symmotbf.learning.parameters.classifiers import Causes, Layers
-from symmotbf.learning.parameters.estimator import Estimator, Goal, Prior, Values
-from symmotbf.learning.parameters.leaves import LeafDensityEstimator
-from symmotbf.learning.parameters.regressions import Regressions, with_one_variance
+from symmotbf.inference.batch.expectations import Summary
+from symmotbf.learning.parameters.classifiers import NoisyOrMStep, SoftmaxMStep
+from symmotbf.learning.parameters.leaves import DensityMStep
+from symmotbf.learning.parameters.m_step import DirichletPrior, MStep, Settings, Values
+from symmotbf.learning.parameters.regressions import GaussianMStep, with_one_variance
+from symmotbf.learning.parameters.tables import TableMStep
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.deterministic import DeterministicCPD
 from symmotbf.model.cpds.form_cpd import LeafCPD
@@ -26,52 +31,55 @@ from symmotbf.model.cpds.noisy_or import NoisyOrCPD
 from symmotbf.model.cpds.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.model import Model
 
-Point: TypeAlias = dict[Name, Values]  # by the first name of each group of tied CPDs
+Estimate: TypeAlias = dict[Name, Values]
+Entry: TypeAlias = Name | tuple[Name, str]  # a CPD, or one of its `MStep.parts`
+Tied: TypeAlias = Iterable[Iterable[Entry]] | None
+Fixed: TypeAlias = Entry | Iterable[Entry] | Mapping[Name, str | Iterable[str]] | None
 
 _ALIASES = {"mean": "intercept", "biases": "intercept"}
 
 
 @singledispatch
-def estimator_for(cpd: CPD) -> Estimator | None:
+def m_step_for(cpd: CPD) -> MStep | None:
     """None for a CPD that states a rule: a function, an input, a formula in continuous parents."""
     return None
 
 
-@estimator_for.register
-def _(cpd: LeafCPD) -> Estimator | None:
+@m_step_for.register
+def _(cpd: LeafCPD) -> MStep | None:
     if not cpd.has_leaves:
         return None
-    return Frequencies(cpd) if isinstance(cpd.child, Discrete) else LeafDensityEstimator(cpd)
+    return TableMStep(cpd) if isinstance(cpd.child, Discrete) else DensityMStep(cpd)
 
 
-@estimator_for.register
-def _(cpd: GaussianCPD | MultiplexerCPD) -> Estimator | None:
-    return Regressions(cpd) if cpd.variance.any() else None
+@m_step_for.register
+def _(cpd: GaussianCPD | MultiplexerCPD) -> MStep | None:
+    return GaussianMStep(cpd) if cpd.variance.any() else None
 
 
-estimator_for.register(SoftmaxCPD, Layers)
-estimator_for.register(MLPCPD, Layers)
-estimator_for.register(NoisyOrCPD, Causes)
-estimator_for.register(DeterministicCPD, lambda cpd: None)
+m_step_for.register(SoftmaxCPD, SoftmaxMStep)
+m_step_for.register(MLPCPD, SoftmaxMStep)
+m_step_for.register(NoisyOrCPD, NoisyOrMStep)
+m_step_for.register(DeterministicCPD, lambda cpd: None)
 
 
-class Space:
+class ParameterSpace:
     """The CPDs of a model that can move, in `groups` that share their values."""
 
-    def __init__(self, model: Model, tied: Any = (), fixed: Any = ()) -> None:
+    def __init__(self, model: Model, tied: Tied = (), fixed: Fixed = ()) -> None:
         if not isinstance(model, Model):
             raise SymMoTBFError(f"expected a BayesianNetwork, not {type(model).__name__}")
         require_numbers(model.parameters, "learning")
         self.model = model
-        self.estimators = {name: e for name in model if (e := estimator_for(model[name]))}
-        self.groups = {name: [name] for name in self.estimators}
+        self.m_steps = {name: step for name in model if (step := m_step_for(model[name]))}
+        self.groups = {name: [name] for name in self.m_steps}
         self._one_variance: list[list[Name]] = []
         self._tie(tied)
         self._first = {name: first for first, names in self.groups.items() for name in names}
         self.fixed: dict[Name, set[str]] = {first: set() for first in self.groups}
         for name, part in map(self._entry, _entries(fixed)):
-            if name in self.estimators:
-                self._fix(name, self.estimators[name].parts if part is None else [part])
+            if name in self.m_steps:
+                self._fix(name, self.m_steps[name].parts if part is None else [part])
         self._one_variance = [
             list(dict.fromkeys(map(self._first.__getitem__, names))) for names in self._one_variance
         ]
@@ -81,24 +89,24 @@ class Space:
         self.free = {
             first: names
             for first, names in self.groups.items()
-            if not self.fixed[first].issuperset(self.estimators[first].parts)
+            if not self.fixed[first].issuperset(self.m_steps[first].parts)
         }
 
-    def _entry(self, entry: Any) -> tuple[Name, str | None]:
+    def _entry(self, entry: Entry) -> tuple[Name, str | None]:
         """A checked name, and its part if one is given."""
         if not isinstance(entry, tuple | list):
             return self.model.name(entry), None
         if len(entry) != 2:
             raise SymMoTBFError(f"expected a name or a (name, part) pair, not {entry!r}")
         name, part = self.model.name(entry[0]), _ALIASES.get(str(entry[1]), entry[1])
-        parts = self.estimators[name].parts if name in self.estimators else ()
+        parts = self.m_steps[name].parts if name in self.m_steps else ()
         if part not in parts:
             raise SymMoTBFError(
                 f"{self.model[name].title} has no part {entry[1]!r} to learn; it has {list(parts)}"
             )
         return name, part
 
-    def _tie(self, tied: Any) -> None:
+    def _tie(self, tied: Tied) -> None:
         seen: set[tuple] = set()
         for group in _entries(tied):
             if isinstance(group, str) or not isinstance(group, Iterable):
@@ -109,7 +117,7 @@ class Space:
             for name, part in entries:
                 if (name, part) in seen:
                     raise SymMoTBFError(f"{name!r} is tied twice; list it once, in one group")
-                if name not in self.estimators:
+                if name not in self.m_steps:
                     raise SymMoTBFError(f"{self.model[name].title} has no parameters to tie")
                 seen.add((name, part))
             names, parts = [name for name, _ in entries], {part for _, part in entries}
@@ -121,9 +129,9 @@ class Space:
                 raise SymMoTBFError(f"tie whole CPDs, or only Gaussians' variances, not {group!r}")
 
     def _join(self, names: list[Name]) -> None:
-        first = self.estimators[names[0]]
+        first = self.m_steps[names[0]]
         for name in names[1:]:
-            if self.estimators[name].shape != first.shape:
+            if self.m_steps[name].shape != first.shape:
                 raise SymMoTBFError(
                     f"{first.template.title} and {self.model[name].title} cannot be tied: they "
                     "differ in kind, shape, cuts or basis"
@@ -137,7 +145,7 @@ class Space:
         """Fix parts for a whole group, whose first member supplies the values."""
         first = self._first[name]
         for part in parts if name != first else ():
-            own, shared = (self.estimators[n].start[part] for n in (name, first))
+            own, shared = (self.m_steps[n].start[part] for n in (name, first))
             if not all(
                 map(np.array_equal, *(a if type(a) is tuple else [a] for a in (own, shared)))
             ):
@@ -147,51 +155,59 @@ class Space:
                 )
         self.fixed[first].update(parts)
 
-    def _pooled(self, point: Point) -> Point:
+    def _pooled(self, estimate: Estimate) -> Estimate:
         for firsts in self._one_variance:
-            point.update(zip(firsts, with_one_variance([point[n] for n in firsts]), strict=True))
-        return point
+            pooled = with_one_variance([estimate[first] for first in firsts])
+            estimate.update(zip(firsts, pooled, strict=True))
+        return estimate
 
-    def start(self) -> Point:
+    def start(self) -> Estimate:
         """The model's own values; a group takes those of its first member."""
-        return self._pooled({first: self.estimators[first].start for first in self.groups})
+        return self._pooled({first: self.m_steps[first].start for first in self.groups})
 
-    def randomized(self, rng: np.random.Generator, columns: Columns, keep_zeros: bool) -> Point:
-        point = self.start()
+    def randomized(self, rng: np.random.Generator, columns: Columns, keep_zeros: bool) -> Estimate:
+        estimate = self.start()
         for first in self.free:
-            drawn = self.estimators[first].randomized(rng, columns, keep_zeros)
-            point[first] = {**drawn, **{part: point[first][part] for part in self.fixed[first]}}
-        return self._pooled(point)
+            drawn = self.m_steps[first].randomized(rng, columns, keep_zeros)
+            estimate[first] = {
+                **drawn,
+                **{part: estimate[first][part] for part in self.fixed[first]},
+            }
+        return self._pooled(estimate)
 
     @property
-    def summaries(self) -> dict[Name, Any]:
+    def summaries(self) -> dict[Name, Summary]:
         """For each CPD that learns, the function from its cases to its statistics."""
-        return {n: self.estimators[n].statistics for names in self.free.values() for n in names}
+        return {n: self.m_steps[n].statistics for names in self.free.values() for n in names}
 
     def maximized(
-        self, point: Point, statistics: Mapping[Name, list], prior: Prior, is_last: bool
-    ) -> Point:
+        self,
+        estimate: Estimate,
+        statistics: Mapping[Name, list],
+        prior: DirichletPrior,
+        is_full: bool,
+    ) -> Estimate:
         """The M-step. A group with neither cases nor a prior stays where it is."""
-        point = dict(point)
+        estimate = dict(estimate)
         for first, names in self.free.items():
-            estimator = self.estimators[first]
+            m_step = self.m_steps[first]
             pooled = [statistic for name in names for statistic in statistics[name]]
-            if pooled or estimator.needs_no_cases(prior):
-                goal = Goal(prior, self.fixed[first], is_last)
-                point[first] = estimator.maximized(point[first], pooled, goal)
-        return self._pooled(point)
+            if pooled or m_step.needs_no_cases(prior):
+                settings = Settings(prior, self.fixed[first], is_full)
+                estimate[first] = m_step.maximized(estimate[first], pooled, settings)
+        return self._pooled(estimate)
 
-    def log_prior(self, point: Point, prior: Prior) -> float:
-        return sum(self.estimators[first].log_prior(point[first], prior) for first in self.free)
+    def log_prior(self, estimate: Estimate, prior: DirichletPrior) -> float:
+        return sum(self.m_steps[first].log_prior(estimate[first], prior) for first in self.free)
 
-    def cpds(self, point: Point) -> list[CPD]:
-        """The model's CPDs at a point. Those that have not moved are the same objects."""
+    def cpds(self, estimate: Estimate) -> list[CPD]:
+        """The model's CPDs at an estimate. Those that have not moved are the same objects."""
 
         def cpd(name: Name) -> CPD:
-            estimator = self.estimators.get(name)
-            if estimator is None or (values := point[self._first[name]]) is estimator.start:
+            m_step = self.m_steps.get(name)
+            if m_step is None or (values := estimate[self._first[name]]) is m_step.start:
                 return self.model[name]
-            return estimator.cpd(values)
+            return m_step.cpd(values)
 
         return list(map(cpd, self.model))
 

@@ -15,9 +15,9 @@ from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters.complete import fitted, read_frame
-from symmotbf.learning.parameters.estimator import Prior
-from symmotbf.learning.parameters.leaves import LeafDensityEstimator
-from symmotbf.learning.parameters.space import Space
+from symmotbf.learning.parameters.leaves import DensityMStep
+from symmotbf.learning.parameters.m_step import DirichletPrior
+from symmotbf.learning.parameters.space import ParameterSpace
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.gaussian import GaussianCPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD
@@ -99,10 +99,12 @@ def with_families(
     columns = read_frame(model, frame)
     if perceptrons := [name for name in chosen if chosen[name] == "mlp"]:
         # Hidden units must differ at the start; always in one way, so `fit` needs no seed.
-        space = Space(model, fixed=[name for name in model if name not in perceptrons])
+        space = ParameterSpace(model, fixed=[name for name in model if name not in perceptrons])
         model = Model(space.cpds(space.randomized(np.random.default_rng(0), columns, False)))
     return fitted(
-        Space(model, fixed=[n for n in model if n not in chosen]), columns, Prior(pseudocount)
+        ParameterSpace(model, fixed=[n for n in model if n not in chosen]),
+        columns,
+        DirichletPrior(pseudocount),
     )
 
 
@@ -123,7 +125,7 @@ def under_hidden_class(table: Table, hidden: Discrete, learner: Learner) -> list
             continue
         leaves, n_free = (
             np.tile(marginal.leaves[0], (size, 1)),
-            size * LeafDensityEstimator(marginal).n_free,
+            size * DensityMStep(marginal).n_free,
         )
         root, child = tree(range(size)), marginal.child
         cpds.append(TreeCPD(child, [hidden], root, leaves, marginal.basis, n_free, marginal.n_rows))

@@ -14,12 +14,12 @@ from symmotbf.algebra.variables import Continuous, Name, unknown_name
 from symmotbf.checks import checked_size, generator
 from symmotbf.densities.support import Support
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.data.graphs import as_dag
+from symmotbf.learning.data.graphs import Structure, as_dag
 from symmotbf.model.frames import encode
 
 
 def generate_prior_data(
-    structure: Any,
+    structure: Structure,
     frame: pd.DataFrame,
     size: int,
     means: Mapping[Name, float],
@@ -71,7 +71,7 @@ def generate_prior_data(
     )
 
 
-def _stated(numbers: Any, what: str, known: list[Name]) -> dict[Name, float]:
+def _stated(numbers: Mapping[Name, float], what: str, known: list[Name]) -> dict[Name, float]:
     """An expert's finite numbers by column; gaps mean no opinion."""
     try:
         stated = {name: float(x) for name, x in dict(numbers).items() if not pd.isna(x)}
@@ -85,7 +85,7 @@ def _stated(numbers: Any, what: str, known: list[Name]) -> dict[Name, float]:
     return stated
 
 
-def _standard_regression(rows: np.ndarray) -> tuple[np.ndarray, float]:
+def _standard_regression(rows: Floats) -> tuple[Floats, float]:
     """The slopes of the last column on the others and the residual deviation, in standard units."""
     size, width = rows.shape
     if size <= width or not np.ptp(rows[:, -1]):

@@ -23,9 +23,9 @@ from symmotbf.learning.data.graphs import (
     read_arcs,
 )
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.structure.options import (
-    SearchOptions,
-)
+from symmotbf.learning.structure.options import SearchOptions
+
+_LEVELS = (12, 6, 3)  # the cells that a continuous column may be taken to have, finest first
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Constraints:
         for parent, child in read_arcs(() if required is None else required, names, "required"):
             needed[names.index(child)] |= {names.index(parent)}
         # Under a small limit, a family of three continuous columns should still be possible.
-        level = next((n for n in (12, 6, 3) if n**3 <= max_entries), 2)
+        level = next((n for n in _LEVELS if n**3 <= max_entries), 2)
         most = size if max_parents is None else max_parents
         constraints = cls(table, allowed, needed, most, max_entries, level)
         constraints.check(needed, "the required arcs")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import gammaln
@@ -13,8 +13,10 @@ from scipy.special import gammaln
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.work import Work
-from symmotbf.learning.structure.counting import Counter, check_discrete
+from symmotbf.learning.structure.counting import ContingencyTables, check_discrete
 from symmotbf.learning.structure.scores import Score
+
+_Numbers: TypeAlias = float | Floats  # for one family, or for many at once
 
 
 class CountScore(Score):
@@ -25,23 +27,23 @@ class CountScore(Score):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         check_discrete(self.table, "this score", 'score="motbf" or "gaussian_bic"')
-        self._counter = Counter(self.table, self.rows)
-        self._toggles: dict[tuple[int, frozenset[int]], Floats] = {}
+        self._tables = ContingencyTables(self.table, self.rows)
+        self._gains: dict[tuple[int, frozenset[int]], Floats] = {}
 
     @abc.abstractmethod
-    def _fit(self, counts: Ints, n_combinations: Any) -> Floats:
+    def _fit(self, counts: Ints, n_combinations: _Numbers) -> Floats:
         """For counts by (combination, child's state, k), the sum over the first two axes."""
 
-    def _cost(self, n_parameters: Any, n_rows: int) -> Any:
+    def _penalty(self, n_parameters: _Numbers, n_rows: int) -> _Numbers:
         return 0.0
 
     def _n_combinations(self, parents: Sequence[int]) -> float:
-        return float(min(math.prod(self._counter.sizes[parent] for parent in parents), 1e250))
+        return float(min(math.prod(self._tables.sizes[parent] for parent in parents), 1e250))
 
     def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:
-        counts, n_all = self._counter.counts(parents, [child], rows), self._n_combinations(parents)
-        cost = self._cost(n_all * (counts.shape[1] - 1), len(rows))
-        return float(self._fit(counts[..., None], n_all)[0] - cost)
+        counts, n_all = self._tables.counts(parents, [child], rows), self._n_combinations(parents)
+        penalty = self._penalty(n_all * (counts.shape[1] - 1), len(rows))
+        return float(self._fit(counts[..., None], n_all)[0] - penalty)
 
     def gains(self, parents: Parents, arcs: Ints, work: Work) -> Floats:
         children, place = np.unique(arcs[:, 1], return_inverse=True)
@@ -54,42 +56,46 @@ class CountScore(Score):
 
     def _known_gains(self, child: int, parents: frozenset[int]) -> Floats:
         """The child's gain from each column. NaN stands for one that is left to `gain`."""
-        if (child, parents) not in self._toggles:
-            self._toggles[child, parents] = self._gains_from_joining(child, parents)
-        return self._toggles[child, parents]
+        if (child, parents) not in self._gains:
+            self._gains[child, parents] = self._gains_from_joining(child, parents)
+        return self._gains[child, parents]
 
     def _gains_from_joining(self, child: int, parents: frozenset[int]) -> Floats:
-        counter, rows = self._counter, self._rows_for(child, frozenset())
-        is_plain = len(rows) and self._gappy.isdisjoint(parents | {child})
-        counts = counter.against_all(sorted(parents), child, rows) if is_plain else None
+        tables, rows = self._tables, self._rows_for(child, frozenset())
+        is_plain = len(rows) and self._incomplete.isdisjoint(parents | {child})
+        counts = tables.against_all(sorted(parents), child, rows) if is_plain else None
         if counts is None:
-            return np.full(len(counter.sizes), np.nan)
-        n_all = self._n_combinations(sorted(parents)) * np.array(counter.sizes)
-        fits = np.add.reduceat(self._fit(counts, n_all.repeat(counter.sizes)), counter.starts)
-        costs = self._cost(n_all * (counter.sizes[child] - 1), len(rows))
-        gains = fits - costs - self.local(child, parents)
-        gains[[*parents, *self._gappy]] = np.nan
+            return np.full(len(tables.sizes), np.nan)
+        n_all = self._n_combinations(sorted(parents)) * np.array(tables.sizes)
+        fits = np.add.reduceat(self._fit(counts, n_all.repeat(tables.sizes)), tables.starts)
+        penalties = self._penalty(n_all * (tables.sizes[child] - 1), len(rows))
+        gains = fits - penalties - self.local(child, parents)
+        gains[[*parents, *self._incomplete]] = np.nan
         return gains
 
 
 class BIC(CountScore):
     """``Σ N_jk · log(N_jk / N_j) − ½ · q · (r − 1) · log N``, for r states and q combinations."""
 
-    def _fit(self, counts: Ints, n_combinations: Any) -> Floats:
-        term = self._counter.x_log_x.take
+    def _fit(self, counts: Ints, n_combinations: _Numbers) -> Floats:
+        term = self._tables.x_log_x.take
         return term(counts).sum(axis=(0, 1)) - term(counts.sum(axis=1)).sum(axis=0)
 
-    def _cost(self, n_parameters: Any, n_rows: int) -> Any:
+    def _penalty(self, n_parameters: _Numbers, n_rows: int) -> _Numbers:
         return n_parameters / 2 * math.log(n_rows)
 
 
 class K2(CountScore):
-    """The log marginal likelihood under a Dirichlet prior with a count of one in each cell."""
+    """The log marginal likelihood under a Dirichlet prior with a count of one in each cell.
 
-    def _pseudocount(self, n_cells: Any) -> Any:
+    With pseudocount α and r states, each combination j of the parents adds
+    ``log Γ(rα) − log Γ(N_j + rα) + Σ_k (log Γ(N_jk + α) − log Γ(α))``.
+    """
+
+    def _pseudocount(self, n_cells: _Numbers) -> _Numbers:
         return 1.0
 
-    def _fit(self, counts: Ints, n_combinations: Any) -> Floats:
+    def _fit(self, counts: Ints, n_combinations: _Numbers) -> Floats:
         each = self._pseudocount(n_combinations * counts.shape[1])
         whole = each * counts.shape[1]
         joint = gammaln(counts + each) - gammaln(each)
@@ -98,11 +104,11 @@ class K2(CountScore):
 
 
 class BDeu(K2):
-    """The same, with `equivalent_sample_size` rows spread evenly over the cells of each table."""
+    """The same, with `equivalent_sample_size` spread evenly over the cells of each table."""
 
     def __init__(self, *arguments: Any, equivalent_sample_size: float = 1.0) -> None:
         super().__init__(*arguments)
         self.equivalent_sample_size = equivalent_sample_size
 
-    def _pseudocount(self, n_cells: Any) -> Any:
+    def _pseudocount(self, n_cells: _Numbers) -> _Numbers:
         return self.equivalent_sample_size / n_cells

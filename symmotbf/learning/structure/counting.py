@@ -15,7 +15,7 @@ from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.data.table import ContinuousColumn, Table
 
-_MAX_CELLS = 50_000_000
+_MAX_CELLS = 50_000_000  # of one table: 400 MB of counts
 _MAX_INDICATORS = 100_000_000  # rows times states, held in memory
 _MAX_MEAN_STATES = 30  # past this, counting each column on its own is faster
 
@@ -33,7 +33,7 @@ def is_discrete(table: Table) -> bool:
     return not any(isinstance(column, ContinuousColumn) for column in table.columns)
 
 
-class Counter:
+class ContingencyTables:
     """Counts the rows of a table. Combinations of given columns that never occur may be absent."""
 
     def __init__(self, table: Table, usual_rows: Ints) -> None:

@@ -17,10 +17,10 @@ from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.data.graphs import Parents, graph_of
 from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
-from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.structure.scores import TIE_DIGITS, Score
 
-MAX_COLUMNS = 10
-MAX_LISTED = 5
+MAX_COLUMNS = 10  # n columns have n · 2ⁿ⁻¹ families to score
+MAX_LISTED = 5  # six nodes have 3,781,503 DAGs
 
 
 def members(mask: int) -> frozenset[int]:
@@ -47,7 +47,8 @@ def exhaustive(score: Score, constraints: Constraints, work: Work) -> Parents:
     """The DAG of highest score, by dynamic programming over sets of columns.
 
     Every DAG has a sink. So the best DAG over a set is the best, over its members, of that member
-    with its best parents among the rest, and the best DAG over the rest.
+    with its best parents among the rest, and the best DAG over the rest (Silander and
+    Myllymäki, 2006).
     """
     size = len(constraints.required)
     if size > MAX_COLUMNS:
@@ -62,7 +63,7 @@ def exhaustive(score: Score, constraints: Constraints, work: Work) -> Parents:
             rest = whole ^ 1 << sink
             own = int(np.where(masks & ~rest, -np.inf, scores[sink]).argmax())
             choices.append((best[rest][0] + scores[sink, own], best[rest][1] | {sink: own}))
-        best.append(max(reversed(choices), key=lambda choice: round(choice[0], 6)))
+        best.append(max(reversed(choices), key=lambda choice: round(choice[0], TIE_DIGITS)))
     total, chosen = best[-1]
     if total == -math.inf:
         raise SymMoTBFError("the score can fit no DAG that keeps the constraints")

@@ -1,15 +1,20 @@
-"""The FCI algorithm, with Zhang's ten rules. Below, * stands for any mark."""
+"""The FCI algorithm: PC for data with hidden causes and selection.
+
+It thins PC's skeleton further by the Possible-D-Sep sets, and marks the ends of the edges by the
+ten rules of Zhang (2008), numbered as there. Below, * stands for any mark.
+"""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import networkx as nx
+import pandas as pd
 
 from symmotbf.algebra.variables import Name
 from symmotbf.learning.data.work import Work
+from symmotbf.learning.structure.independence import UserTest
 from symmotbf.learning.structure.pag import ARROW, CIRCLE, PAG, TAIL
 from symmotbf.learning.structure.skeleton import ALPHA, Skeleton, names_and_test
 
@@ -18,8 +23,8 @@ _Changes = Iterator[tuple[int, int, str]]  # (a, b, the new mark at b)
 
 
 def learn_pag(
-    frame: Any,
-    test: Any = None,
+    frame: pd.DataFrame | Iterable[Name],
+    test: str | UserTest | None = None,
     alpha: float = ALPHA,
     *,
     max_given: int | None = None,
@@ -54,7 +59,7 @@ class _Marks:
         self.at = dict.fromkeys(self.graph.to_directed(as_view=True).edges, CIRCLE)
         self._non_colliders = set()
         for a, b, c in skeleton.unshielded():
-            evidence = skeleton.collision(a, b, c)
+            evidence = skeleton.collider_evidence(a, b, c)
             if evidence > 0:
                 self.at[a, b] = self.at[c, b] = ARROW
             elif evidence < 0:
@@ -143,7 +148,7 @@ class _Marks:
         for a in nx.common_neighbors(self.graph, b, c):
             for _, d in self._walks([(b, a)], goes_on):
                 if d != c and not self.graph.has_edge(d, c):
-                    evidence = self.skeleton.collision(d, b, c)
+                    evidence = self.skeleton.collider_evidence(d, b, c)
                     if evidence < 0:
                         yield from ((c, b, TAIL), (b, c, ARROW))
                     elif evidence > 0:

@@ -1,4 +1,8 @@
-"""Greedy search over DAGs by adding, removing and reversing one arc at a time."""
+"""Greedy search over DAGs by adding, removing and reversing one arc at a time.
+
+The score is decomposable, so a move changes only the gains of the one or two families that it
+touches, and the others are kept (Koller and Friedman, section 18.4.3).
+"""
 
 from __future__ import annotations
 
@@ -11,18 +15,18 @@ from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, toggled
-from symmotbf.learning.structure.scores import Score
-from symmotbf.learning.structure.turns import Turner
+from symmotbf.learning.structure.reversals import ReversalSearch
+from symmotbf.learning.structure.scores import HUGE_GAIN, LEAST_GAIN, TIE_DIGITS, Score
 
-_PATIENCE = 2  # reversals that may be tried from a peak without finding a higher one
+_PATIENCE = 2  # reversals that may be tried from a local maximum without finding a higher one
 _MAX_REPEATS = 8  # of one move: with gaps, gains on different rows could lead in a circle
-_MAX_SWEEPS = 10
+_MAX_SWEEPS = 10  # of climbing and then reversing arcs, for the same reason
 
 
 def hill_climb(
     score: Score, constraints: Constraints, work: Work, start: Parents | None = None
 ) -> Parents:
-    """Take the best legal move until none raises the score, then look past that peak.
+    """Take the best legal move until none raises the score, then look past that local maximum.
 
     Continuous columns may explain discrete ones only after a first climb. A class usually explains
     its measurements in fewer parameters than the reverse, which single moves rarely find out.
@@ -31,33 +35,35 @@ def hill_climb(
     """
     start = constraints.required if start is None else start
     if score.is_cheap:
-        return constraints.checked_last(lambda limits: _climb_and_turn(score, limits, work, start))
+        return constraints.checked_last(lambda limits: _with_reversals(score, limits, work, start))
     allowed = constraints.allowed & score.candidates
-    climber = _Climber(score, constraints, work, start)
-    climber.climb(allowed & ~score.table.continuous_to_discrete)
-    climber.climb(allowed)
-    best, height, untried, failures = climber.parents, climber.height, allowed.copy(), 0
-    while failures < _PATIENCE and (move := climber.best_move(untried, only_reversals=True)):
-        if move.gain < -1e9:  # The score cannot fit any reversal.
+    greedy = _GreedySearch(score, constraints, work, start)
+    greedy.climb(allowed & ~score.table.continuous_to_discrete)
+    greedy.climb(allowed)
+    best, best_gain, untried, failures = greedy.parents, greedy.total_gain, allowed.copy(), 0
+    while failures < _PATIENCE and (move := greedy.best_move(untried, only_reversals=True)):
+        if move.gain < -HUGE_GAIN:  # The score cannot fit any reversal.
             break
         untried[move.parent, move.child] = False
-        climber.make(move)
-        climber.climb(untried)
+        greedy.make(move)
+        greedy.climb(untried)
         failures += 1
-        if climber.height > height + 1e-4:
-            climber.climb(allowed)
-            best, height, untried, failures = climber.parents, climber.height, allowed.copy(), 0
+        if greedy.total_gain > best_gain + LEAST_GAIN:
+            greedy.climb(allowed)
+            best, best_gain = greedy.parents, greedy.total_gain
+            untried, failures = allowed.copy(), 0
     return best
 
 
-def _climb_and_turn(score: Score, constraints: Constraints, work: Work, start: Parents) -> Parents:
-    turner = Turner(score, constraints)
+def _with_reversals(score: Score, constraints: Constraints, work: Work, start: Parents) -> Parents:
+    """Alternate climbing with a sweep of arc reversals, until the sweep finds nothing."""
+    reversals = ReversalSearch(score, constraints)
     for _ in range(_MAX_SWEEPS):
-        climber = _Climber(score, constraints, work, start)
-        climber.climb(constraints.allowed)
-        if (start := turner.sweep(climber.parents)) is climber.parents:
+        greedy = _GreedySearch(score, constraints, work, start)
+        greedy.climb(constraints.allowed)
+        if (start := reversals.sweep(greedy.parents)) is greedy.parents:
             break
-    return climber.parents
+    return greedy.parents
 
 
 class _Move(NamedTuple):
@@ -69,16 +75,16 @@ class _Move(NamedTuple):
     child: int
 
 
-class _Climber:
+class _GreedySearch:
     """A DAG, and what each child would gain if one parent joined or left it."""
 
     def __init__(self, score: Score, constraints: Constraints, work: Work, start: Parents) -> None:
         self.score, self.constraints, self.work = score, constraints, work
-        self.parents, self.height = start, 0.0
+        self.parents, self.total_gain = start, 0.0
         shape = constraints.allowed.shape
         self._gains = np.zeros(shape)
         self._is_unknown, self._is_stale = np.ones((2, *shape), dtype=bool)
-        self._turns_left = np.full((2, *shape), _MAX_REPEATS)
+        self._repeats_left = np.full((2, *shape), _MAX_REPEATS)
         self._is_optional = ~arc_matrix(constraints.required)
 
     def climb(self, allowed: Bools) -> None:
@@ -90,10 +96,10 @@ class _Climber:
         arcs = toggled(*move[1:])
         after = moved(self.parents, arcs)
         if self.constraints.oversized(after):
-            self._turns_left[move[1:]] = 0
+            self._repeats_left[move[1:]] = 0
             return
-        self.parents, self.height = after, self.height + min(move.gain, 1e9)
-        self._turns_left[move[1:]] -= 1
+        self.parents, self.total_gain = after, self.total_gain + min(move.gain, HUGE_GAIN)
+        self._repeats_left[move[1:]] -= 1
         for parent, child in arcs:
             self._is_stale[:, child] = True
             self._gains[parent, child] *= -1
@@ -101,14 +107,13 @@ class _Climber:
     def best_move(self, allowed: Bools, only_reversals: bool = False) -> _Move | None:
         """The best legal move, if there is one. Gains are computed only as they are needed."""
         arcs, most = arc_matrix(self.parents), self.constraints.max_parents
-        legal = legal_moves(arcs, allowed, self._is_optional, most) & (self._turns_left > 0)
+        legal = legal_moves(arcs, allowed, self._is_optional, most) & (self._repeats_left > 0)
         legal[0] &= not only_reversals
         if not legal.any():
             return None
         while True:
             gains = self._gains
-            # Rounding sends ties between equivalent DAGs the same way in any units.
-            moves = np.where(legal, np.round([gains, gains + gains.T], 6), -np.inf)
+            moves = np.where(legal, np.round([gains, gains + gains.T], TIE_DIGITS), -np.inf)
             move = _Move(moves.max(), *map(int, np.unravel_index(moves.argmax(), moves.shape)))
             needed = legal[0] | legal[1] | legal[1].T
             if self.score.is_costly and move.gain > 0:

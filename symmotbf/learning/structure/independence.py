@@ -17,20 +17,21 @@ from symmotbf.algebra.variables import Name
 from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.table import Column, ContinuousColumn, Table
-from symmotbf.learning.structure.counting import Counter, check_discrete, is_discrete
-from symmotbf.learning.structure.residuals import Regressions, residual_p_value
+from symmotbf.learning.structure.counting import ContingencyTables, check_discrete, is_discrete
+from symmotbf.learning.structure.residuals import Residualizer, residual_p_value
 
 Test: TypeAlias = Callable[[int, int, Sequence[int]], float]
 UserTest: TypeAlias = Callable[[Name, Name, frozenset[Name]], float]  # a p-value, or a bool
 
 _EXPLAINED = 1e-10  # of a variance: what is left is rounding
-_TWIN_CORRELATION = 0.95
-_TWIN_INFORMATION = 0.8  # of the entropy of either column
-_STEPS = 1024
-_MATRICES_AT_ONCE = 256
-_CELLS_AT_ONCE, _FEW_TESTS = 1 << 16, 4
+# Two columns are near copies past this correlation, or this share of either's entropy in common.
+_COPY_CORRELATION, _COPY_INFORMATION = 0.95, 0.8
+_STEPS = 1024  # in the look-up table of `_shortfalls`
+# Tests run in batches, to share NumPy's overhead: so many matrices, or so many rows in all.
+_MATRICES_AT_ONCE, _CELLS_AT_ONCE = 256, 1 << 16
+_FEW_TESTS = 4  # a smaller batch is not worth making
 _ZERO = 1e-6  # A lower G² is rounding, which the square root in χ²'s tail would swell.
-_MOST_SWELLING = 3  # of the null mean of G² over its freedom; two rows reach 4 · log 2
+_MAX_INFLATION = 3  # of the null mean of G² over its freedom; two rows reach 4 · log 2
 
 
 class DataTest(abc.ABC):
@@ -40,7 +41,7 @@ class DataTest(abc.ABC):
 
     def __init__(self, table: Table, rows: Ints) -> None:
         self.table, self.rows = table, rows
-        self._is_gappy = [not column.observed.all() for column in table.columns]
+        self._has_gaps = [not column.observed.all() for column in table.columns]
 
     @abc.abstractmethod
     def __call__(self, x: int, y: int, given: Sequence[int]) -> float: ...
@@ -49,40 +50,40 @@ class DataTest(abc.ABC):
         """The p-value of each row (x, y, *given); None if they are no quicker together."""
         return None
 
-    def are_twins(self, x: int, y: int) -> bool:
+    def are_near_copies(self, x: int, y: int) -> bool:
         """Whether two columns say nearly the same, perhaps in other units or with other labels."""
         rows, pair = self._complete([x, y]), [self.table.columns[at] for at in (x, y)]
         if not len(rows):
             return False
         if any(isinstance(column, ContinuousColumn) for column in pair):
             codes = np.array([column.codes[rows] for column in pair], dtype=float)
-            return bool(abs(_correlations(codes)[0, 1]) > _TWIN_CORRELATION)
-        shares = self._counter.counts([], [x, y], rows)[0] / len(rows)
+            return bool(abs(_correlations(codes)[0, 1]) > _COPY_CORRELATION)
+        shares = self._tables.counts([], [x, y], rows)[0] / len(rows)
         alone = [entr(shares.sum(axis=axis)).sum() for axis in (0, 1)]
-        return bool(sum(alone) - entr(shares).sum() > _TWIN_INFORMATION * max(alone))
+        return bool(sum(alone) - entr(shares).sum() > _COPY_INFORMATION * max(alone))
 
     def _complete(self, positions: Sequence[int]) -> Ints:
-        seen = [self.table.columns[p].observed[self.rows] for p in positions if self._is_gappy[p]]
+        seen = [self.table.columns[p].observed[self.rows] for p in positions if self._has_gaps[p]]
         return self.rows[np.logical_and.reduce(seen)] if seen else self.rows
 
     @cached_property
-    def _counter(self) -> Counter:
-        return Counter(self.table, self.rows)
+    def _tables(self) -> ContingencyTables:
+        return ContingencyTables(self.table, self.rows)
 
     def _g_squared(self, x: int, y: int, given: Sequence[int]) -> float:
-        counts = self._counter.counts(given, [x, y], self._complete([x, y, *given]))
+        counts = self._tables.counts(given, [x, y], self._complete([x, y, *given]))
         return self._of_tables(counts[None]).item()
 
     def _of_tables(self, counts: Ints) -> Floats:
         """The p-values of G² for counts by (table, stratum, x, y)."""
         of_x, of_y = np.einsum("tsxy->xts", counts), np.einsum("tsxy->yts", counts)
-        sizes, term = of_x.sum(axis=0), self._counter.x_log_x.take
+        sizes, term = of_x.sum(axis=0), self._tables.x_log_x.take
         margins = (term(of_x).sum(axis=0) + term(of_y).sum(axis=0) - term(sizes)).sum(axis=1)
         statistic = 2 * (term(counts).sum(axis=(1, 2, 3)) - margins)
         by_stratum = np.maximum((of_x > 0).sum(axis=0) - 1, 0) * ((of_y > 0).sum(axis=0) - 1)
         freedom = by_stratum.sum(axis=1)
         null_mean = 2 * (_expected_terms(of_x, of_y, sizes) - margins)
-        adjusted = np.minimum(np.maximum(freedom, null_mean), _MOST_SWELLING * freedom)
+        adjusted = np.minimum(np.maximum(freedom, null_mean), _MAX_INFLATION * freedom)
         return np.where((freedom > 0) & (statistic >= _ZERO), chdtrc(adjusted, statistic), 1.0)
 
 
@@ -120,11 +121,11 @@ class GSquared(DataTest):
     def __init__(self, table: Table, rows: Ints) -> None:
         check_discrete(table, "the G² test", 'test="mixed"')
         super().__init__(table, rows)
-        if not any(self._is_gappy) and 0 < len(rows) <= _CELLS_AT_ONCE // _FEW_TESTS:
+        if not any(self._has_gaps) and 0 < len(rows) <= _CELLS_AT_ONCE // _FEW_TESTS:
             self.at_once = _CELLS_AT_ONCE // len(rows)
 
     def many(self, columns: Ints) -> Floats | None:
-        counts = self._counter.many(columns)
+        counts = self._tables.many(columns)
         return None if counts is None else self._of_tables(counts)
 
     def __call__(self, x: int, y: int, given: Sequence[int]) -> float:
@@ -138,11 +139,11 @@ class GSquared(DataTest):
         self, x: int, others: list[int], given: Sequence[int], alpha: float
     ) -> list[bool] | None:
         """Whether each p-value passes `alpha`, in one pass; None if that needs too much memory."""
-        counter = self._counter
-        counts = counter.against_all(given, x, self._complete([x, *given]))
+        tables = self._tables
+        counts = tables.against_all(given, x, self._complete([x, *given]))
         if counts is None:
             return None
-        starts, term = counter.starts, counter.x_log_x.take
+        starts, term = tables.starts, tables.x_log_x.take
         of_x, of_y = np.add.reduceat(counts, starts, axis=2), counts.sum(axis=1)
         given_y = term(counts).sum(axis=(0, 1)) - term(of_y).sum(axis=0)
         alone = term(of_x).sum(axis=(0, 1)) - term(of_x.sum(axis=1)).sum(axis=0)
@@ -150,12 +151,12 @@ class GSquared(DataTest):
         n_x, n_y = (of_x > 0).sum(axis=1), np.add.reduceat(of_y > 0, starts, axis=1, dtype=int)
         freedom = ((n_x - 1) * (n_y - 1) * (n_x > 0)).sum(axis=0)[others]
         statistic[(freedom == 0) | (statistic < _ZERO)] = 0
-        bounds = chdtrc(np.maximum(freedom, 1) * [[1], [_MOST_SWELLING]], statistic) > alpha
+        bounds = chdtrc(np.maximum(freedom, 1) * [[1], [_MAX_INFLATION]], statistic) > alpha
         # The null mean is costly, so it is found only where it could change the verdict.
         verdicts, maybe = bounds
         if (unsure := np.flatnonzero(maybe & ~verdicts)).size:
             columns = np.take(others, unsure)
-            sizes = np.take(counter.sizes, columns)[:, None]
+            sizes = np.take(tables.sizes, columns)[:, None]
             states = np.arange(sizes.max())
             padded = counts.take(starts[columns, None] + states, 2, mode="clip") * (states < sizes)
             verdicts[unsure] = self._of_tables(np.moveaxis(padded, 2, 0)) > alpha
@@ -168,7 +169,7 @@ class FisherZ(DataTest):
     def __init__(self, table: Table, rows: Ints) -> None:
         super().__init__(table, rows)
         self._values = np.array(list(map(_numbers, table.columns)))
-        self.at_once = 0 if any(self._is_gappy) else _MATRICES_AT_ONCE
+        self.at_once = 0 if any(self._has_gaps) else _MATRICES_AT_ONCE
 
     @cached_property
     def _correlations(self) -> Floats:
@@ -222,23 +223,23 @@ def _correlations(values: Floats) -> Floats:
     return centred @ centred.T
 
 
-class Mixed(DataTest):
+class MixedTest(DataTest):
     """G² among discrete columns, and otherwise a test on the residuals of flexible regressions."""
 
     @cached_property
-    def _regressions(self) -> Regressions:
-        return Regressions(self.table)
+    def _residualizer(self) -> Residualizer:
+        return Residualizer(self.table)
 
     def __call__(self, x: int, y: int, given: Sequence[int]) -> float:
         positions = [x, y, *given]
         if not any(isinstance(self.table.columns[at], ContinuousColumn) for at in positions):
             return self._g_squared(x, y, given)
         return residual_p_value(
-            *self._regressions.residuals(x, y, given, self._complete(positions))
+            *self._residualizer.residuals(x, y, given, self._complete(positions))
         )
 
 
-TESTS = {"g2": GSquared, "fisher_z": FisherZ, "mixed": Mixed}
+TESTS = {"g2": GSquared, "fisher_z": FisherZ, "mixed": MixedTest}
 
 
 def choose_test(test: str | UserTest | None, table: Table, rows: Ints) -> Test:

@@ -13,7 +13,7 @@ from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.moves import moved
-from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.structure.scores import TIE_DIGITS, Score
 
 
 def k2(score: Score, constraints: Constraints, work: Work, order: Iterable[Name]) -> Parents:
@@ -28,7 +28,8 @@ def _in_order(score: Score, work: Work, positions: list[int], constraints: Const
         left = [p for p in positions[:place] if constraints.allowed[p, child]]
         left = [p for p in left if p not in parents[child]]
         while left and len(parents[child]) < constraints.max_parents:
-            gains = np.round(score.gains(parents, np.array([(p, child) for p in left]), work), 6)
+            arcs = np.array([(parent, child) for parent in left])
+            gains = np.round(score.gains(parents, arcs, work), TIE_DIGITS)
             if gains.max() <= 0:
                 break
             after = moved(parents, [(left.pop(gains.argmax()), child)])

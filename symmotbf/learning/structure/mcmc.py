@@ -1,4 +1,7 @@
-"""A Markov chain over DAGs whose stationary distribution is proportional to exp(score)."""
+"""A Markov chain over DAGs whose stationary distribution is proportional to exp(score).
+
+Its steps are those of Madigan and York's MC³ (1995): add, remove or reverse one arc.
+"""
 
 from __future__ import annotations
 
@@ -19,10 +22,10 @@ from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, to
 from symmotbf.learning.structure.scores import Score
 
 _STEPS_BETWEEN_JUMPS = 5  # for each column
-_REMEMBERED_MOVES = 5_000_000
+_REMEMBERED_MOVES = 5_000_000  # bounds the memory of the cached lists of legal moves
 
 
-class Chain:
+class StructureMCMC:
     """Metropolis–Hastings steps to a neighbouring DAG, each chosen uniformly.
 
     Single arcs cross only slowly between DAGs that explain the data in different ways. So if the

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import TypedDict
 
 from symmotbf.algebra.variables import Name
+from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Arcs, Structure
 from symmotbf.learning.structure.independence import UserTest
 from symmotbf.learning.structure.interventions import Interventions
@@ -35,11 +36,15 @@ METHOD_OPTIONS = frozenset({"target", "order", "start", "test", "alpha", "max_gi
 NOT_FOR_HILL_CLIMBING = METHOD_OPTIONS - {"start"}
 
 
+class _KeywordError(SymMoTBFError, TypeError):
+    """A bad option, which is also the error that Python gives for an unknown keyword."""
+
+
 def check_keywords(caller: str, options: SearchOptions, refused: Collection[str] = ()) -> None:
-    """Raise Python's own error for a keyword that is no option, or none that `caller` takes."""
+    """Refuse a keyword that is no option, or none that `caller` takes."""
     known = [name for name in SearchOptions.__annotations__ if name not in refused]
     for name in options:
         if name not in known:
             alike = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
             hint = f"; did you mean {alike[0]!r}?" if alike else ""
-            raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}{hint}")
+            raise _KeywordError(f"{caller}() got an unexpected keyword argument {name!r}{hint}")

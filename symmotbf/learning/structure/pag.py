@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import networkx as nx
 import pandas as pd
 
@@ -33,7 +31,7 @@ class PAG(nx.Graph):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each edge: "from", its symbol under "edge", and "to". Arrows point right."""
-        rows: list[tuple[Any, str, Any]] = []
+        rows: list[tuple[Name, str, Name]] = []
         for a, b in self.edges:
             if self.symbol(a, b) in ("<--", "<-o", "o--"):
                 a, b = b, a

@@ -1,4 +1,8 @@
-"""The PC algorithm: from tests of independence to a class of equivalent DAGs, and to one DAG."""
+"""The PC algorithm: from tests of independence to a class of equivalent DAGs, and to one DAG.
+
+It finds the skeleton, orients its colliders, and then the arcs that those imply (Spirtes, Glymour
+and Scheines, *Causation, Prediction, and Search*).
+"""
 
 from __future__ import annotations
 
@@ -6,27 +10,27 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.constraints import Constraints
-from symmotbf.learning.structure.independence import choose_test
+from symmotbf.learning.structure.independence import UserTest, choose_test
 from symmotbf.learning.structure.moves import moved
-from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.structure.scores import TIE_DIGITS, Score
 from symmotbf.learning.structure.skeleton import ALPHA, Skeleton, names_and_test
 
 _Arc = tuple[int, int]
 
 
 def learn_cpdag(
-    frame: Any,
-    test: Any = None,
+    frame: pd.DataFrame | Iterable[Name],
+    test: str | UserTest | None = None,
     alpha: float = ALPHA,
     *,
     max_given: int | None = None,
@@ -60,7 +64,7 @@ def learn_cpdag(
     names, p_value = names_and_test(frame, test, discrete, continuous)
     with Work(n_jobs, progress, unit="edges") as work:
         skeleton = Skeleton(len(names), p_value, alpha, max_given, work)
-        graph = _Pattern(skeleton, skeleton.graph).both_ways()
+        graph = _PDAG(skeleton, skeleton.graph).both_ways()
     return nx.relabel_nodes(graph, dict(enumerate(names)))
 
 
@@ -68,7 +72,7 @@ def pc(
     score: Score,
     constraints: Constraints,
     work: Work,
-    test: Any = None,
+    test: str | UserTest | None = None,
     alpha: float = ALPHA,
     max_given: int | None = None,
 ) -> Parents:
@@ -83,22 +87,22 @@ def pc(
     edges.remove_edges_from(np.argwhere(~allowed & ~allowed.T).tolist())
     edges.add_edges_from(required)
     one_way = [(a, b) for a, b in edges.to_directed().edges if not allowed[b, a]]
-    arcs = _Pattern(skeleton, edges, required, one_way).extension()
+    arcs = _PDAG(skeleton, edges, required, one_way).extension()
     arcs = [arc for arc in arcs if allowed[arc] and arc not in required]
     whole = moved(constraints.required, arcs)
     if max(map(len, whole)) <= constraints.max_parents and not constraints.oversized(whole):
         return whole
     parents = constraints.required
-    losses = np.round(score.gains(whole, np.array(arcs, dtype=int).reshape(-1, 2), work), 6)
-    for at in np.argsort(losses, kind="stable"):
+    losses = score.gains(whole, np.array(arcs, dtype=int).reshape(-1, 2), work)
+    for at in np.argsort(np.round(losses, TIE_DIGITS), kind="stable"):
         after = moved(parents, [arcs[at]])
         if max(map(len, after)) <= constraints.max_parents and not constraints.oversized(after):
             parents = after
     return parents
 
 
-class _Pattern:
-    """The `edges` of a skeleton, and the acyclic `arcs` among them whose direction is known."""
+class _PDAG:
+    """A partially directed acyclic graph: `edges`, and the `arcs` among them that are oriented."""
 
     def __init__(self, skeleton: Skeleton, edges: nx.Graph, *known: list[_Arc]) -> None:
         self.edges, self.arcs = edges, nx.empty_graph(edges, nx.DiGraph)
@@ -107,7 +111,7 @@ class _Pattern:
         colliders = defaultdict(list)
         for x, middle, y in skeleton.unshielded():
             if edges.has_edge(x, middle) and edges.has_edge(y, middle):
-                evidence = skeleton.collision(x, middle, y)
+                evidence = skeleton.collider_evidence(x, middle, y)
                 if evidence > 0:
                     colliders[evidence].append([(x, middle), (y, middle)])
                 elif evidence < 0:

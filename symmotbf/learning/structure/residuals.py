@@ -3,7 +3,7 @@
 If x and y are independent given z, any function of x less its mean given z is uncorrelated with
 any such residual of y. An error in the two fitted means enters only as their product, so the test
 keeps its level where the regressions are just roughly right. This is the idea of the generalised
-covariance measure.
+covariance measure (Shah and Peters, 2020).
 """
 
 from __future__ import annotations
@@ -19,12 +19,12 @@ from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.learning.data.table import Column, ContinuousColumn, Table, combinations
 
 _MAX_INDICATORS = 12  # of a tested column: rarer states are pooled
-_MAX_TERMS = 300
-_ROWS_FOR_A_TERM = 4
-_NEGLIGIBLE = 1e-9
+_MAX_TERMS = 300  # of a regression, whose cost is cubic in them
+_ROWS_FOR_A_TERM = 4  # at least, so that most degrees of freedom are left for the test
+_NEGLIGIBLE = 1e-9  # a direction with a lower mean square is rounding
 
 
-class Regressions:
+class Residualizer:
     """Each column's features, as (feature, row), and their residuals given other columns."""
 
     def __init__(self, table: Table) -> None:

@@ -9,25 +9,28 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from symmotbf.algebra.numbers import Bools, Ints
+from symmotbf.algebra.numbers import Bools, Floats, Ints
 from symmotbf.learning.conditionals.spline_leaves import LEAST_ROWS
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.work import Work
 
-_HOPELESS = 1e100  # stands for infinity where scores are subtracted
+TIE_DIGITS = 6  # gains are rounded, so that equivalent DAGs tie, and alike in any units
+LEAST_GAIN = 1e-4  # a DAG must be better by this many nats to replace another
+HUGE_GAIN = 1e9  # a gain is capped here, so that ordinary ones still count when added to it
+
+_INFINITE = 1e100  # stands for infinity where scores are subtracted
 # A parent with gaps leaves fewer rows for the child's other parameters: half a nat each, for ten.
-_LOST_ROWS = 5
-_PLENTY_OF_ROWS = 500
+_LOST_ROWS_PENALTY = 5
+_ENOUGH_COMPLETE_ROWS = 500  # to compare DAGs on, however small a share of the table they are
 
 
 def common_rows(table: Table, sample: Ints | None = None) -> Ints:
     """The complete rows of a sample, on which whole DAGs compare fairly; all, if those are few."""
     sample = np.arange(table.n_rows) if sample is None else sample
     complete = sample[np.all([column.observed[sample] for column in table.columns], axis=0)]
-    if len(complete) >= min(max(LEAST_ROWS, len(sample) / 20), _PLENTY_OF_ROWS, len(sample)):
+    if len(complete) >= min(max(LEAST_ROWS, len(sample) / 20), _ENOUGH_COMPLETE_ROWS, len(sample)):
         return complete
     warnings.warn(
         f"only {len(complete)} of {len(sample)} rows are complete, so each family is scored on its "
@@ -56,7 +59,7 @@ class Score(abc.ABC):
     ) -> None:
         self.table, self.level, self.is_set = table, level, is_set
         self.sample = np.arange(table.n_rows) if sample is None else sample
-        self._cache: dict[tuple, tuple[float, int]] = {}
+        self._cache: dict[tuple[int, frozenset[int], frozenset[int]], tuple[float, int]] = {}
 
     @abc.abstractmethod
     def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:
@@ -82,7 +85,7 @@ class Score(abc.ABC):
         """Whether a search should trust an arc's old gain until that arc looks best."""
         return False
 
-    def gains(self, parents: Parents, arcs: Ints, work: Work) -> Sequence[float] | NDArray:
+    def gains(self, parents: Parents, arcs: Ints, work: Work) -> Sequence[float] | Floats:
         """The `gain` of each (parent, child) row of `arcs`."""
         return work.map(lambda arc: self.gain(arc[1], parents[arc[1]], arc[0]), arcs.tolist())
 
@@ -98,27 +101,27 @@ class Score(abc.ABC):
         n_free = self._n_free[child]
         if not n_free:  # A column that was always set says nothing of its parents.
             return 0.0
-        gappy = self._gappy & (parents | {child, parent})
-        after, n_rows = self._scored(child, parents ^ {parent}, gappy)
-        before, _ = self._scored(child, parents, gappy)
-        if gappy and n_rows < LEAST_ROWS:
-            return _HOPELESS if parent in parents else -_HOPELESS
-        gain = max(after, -_HOPELESS) - max(before, -_HOPELESS)
-        if is_greedy and parent in gappy:
-            without = len(self._rows_for(child, gappy - {parent}))
-            gain += _LOST_ROWS * (1 - n_rows / without) * (1 if parent in parents else -1)
+        incomplete = self._incomplete & (parents | {child, parent})
+        after, n_rows = self._scored(child, parents ^ {parent}, incomplete)
+        before, _ = self._scored(child, parents, incomplete)
+        if incomplete and n_rows < LEAST_ROWS:
+            return _INFINITE if parent in parents else -_INFINITE
+        gain = max(after, -_INFINITE) - max(before, -_INFINITE)
+        if is_greedy and parent in incomplete:
+            without = len(self._rows_for(child, incomplete - {parent}))
+            gain += _LOST_ROWS_PENALTY * (1 - n_rows / without) * (1 if parent in parents else -1)
         return gain * n_free / n_rows
 
     def local(self, child: int, parents: frozenset[int], is_greedy: bool = False) -> float:
         """The cached score of one family. With gaps, it is the sum of its parents' gains."""
-        gappy = self._gappy & (parents | {child})
-        if not (gappy and parents):
-            return self._scored(child, parents, gappy)[0]
+        incomplete = self._incomplete & (parents | {child})
+        if not (incomplete and parents):
+            return self._scored(child, parents, incomplete)[0]
         # Parents with fewer gaps go first, so that the order of the columns does not matter.
         last = max(parents, key=self._gap_order.__getitem__)
         others = parents - {last}
         total = self.local(child, others, is_greedy) + self.gain(child, others, last, is_greedy)
-        return total if total > -_HOPELESS / 2 else -math.inf
+        return total if total > -_INFINITE / 2 else -math.inf
 
     def total(self, parents: Parents) -> float:
         return math.fsum(self.local(child, own) for child, own in enumerate(parents))
@@ -128,7 +131,8 @@ class Score(abc.ABC):
         return np.array([column.observed[self.rows] for column in self.table.columns])
 
     @cached_property
-    def _gappy(self) -> frozenset[int]:
+    def _incomplete(self) -> frozenset[int]:
+        """The columns that have gaps."""
         return frozenset(np.flatnonzero(~self._observed.all(axis=1)).tolist())
 
     @cached_property
@@ -141,18 +145,18 @@ class Score(abc.ABC):
         """For each column, the number of rows in which it was not set."""
         return [len(self._rows_for(child, frozenset())) for child in range(len(self.table.names))]
 
-    def _rows_for(self, child: int, gappy: frozenset[int]) -> Ints:
-        """The rows in which all of `gappy` are observed and the child took its own course."""
-        rows = self.rows[self._observed[list(gappy)].all(axis=0)] if gappy else self.rows
+    def _rows_for(self, child: int, incomplete: frozenset[int]) -> Ints:
+        """The rows in which all of `incomplete` are observed and the child was not set."""
+        rows = self.rows[self._observed[list(incomplete)].all(axis=0)] if incomplete else self.rows
         return rows if self.is_set is None else rows[~self.is_set[child, rows]]
 
     def _scored(
-        self, child: int, parents: frozenset[int], gappy: frozenset[int]
+        self, child: int, parents: frozenset[int], incomplete: frozenset[int]
     ) -> tuple[float, int]:
-        """A family's score on the rows in which all of `gappy` are observed, and their number."""
-        key = child, parents, gappy
+        """A family's score on the rows of `_rows_for`, and their number."""
+        key = child, parents, incomplete
         if key not in self._cache:
-            rows = self._rows_for(child, gappy)
+            rows = self._rows_for(child, incomplete)
             value = self.family(child, sorted(parents), rows) if len(rows) else 0.0
             self._cache[key] = value, len(rows)
         return self._cache[key]
@@ -176,5 +180,5 @@ class MeanScore(Score):
     def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:
         return sum(part.local(child, frozenset(parents)) for part in self.parts) / len(self.parts)
 
-    def gains(self, parents: Parents, arcs: Ints, work: Work) -> NDArray:
+    def gains(self, parents: Parents, arcs: Ints, work: Work) -> Floats:
         return np.array([part.gains(parents, arcs, work) for part in self.parts]).mean(axis=0)

@@ -33,11 +33,7 @@ from symmotbf.learning.structure.hill_climb import hill_climb
 from symmotbf.learning.structure.interventions import Interventions, read_interventions
 from symmotbf.learning.structure.k2 import k2
 from symmotbf.learning.structure.motbf_score import MoTBFScore
-from symmotbf.learning.structure.options import (
-    METHOD_OPTIONS,
-    SearchOptions,
-    check_keywords,
-)
+from symmotbf.learning.structure.options import METHOD_OPTIONS, SearchOptions, check_keywords
 from symmotbf.learning.structure.pc import pc
 from symmotbf.learning.structure.scores import Score, common_rows
 from symmotbf.learning.structure.spanning import chow_liu, naive_bayes, tan

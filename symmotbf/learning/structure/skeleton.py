@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from numbers import Real
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -19,13 +18,20 @@ from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.work import Work
-from symmotbf.learning.structure.independence import DataTest, GSquared, Test, by_names, choose_test
+from symmotbf.learning.structure.independence import (
+    DataTest,
+    GSquared,
+    Test,
+    UserTest,
+    by_names,
+    choose_test,
+)
 
 ALPHA = 0.05
 MAX_TESTS = 5_000_000  # for sets of one size
 
 _MAX_GIVEN_FOR_COUNTS = 5  # more columns leave too few rows in a stratum for G² to see an edge
-_SETS_WORTH_NARROWING = 30
+_SETS_WORTH_NARROWING = 30  # past this many, it pays to recount only the columns of one pool
 
 _Pools = Mapping[tuple[int, int], frozenset[int]]
 _Group = tuple[tuple[int, frozenset[int]], list[int]]  # (x, its pool), and some of its neighbours
@@ -34,12 +40,13 @@ _Group = tuple[tuple[int, frozenset[int]], list[int]]  # (x, its pool), and some
 class Skeleton:
     """An undirected `graph` over positions, and the evidence on each edge that it lost.
 
-    Nothing depends on the order of the columns. Sets of one size are all drawn from the graph as
-    it was before any of them was tried, and a verdict never rests on which set was found first.
+    Nothing depends on the order of the columns, as in Colombo and Maathuis's PC-stable (2014).
+    Sets of one size are all drawn from the graph as it was before any of them was tried, and a
+    verdict never rests on which set was found first.
     """
 
     def __init__(
-        self, size: int, test: Test, alpha: Any, max_given: int | None, work: Work
+        self, size: int, test: Test, alpha: object, max_given: int | None, work: Work
     ) -> None:
         if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
             raise SymMoTBFError(f"alpha must be a number between 0 and 1, not {alpha!r}")
@@ -52,7 +59,9 @@ class Skeleton:
         self._p_values: dict[tuple, float] = {}
         self._removals: dict[tuple[int, int], tuple[frozenset[int], frozenset[int], int]] = {}
         self._separators: dict[tuple[int, int], list[frozenset[int]]] = {}
-        self._are_twins = cache(test.are_twins) if isinstance(test, DataTest) else lambda *_: False
+        self._are_near_copies = (
+            cache(test.are_near_copies) if isinstance(test, DataTest) else lambda *_: False
+        )
         self.thin()
 
     def thin(self, fixed_pools: _Pools | None = None) -> None:
@@ -92,7 +101,7 @@ class Skeleton:
                 if not self.graph.has_edge(x, y):
                     yield x, middle, y
 
-    def collision(self, x: int, middle: int, y: int) -> float:
+    def collider_evidence(self, x: int, middle: int, y: int) -> float:
         """The log ratio of the p-values of separated x and y, without `middle` given and with it.
 
         It is positive if `middle` is a collider between them, and negative if it is not.
@@ -159,10 +168,11 @@ class Skeleton:
     def _is_masked(self, x: int, y: int, given: frozenset[int]) -> bool:
         """Whether a near copy of one end is given, whose own edge that end would cut in turn."""
         return any(
-            self._p_value(twin, other, given - {twin} | {end}) > self._alpha
+            self._p_value(copy, other, given - {copy} | {end}) > self._alpha
             for end, other in ((x, y), (y, x))
-            for twin in given
-            if self._are_related(end, twin) and self._are_twins(min(end, twin), max(end, twin))
+            for copy in given
+            if self._are_related(end, copy)
+            and self._are_near_copies(min(end, copy), max(end, copy))
         )
 
     def _are_related(self, x: int, y: int) -> bool:
@@ -185,7 +195,10 @@ def _subsets(pools: Iterable[frozenset[int]], size: int) -> Iterator[frozenset[i
 
 
 def names_and_test(
-    frame: Any, test: Any, discrete: Iterable[Name], continuous: Iterable[Name]
+    frame: pd.DataFrame | Iterable[Name],
+    test: str | UserTest | None,
+    discrete: Iterable[Name],
+    continuous: Iterable[Name],
 ) -> tuple[Sequence[Name], Test]:
     """The columns and their test. A user's function needs only names, and no data are read."""
     if not callable(test):

@@ -9,7 +9,7 @@ from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.branching import best_branching
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.moves import arc_matrix, moved, paths_in
-from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.structure.scores import HUGE_GAIN, TIE_DIGITS, Score
 
 
 def naive_bayes(score: Score, constraints: Constraints, work: Work, target: int) -> Parents:
@@ -50,7 +50,8 @@ def _with_tree(
         child != target and not fixed[child] and len(own) < constraints.max_parents
         for child, own in enumerate(base)
     ]
-    gains = np.clip(score.gains(base, np.argwhere(is_open), work), -1e9, 1e9).round(6)
+    found = score.gains(base, np.argwhere(is_open), work)
+    gains = np.clip(found, -HUGE_GAIN, HUGE_GAIN).round(TIE_DIGITS)
     # Each arc is worth more than any choice among them, so that the branching spans.
     bonus = 1 + len(base) * 2 * float(np.abs(gains).max(initial=0))
     weights = np.where(arc_matrix(fixed), 2 * bonus * len(base), -np.inf)

@@ -21,13 +21,9 @@ from symmotbf.learning.data.graphs import Parents, graph_of
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.work import Work
 from symmotbf.learning.structure.counting import is_discrete
-from symmotbf.learning.structure.mcmc import Chain
+from symmotbf.learning.structure.mcmc import StructureMCMC
 from symmotbf.learning.structure.moves import arc_matrix
-from symmotbf.learning.structure.options import (
-    NOT_FOR_HILL_CLIMBING,
-    SearchOptions,
-    check_keywords,
-)
+from symmotbf.learning.structure.options import NOT_FOR_HILL_CLIMBING, SearchOptions, check_keywords
 from symmotbf.learning.structure.scores import common_rows
 from symmotbf.learning.structure.search import Search
 
@@ -124,7 +120,7 @@ def sample_structures(
     n_accepted = 0
     with Work(None, progress, unit="steps") as work:
         start = search.run_with(scorer, work)
-        chain = Chain(scorer, search.constraints, start, generator(rng))
+        chain = StructureMCMC(scorer, search.constraints, start, generator(rng))
         steps = chain.run(burn_in + size, work)
         for parents, is_accepted in itertools.islice(steps, burn_in, None):
             counts[parents] += 1

@@ -1,25 +1,35 @@
-"""What each kind of CPD supplies for learning: weighted statistics, and an M-step."""
+"""The M-step of one kind of CPD: its sufficient statistics, and the likeliest values given them.
+
+The likelihood of complete data has a factor for each CPD, so each is maximised on its own. Complete
+data and EM differ only in their cases: the rows themselves, or their weighted completions.
+"""
 
 from __future__ import annotations
 
 import abc
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.variables import Variable
 from symmotbf.checks import check_amount
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.batch.expectations import Cases
 from symmotbf.model.cpd import CPD
 
-Values: TypeAlias = Mapping[str, Any]  # a CPD's numbers, by part
+Values: TypeAlias = Mapping[str, Any]  # a CPD's numbers by part, and notes for its next M-step
+Statistics = TypeVar("Statistics")
+
+NEGLIGIBLE = 1e-14  # a weight or a share below this is rounding
+TINY = 1e-290  # stands for zero in a logarithm or a divisor, with room to multiply
 
 
 @dataclass(frozen=True)
-class Prior:
+class DirichletPrior:
     """A Dirichlet prior on each row of probabilities: uniform, BDeu, or none."""
 
     pseudocount: float | None = None
@@ -42,34 +52,41 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Goal:
-    """What an M-step is asked for. Unless `is_last`, an improvement is enough."""
+class Settings:
+    """The prior, the parts to leave as they are, and how far to go.
 
-    prior: Prior
+    A full M-step is the only one, so it runs to the maximum. Within EM an improvement is enough,
+    which is generalised EM.
+    """
+
+    prior: DirichletPrior
     fixed: Collection[str]
-    is_last: bool
+    is_full: bool
 
 
-class Estimator(abc.ABC):
+class MStep(abc.ABC, Generic[Statistics]):
     """Learns the numbers of CPDs that are shaped like `template`, whose own are `start`."""
 
     parts: ClassVar[tuple[str, ...]]
+    template: Any  # each subclass knows its own kind of CPD
     start: Values
 
-    def __init__(self, template: Any) -> None:
+    def __init__(self, template: CPD) -> None:
         self.template = template
 
     @property
-    def shape(self) -> Any:
+    def shape(self) -> object:
         """What CPDs must have in common to be tied."""
         return type(self), [np.shape(self.start[part]) for part in self.parts]
 
     @abc.abstractmethod
-    def statistics(self, cases: Cases) -> Any:
+    def statistics(self, cases: Cases) -> Statistics:
         """What the M-step needs of some cases."""
 
     @abc.abstractmethod
-    def maximized(self, values: Values, statistics: Sequence[Any], goal: Goal) -> Values:
+    def maximized(
+        self, values: Values, statistics: Sequence[Statistics], settings: Settings
+    ) -> Values:
         """Values that make all these cases more likely than `values` do, or as likely."""
 
     @abc.abstractmethod
@@ -80,16 +97,16 @@ class Estimator(abc.ABC):
     def cpd(self, values: Values) -> CPD:
         """The template with these values."""
 
-    def needs_no_cases(self, prior: Prior) -> bool:
+    def needs_no_cases(self, prior: DirichletPrior) -> bool:
         """Whether the prior alone gives values."""
         return False
 
-    def log_prior(self, values: Values, prior: Prior) -> float:
+    def log_prior(self, values: Values, prior: DirichletPrior) -> float:
         """The term that a prior adds to what is maximised."""
         return 0.0
 
 
-def location_and_scale(columns: Columns, variables: Sequence[Any]) -> np.ndarray:
+def location_and_scale(columns: Columns, variables: Sequence[Variable]) -> Floats:
     """The variables' means and deviations; zero and one where nothing is known."""
     moments = np.tile([[0.0], [1.0]], len(variables))
     for at, variable in enumerate(variables):

@@ -1,7 +1,7 @@
-"""Leaving a peak by turning arcs round, which single moves cannot do without a steep loss.
+"""Leaving a local maximum by arc reversals that single moves cannot make without a steep loss.
 
-To turn x → y, both ends take all the parents of either, as in Shachter's arc reversal, and each
-then drops those that do not pay. A few turns in a row undo the extra arcs that a greedy search
+To reverse x → y, both ends take all the parents of either, as in Shachter's arc reversal, and each
+then drops those that do not pay. A few reversals in a row undo the extra arcs that a greedy search
 adds after it has pointed one the wrong way.
 """
 
@@ -13,14 +13,15 @@ from functools import partial
 
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.structure.constraints import Constraints
-from symmotbf.learning.structure.scores import Score
+from symmotbf.learning.structure.scores import LEAST_GAIN, TIE_DIGITS, Score
 
 _MAX_VISITS = 5  # of DAGs, in the search around one column
 _SLACK = 3  # the most that a step on the way may lose, in units of log(rows)
-_LEAST_GAIN = 1e-4
 
 
-class Turner:
+class ReversalSearch:
+    """Looks for short sequences of reversals that raise the score."""
+
     def __init__(self, score: Score, constraints: Constraints) -> None:
         self._local, self.constraints = partial(score.local, is_greedy=True), constraints
         self._may_have = [frozenset(own.nonzero()[0].tolist()) for own in constraints.allowed.T]
@@ -34,8 +35,8 @@ class Turner:
                 parents = better
         return parents
 
-    def _better(self, start: tuple, first: int) -> Parents | None:
-        """Search best first: turn an arc into `first`, and then arcs that touch the last one."""
+    def _better(self, start: Parents, first: int) -> Parents | None:
+        """Search best first: reverse an arc into `first`, and then arcs that touch the last one."""
         queue, seen = [(0.0, 0, start, {first})], {start}
         for _ in range(_MAX_VISITS):
             if not queue:
@@ -45,20 +46,20 @@ class Turner:
             if parents is not start:
                 arcs += [(p, c) for c, own in enumerate(parents) for p in sorted(own & ends)]
             for arc in arcs:
-                after = self._turned(parents, *arc)
+                after = self._reversed(parents, *arc)
                 if after is None or after in seen:
                     continue
                 seen.add(after)
                 local = self._local
                 lost = loss + sum(local(at, parents[at]) - local(at, after[at]) for at in arc)
-                if lost < -_LEAST_GAIN:
+                if lost < -LEAST_GAIN:
                     if not self.constraints.oversized(after):
                         return after
                 elif lost < self._slack:
-                    heapq.heappush(queue, (round(lost, 6), len(seen), after, set(arc)))
+                    heapq.heappush(queue, (round(lost, TIE_DIGITS), len(seen), after, set(arc)))
         return None
 
-    def _turned(self, parents: Parents, parent: int, child: int) -> tuple | None:
+    def _reversed(self, parents: Parents, parent: int, child: int) -> Parents | None:
         if parent in self.constraints.required[child] or _has_detour(parents, parent, child):
             return None
         after, shared = list(parents), parents[parent] | parents[child] - {parent}
@@ -74,7 +75,7 @@ class Turner:
         own = offered & self._may_have[child]
         if (child, own) not in self._pruned:
             fewer = [own - {parent} for parent in sorted(own - self.constraints.required[child])]
-            best = max([own, *fewer], key=lambda some: round(self._local(child, some), 6))
+            best = max([own, *fewer], key=lambda some: round(self._local(child, some), TIE_DIGITS))
             self._pruned[child, own] = own if best is own else self._prune(child, best)
         return self._pruned[child, own]
 

@@ -1,24 +1,24 @@
-"""CPDs whose parents only choose a leaf, and those of them with a discrete child."""
+"""M-steps of tables and trees, whose parents only choose a leaf; for a discrete child, counting."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.inference.batch.expectations import Cases
-from symmotbf.learning.parameters.estimator import Estimator, Goal, Prior, Values
+from symmotbf.learning.parameters.m_step import DirichletPrior, MStep, Settings, Statistics, Values
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.form_cpd import LeafCPD
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
 
 
-class Boxed(Estimator):
+class LeafMStep(MStep[Statistics]):
     """A CPD that has `leaves`, which are rows of coefficients in `basis`."""
 
     def __init__(self, template: LeafCPD) -> None:
@@ -27,10 +27,10 @@ class Boxed(Estimator):
         self.basis, self.leaves = stack.bases.get(template.child.name), stack.coefficients
 
     @property
-    def shape(self) -> Any:
+    def shape(self) -> object:
         return type(self), self.leaves.shape, self.basis, self.template.partition
 
-    def leaf_of(self, cases: Cases) -> np.ndarray:
+    def leaf_of(self, cases: Cases) -> Ints:
         """The leaf of each case."""
         template = self.template
         parents = {parent.name: cases.columns[parent.name] for parent in template.parents}
@@ -39,12 +39,12 @@ class Boxed(Estimator):
         return cases.flat(template.leaves_of(columns, math.prod(shape)).reshape(shape))
 
 
-class Frequencies(Boxed):
-    """A discrete child: each leaf is its counts, plus the prior's, normalised."""
+class TableMStep(LeafMStep[Floats]):
+    """A discrete child: ``P(state | leaf) ∝ count + pseudocount``."""
 
     parts = ("probabilities",)
 
-    def __init__(self, template: Any) -> None:
+    def __init__(self, template: LeafCPD) -> None:
         super().__init__(template)
         self.start = {"probabilities": self.leaves}
 
@@ -53,15 +53,17 @@ class Frequencies(Boxed):
         counts = np.bincount(entries, cases.weights.ravel(), self.leaves.size)
         return counts.reshape(self.leaves.shape)
 
-    def maximized(self, values: Values, statistics: Sequence[Any], goal: Goal) -> Values:
-        prior = np.full(self.leaves.shape, goal.prior.count(self.leaves.size))
-        unseen = 1 / self.leaves.shape[1] if goal.is_last else values["probabilities"]
+    def maximized(
+        self, values: Values, statistics: Sequence[np.ndarray], settings: Settings
+    ) -> Values:
+        prior = np.full(self.leaves.shape, settings.prior.count(self.leaves.size))
+        unseen = 1 / self.leaves.shape[1] if settings.is_full else values["probabilities"]
         return from_counts(sum(statistics, prior), unseen)
 
-    def needs_no_cases(self, prior: Prior) -> bool:
+    def needs_no_cases(self, prior: DirichletPrior) -> bool:
         return prior.count(1) > 0
 
-    def log_prior(self, values: Values, prior: Prior) -> float:
+    def log_prior(self, values: Values, prior: DirichletPrior) -> float:
         return float(xlogy(prior.count(self.leaves.size), values["probabilities"]).sum())
 
     def randomized(self, rng: np.random.Generator, columns: Columns, keep_zeros: bool) -> Values:
@@ -79,7 +81,7 @@ class Frequencies(Boxed):
         return cpd.replaced(counts=None if counts is None else counts.reshape(shape))
 
 
-def from_counts(counts: np.ndarray, unseen: Any) -> Values:
+def from_counts(counts: Floats, unseen: Floats | float) -> Values:
     """Rows of counts normalised; `unseen` stands for a row that has none."""
     totals = counts.sum(axis=1, keepdims=True)
     shares = np.where(totals > 0, counts / np.where(totals > 0, totals, 1), unseen)
