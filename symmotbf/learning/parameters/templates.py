@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters.complete import fitted, read_frame
-from symmotbf.learning.parameters.estimator import Prior
-from symmotbf.learning.parameters.leaves import LeafDensityEstimator
-from symmotbf.learning.parameters.space import Space
+from symmotbf.learning.parameters.leaves import DensityMStep
+from symmotbf.learning.parameters.m_step import DirichletPrior
+from symmotbf.learning.parameters.space import ParameterSpace
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.gaussian import GaussianCPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD
@@ -26,12 +26,14 @@ from symmotbf.model.cpds.tree import Node, Split, TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.model import Model
 
+Families: TypeAlias = str | Mapping[Name, str]
+
 FAMILIES = ("motbf", "table", "gaussian", "softmax", "mlp", "noisy_or")
 _ALIASES = {"perceptron": "mlp", "tabular": "table", "tree": "motbf", "noisy-or": "noisy_or"}
 _HIDDEN_UNITS = 8
 
 
-def read_families(families: Any, table: Table) -> dict[Name, str]:
+def read_families(families: Families | None, table: Table) -> dict[Name, str]:
     """The columns that are not left to the default learner, with their checked families."""
     if isinstance(families, str) and families == "gaussian":
         variables = (column.variable for column in table.columns)
@@ -97,10 +99,12 @@ def with_families(
     columns = read_frame(model, frame)
     if perceptrons := [name for name in chosen if chosen[name] == "mlp"]:
         # Hidden units must differ at the start; always in one way, so `fit` needs no seed.
-        space = Space(model, fixed=[name for name in model if name not in perceptrons])
+        space = ParameterSpace(model, fixed=[name for name in model if name not in perceptrons])
         model = Model(space.cpds(space.randomized(np.random.default_rng(0), columns, False)))
     return fitted(
-        Space(model, fixed=[n for n in model if n not in chosen]), columns, Prior(pseudocount)
+        ParameterSpace(model, fixed=[n for n in model if n not in chosen]),
+        columns,
+        DirichletPrior(pseudocount),
     )
 
 
@@ -121,7 +125,7 @@ def under_hidden_class(table: Table, hidden: Discrete, learner: Learner) -> list
             continue
         leaves, n_free = (
             np.tile(marginal.leaves[0], (size, 1)),
-            size * LeafDensityEstimator(marginal).n_free,
+            size * DensityMStep(marginal).n_free,
         )
         root, child = tree(range(size)), marginal.child
         cpds.append(TreeCPD(child, [hidden], root, leaves, marginal.basis, n_free, marginal.n_rows))

@@ -8,15 +8,14 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.sparse import csc_array
 from scipy.special import xlogy
 
-from symmotbf.algebra.numbers import Ints
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.data.table import ContinuousColumn, Table
 
-_MAX_CELLS = 50_000_000
+_MAX_CELLS = 50_000_000  # of one table: 400 MB of counts
 _MAX_INDICATORS = 100_000_000  # rows times states, held in memory
 _MAX_MEAN_STATES = 30  # past this, counting each column on its own is faster
 
@@ -34,7 +33,7 @@ def is_discrete(table: Table) -> bool:
     return not any(isinstance(column, ContinuousColumn) for column in table.columns)
 
 
-class Counter:
+class ContingencyTables:
     """Counts the rows of a table. Combinations of given columns that never occur may be absent."""
 
     def __init__(self, table: Table, usual_rows: Ints) -> None:
@@ -46,7 +45,7 @@ class Counter:
         self._codes = np.array([column.codes[usual_rows] for column in table.columns])
 
     @cached_property
-    def x_log_x(self) -> NDArray[np.float64]:
+    def x_log_x(self) -> Floats:
         """``n · log n`` for every possible count."""
         counts = np.arange(len(self._usual_rows) + 1)
         return xlogy(counts, counts)
@@ -113,11 +112,11 @@ class Counter:
         return cells, [size // math.prod(shape), *shape]
 
     @cached_property
-    def _usual_indicators(self) -> NDArray[np.integer]:
+    def _usual_indicators(self) -> Ints:
         return self._indicators.take(self._usual_rows, axis=0)
 
     @cached_property
-    def _indicators(self) -> NDArray[np.integer]:
+    def _indicators(self) -> Ints:
         """Which state each row has: (row, state), in the least type that can hold a count."""
         width = -(-sum(self.sizes) // 8) * 8  # whole vector registers
         by_state = np.zeros((width, self.table.n_rows), dtype=bool)
