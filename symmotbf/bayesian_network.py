@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from symmotbf.algebra.frames import to_frame
 from symmotbf.algebra.substitution import parameter_values
 from symmotbf.algebra.variables import Name
 from symmotbf.approximation.translation import translated
@@ -26,7 +27,6 @@ from symmotbf.inference.planning.plan import Plan
 from symmotbf.io import files, pgmpy_models
 from symmotbf.learning.parameters import complete
 from symmotbf.model.cpd import CPD
-from symmotbf.model.frames import to_frame
 from symmotbf.model.model import Model
 
 

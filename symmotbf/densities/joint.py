@@ -10,6 +10,7 @@ import pandas as pd
 
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form, check_size
+from symmotbf.algebra.frames import encode, refuse_totals
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.potential import normalized
 from symmotbf.algebra.variables import Continuous, Name, unknown_name
@@ -18,7 +19,6 @@ from symmotbf.densities.results import FittedJoint
 from symmotbf.densities.support import Domain, Support
 from symmotbf.densities.tensors import along_axes
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.model.frames import encode, refuse_totals
 
 MAX_VARIABLES = 8  # The coefficients grow exponentially with them.
 _TOLERATED_MISS = 0.1  # In a correlation, on top of 2/√N for sampling error.

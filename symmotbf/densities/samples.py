@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.frames import encode
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.densities.fitter import Fitter, TermCount
 from symmotbf.densities.support import Support
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.frames import encode
 
 
 def as_column(sample: object, name: Name) -> Floats:

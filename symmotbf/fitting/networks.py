@@ -12,7 +12,7 @@ from symmotbf.bayesian_network import BayesianNetwork
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Structure, as_dag, parents_in
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.learner import InterventionalLearner, Learner, with_prior
 from symmotbf.learning.parameters.templates import Families, read_families, with_families
 from symmotbf.learning.priors.boxes import joined_table
@@ -87,7 +87,7 @@ def fit(
         if chosen or prior is not None:
             raise SymMoTBFError("interventions= cannot go with families= or prior=")
         learner = InterventionalLearner(**vars(learner), is_set=search.is_set)
-    with Work(n_jobs, progress) as work:
+    with Workers(n_jobs, progress) as work:
         if structure is None:
             parents = search.run(work)
         else:

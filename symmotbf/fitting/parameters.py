@@ -13,7 +13,7 @@ from symmotbf.bayesian_network import BayesianNetwork
 from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters import complete
 from symmotbf.learning.parameters.em import ExpectationMaximization, runs_of_em
@@ -146,7 +146,7 @@ def fit_em(
     """
     space = ParameterSpace(bn, tied, fixed)
     prior = DirichletPrior(pseudocount, equivalent_sample_size)
-    em = ExpectationMaximization(space, frame, prior, Work(n_jobs, progress=False), unseen)
+    em = ExpectationMaximization(space, frame, prior, Workers(n_jobs, progress=False), unseen)
     runs = runs_of_em(em, max_iter, tolerance, restarts, rng, progress)
     best = max(runs, key=lambda run: run.rank)
     network = BayesianNetwork(space.cpds(best.estimate), bn.max_entries)

@@ -14,7 +14,7 @@ from symmotbf.checks import check_count, generator
 from symmotbf.fitting.parameters import fit_em
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.learner import Learner
 from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.hill_climb import hill_climb
@@ -89,7 +89,7 @@ def structural_em(
         cpds = Learner().fit_all(source, parents, limits.max_entries, work)
         return fit_em(BayesianNetwork(cpds), frame, n_jobs=n_jobs, **_EM_OPTIONS).network
 
-    with Work(n_jobs, progress) as work:
+    with Workers(n_jobs, progress) as work:
         parents = hill_climb(observed, limits, work) if start is None else limits.starting_at(start)
         network = fitted(table, parents)
         scores = [network.bic(frame)]

@@ -22,7 +22,7 @@ from symmotbf.learning.conditionals.frequencies import as_table, as_tree, fit_di
 from symmotbf.learning.conditionals.spline_leaves import fit_splines
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import FINEST, ContinuousColumn, Table, complete_rows
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.priors.boxes import with_prior_splits
 from symmotbf.learning.priors.pooling import apply_prior
 from symmotbf.learning.structure.motbf_score import MoTBFScore
@@ -87,7 +87,7 @@ class Learner:
         fit = Fitter.named(self.basis).each(samples, child.support, self.size)
         return family.cpd(boxes.root, fit.rows, fit.basis, fit.n_parameters)
 
-    def fit_all(self, table: Table, parents: Parents, max_entries: int, work: Work) -> list[CPD]:
+    def fit_all(self, table: Table, parents: Parents, max_entries: int, work: Workers) -> list[CPD]:
         """Every CPD, with continuous parents cut as finely as cliques of `max_entries` allow."""
         finest = self.finest(table)
         cpds: dict[int, CPD] = {}

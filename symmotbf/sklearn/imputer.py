@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
+from symmotbf.algebra.frames import as_categories
 from symmotbf.algebra.variables import Discrete, Name, State
 from symmotbf.checks import generator
 from symmotbf.learning.data.graphs import Structure
-from symmotbf.model.frames import as_categories
 from symmotbf.sklearn.base import Features, NetworkEstimator, holds_numbers, nearest
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import symmotbf as sm
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.search import make_score
 from tests.structure.cases import discrete_rows, random_dag
@@ -69,7 +69,7 @@ def test_gains_in_one_pass_equal_gains_one_by_one(name, size):
     parents = [frozenset(range(child % 5)) for child in range(7)]
     arcs = np.argwhere(constraints.allowed)
     expected = [score.gain(child, parents[child], parent) for parent, child in arcs.tolist()]
-    assert score.gains(parents, arcs, Work()) == pytest.approx(expected, abs=1e-7)
+    assert score.gains(parents, arcs, Workers()) == pytest.approx(expected, abs=1e-7)
 
 
 @pytest.mark.parametrize("score", ["motbf", "gaussian_bic", "bic", "bdeu", "k2"])

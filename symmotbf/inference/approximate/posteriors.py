@@ -17,6 +17,7 @@ import pandas as pd
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form, check_size
+from symmotbf.algebra.frames import to_frame
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.densities.univariate import fit_density
@@ -26,7 +27,6 @@ from symmotbf.model.distributions import (
     JointDistribution,
     state_index,
 )
-from symmotbf.model.frames import to_frame
 
 # With fewer draws than this a histogram stands in for the spline.
 _LEAST_FITTED = 30

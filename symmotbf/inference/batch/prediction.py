@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from symmotbf.algebra.frames import GAP, as_categories, decoded, encode, gaps
 from symmotbf.algebra.variables import Discrete, Name, Variable
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.batch.posteriors import answer_rows
 from symmotbf.inference.exact.route import RowPosteriors
 from symmotbf.model.distributions import state_index
-from symmotbf.model.frames import GAP, as_categories, decoded, encode, gaps
 from symmotbf.model.model import Model
 from symmotbf.model.summaries import central_levels
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.frames import GAP
 from symmotbf.algebra.variables import Name
 from symmotbf.inference.batch.parts import Masks
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.form_cpd import FormCPD
-from symmotbf.model.frames import GAP
 from symmotbf.model.model import Model
 
 _MAX_PADDED_ENTRIES = 1 << 20  # a larger table is not copied, and its gaps stay in doubt

@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.frames import gaps
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import require_numbers
@@ -27,7 +28,6 @@ from symmotbf.inference.exact.choice import choose_route
 from symmotbf.inference.exact.query import Query
 from symmotbf.inference.exact.route import Route
 from symmotbf.inference.planning.schedule import eliminate, propagate
-from symmotbf.model.frames import gaps
 from symmotbf.model.model import Model
 
 # A chunk of rows is small enough to stay near the processor's cache.

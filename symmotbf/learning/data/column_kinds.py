@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from symmotbf.algebra.frames import refuse_totals
 from symmotbf.algebra.variables import Name, State, as_tuple, name_of, unknown_name
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.frames import refuse_totals
 
 MAX_STATES = 100  # unless the column is declared discrete
 MAX_DECLARED_STATES = 1000

@@ -11,7 +11,7 @@ import numpy as np
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import Variable
-from symmotbf.inference.batch.expectations import Cases
+from symmotbf.inference.exact.route import Cases
 from symmotbf.learning.parameters.m_step import (
     NEGLIGIBLE,
     TINY,

@@ -10,11 +10,12 @@ import pandas as pd
 from scipy.special import gammaln
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.frames import encode, gaps, refuse_totals
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.batch.expectations import Cases
+from symmotbf.inference.exact.route import Cases
 from symmotbf.learning.parameters.leaves import DensityMStep
 from symmotbf.learning.parameters.m_step import DirichletPrior
 from symmotbf.learning.parameters.space import Fixed, ParameterSpace, Tied
@@ -22,7 +23,6 @@ from symmotbf.learning.parameters.tables import from_counts
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
-from symmotbf.model.frames import encode, gaps, refuse_totals
 from symmotbf.model.model import Model
 
 

@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from symmotbf.algebra.frames import gaps
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import check_amount, check_count, generator
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
 from symmotbf.inference.batch.expectations import Expectations
-from symmotbf.learning.data.work import Work, quiet_seconds
+from symmotbf.learning.data.workers import Workers, quiet_seconds
 from symmotbf.learning.parameters.complete import read_frame
 from symmotbf.learning.parameters.m_step import DirichletPrior
 from symmotbf.learning.parameters.space import Estimate, ParameterSpace
-from symmotbf.model.frames import gaps
 from symmotbf.model.model import Model
 
 
@@ -48,7 +48,7 @@ class ExpectationMaximization:
         space: ParameterSpace,
         frame: pd.DataFrame,
         prior: DirichletPrior,
-        work: Work,
+        work: Workers,
         unseen: str,
     ) -> None:
         self.space, self.prior, self.work = space, prior, work

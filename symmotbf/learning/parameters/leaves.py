@@ -24,7 +24,7 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Floats
 from symmotbf.densities.spline import Splines
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.batch.expectations import Cases
+from symmotbf.inference.exact.route import Cases
 from symmotbf.learning.parameters.anchors import best_strength, next_factors, rescaled
 from symmotbf.learning.parameters.m_step import NEGLIGIBLE, TINY, Settings, Values
 from symmotbf.learning.parameters.tables import LeafMStep

@@ -18,7 +18,7 @@ from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Variable
 from symmotbf.checks import check_amount
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.batch.expectations import Cases
+from symmotbf.inference.exact.route import Cases
 from symmotbf.model.cpd import CPD
 
 Values: TypeAlias = Mapping[str, Any]  # a CPD's numbers by part, and notes for its next M-step

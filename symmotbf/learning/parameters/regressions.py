@@ -15,7 +15,7 @@ from scipy import sparse
 
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.numbers import Bools, Floats, Ints
-from symmotbf.inference.batch.expectations import Cases
+from symmotbf.inference.exact.route import Cases
 from symmotbf.learning.parameters.m_step import MStep, Settings, Values, location_and_scale
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.gaussian import GaussianCPD, MultiplexerCPD

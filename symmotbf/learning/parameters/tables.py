@@ -10,7 +10,7 @@ from scipy.special import xlogy
 
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.numbers import Floats, Ints
-from symmotbf.inference.batch.expectations import Cases
+from symmotbf.inference.exact.route import Cases
 from symmotbf.learning.parameters.m_step import DirichletPrior, MStep, Settings, Statistics, Values
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.form_cpd import LeafCPD

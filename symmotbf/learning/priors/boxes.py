@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from symmotbf.algebra.frames import encode
 from symmotbf.algebra.variables import Discrete, Variable
 from symmotbf.learning.conditionals.boxes import cuts_in, overlay
 from symmotbf.learning.conditionals.family import Family
@@ -19,7 +20,6 @@ from symmotbf.learning.data.table import (
     complete_rows,
 )
 from symmotbf.model.cpds.tree import Node, Split, TreeCPD
-from symmotbf.model.frames import encode
 
 LEAST_PRIOR_ROWS = 20  # For a density of its own.
 _INTERVALS = 6  # Into which the prior may cut a continuous parent.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.frames import encode, gaps
 from symmotbf.algebra.variables import Discrete, Name, unknown_name
 from symmotbf.densities import priors
 from symmotbf.densities.fitter import Fitter, TermCount
@@ -14,7 +15,6 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.priors.boxes import LEAST_PRIOR_ROWS
 from symmotbf.model.cpds.tree import Split, TreeCPD
 from symmotbf.model.distributions import DiscreteDistribution
-from symmotbf.model.frames import encode, gaps
 
 
 def apply_prior(

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from symmotbf.algebra.frames import encode
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Name, unknown_name
 from symmotbf.checks import checked_size, generator
 from symmotbf.densities.support import Support
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Structure, as_dag
-from symmotbf.model.frames import encode
 
 
 def generate_prior_data(

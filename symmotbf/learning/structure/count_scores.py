@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.learning.data.graphs import Parents
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.counting import ContingencyTables, check_discrete
 from symmotbf.learning.structure.scores import Score
 
@@ -45,7 +45,7 @@ class CountScore(Score):
         penalty = self._penalty(n_all * (counts.shape[1] - 1), len(rows))
         return float(self._fit(counts[..., None], n_all)[0] - penalty)
 
-    def gains(self, parents: Parents, arcs: Ints, work: Work) -> Floats:
+    def gains(self, parents: Parents, arcs: Ints, work: Workers) -> Floats:
         children, place = np.unique(arcs[:, 1], return_inverse=True)
         known = work.map(lambda child: self._known_gains(child, parents[child]), children.tolist())
         gains = np.array(known)[place, arcs[:, 0]] if known else np.empty(0)

@@ -15,7 +15,7 @@ from symmotbf.algebra.variables import Name, as_tuple, name_of
 from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.data.graphs import Parents, graph_of
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.scores import TIE_DIGITS, Score
 
@@ -28,7 +28,7 @@ def members(mask: int) -> frozenset[int]:
     return frozenset(at for at in range(mask.bit_length()) if mask >> at & 1)
 
 
-def all_families(score: Score, constraints: Constraints, work: Work) -> Floats:
+def all_families(score: Score, constraints: Constraints, work: Workers) -> Floats:
     """Every family's score by (child, bit mask of parents); −∞ where a constraint rules it out."""
     size = len(constraints.required)
     sets = list(map(members, range(2**size)))
@@ -43,7 +43,7 @@ def all_families(score: Score, constraints: Constraints, work: Work) -> Floats:
     return scores
 
 
-def exhaustive(score: Score, constraints: Constraints, work: Work) -> Parents:
+def exhaustive(score: Score, constraints: Constraints, work: Workers) -> Parents:
     """The DAG of highest score, by dynamic programming over sets of columns.
 
     Every DAG has a sink. So the best DAG over a set is the best, over its members, of that member

@@ -13,7 +13,7 @@ import networkx as nx
 import pandas as pd
 
 from symmotbf.algebra.variables import Name
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.independence import UserTest
 from symmotbf.learning.structure.pag import ARROW, CIRCLE, PAG, TAIL
 from symmotbf.learning.structure.skeleton import ALPHA, Skeleton, names_and_test
@@ -40,7 +40,7 @@ def learn_pag(
     `learn_cpdag`, and here too the order of the columns does not matter.
     """
     names, p_value = names_and_test(frame, test, discrete, continuous)
-    with Work(n_jobs, progress, unit="edges") as work:
+    with Workers(n_jobs, progress, unit="edges") as work:
         skeleton = Skeleton(len(names), p_value, alpha, max_given, work)
         skeleton.thin(_Marks(skeleton).possible_separators())
         at = _Marks(skeleton).completed()

@@ -12,7 +12,7 @@ import numpy as np
 
 from symmotbf.algebra.numbers import Bools
 from symmotbf.learning.data.graphs import Parents
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, toggled
 from symmotbf.learning.structure.reversals import ReversalSearch
@@ -24,7 +24,7 @@ _MAX_SWEEPS = 10  # of climbing and then reversing arcs, for the same reason
 
 
 def hill_climb(
-    score: Score, constraints: Constraints, work: Work, start: Parents | None = None
+    score: Score, constraints: Constraints, work: Workers, start: Parents | None = None
 ) -> Parents:
     """Take the best legal move until none raises the score, then look past that local maximum.
 
@@ -55,7 +55,9 @@ def hill_climb(
     return best
 
 
-def _with_reversals(score: Score, constraints: Constraints, work: Work, start: Parents) -> Parents:
+def _with_reversals(
+    score: Score, constraints: Constraints, work: Workers, start: Parents
+) -> Parents:
     """Alternate climbing with a sweep of arc reversals, until the sweep finds nothing."""
     reversals = ReversalSearch(score, constraints)
     for _ in range(_MAX_SWEEPS):
@@ -78,7 +80,9 @@ class _Move(NamedTuple):
 class _GreedySearch:
     """A DAG, and what each child would gain if one parent joined or left it."""
 
-    def __init__(self, score: Score, constraints: Constraints, work: Work, start: Parents) -> None:
+    def __init__(
+        self, score: Score, constraints: Constraints, work: Workers, start: Parents
+    ) -> None:
         self.score, self.constraints, self.work = score, constraints, work
         self.parents, self.total_gain = start, 0.0
         shape = constraints.allowed.shape

@@ -10,19 +10,21 @@ import numpy as np
 from symmotbf.algebra.variables import Name, as_tuple
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Parents
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.moves import moved
 from symmotbf.learning.structure.scores import TIE_DIGITS, Score
 
 
-def k2(score: Score, constraints: Constraints, work: Work, order: Iterable[Name]) -> Parents:
+def k2(score: Score, constraints: Constraints, work: Workers, order: Iterable[Name]) -> Parents:
     """Each column takes the earlier one that most raises its score, until none does."""
     search = partial(_in_order, score, work, _positions(constraints, order))
     return constraints.checked_last(search) if score.is_cheap else search(constraints)
 
 
-def _in_order(score: Score, work: Work, positions: list[int], constraints: Constraints) -> Parents:
+def _in_order(
+    score: Score, work: Workers, positions: list[int], constraints: Constraints
+) -> Parents:
     parents = constraints.required
     for place, child in enumerate(positions):
         left = [p for p in positions[:place] if constraints.allowed[p, child]]

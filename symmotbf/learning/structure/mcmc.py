@@ -15,7 +15,7 @@ import numpy as np
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Parents
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.exhaustive import MAX_COLUMNS, all_families, members
 from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, toggled
@@ -42,7 +42,7 @@ class StructureMCMC:
         self._is_optional = ~arc_matrix(constraints.required)
         self._moves = lru_cache(_REMEMBERED_MOVES // (len(start) ** 2 + 500))(self._list_moves)
 
-    def run(self, n_steps: int, work: Work) -> Iterator[tuple[Parents, bool]]:
+    def run(self, n_steps: int, work: Workers) -> Iterator[tuple[Parents, bool]]:
         """The DAG after each step, and whether that step's proposal was accepted."""
         size = len(self.parents)
         is_small = size <= MAX_COLUMNS and size * 2**size <= n_steps

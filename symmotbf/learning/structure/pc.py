@@ -18,7 +18,7 @@ import pandas as pd
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Parents
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.independence import UserTest, choose_test
 from symmotbf.learning.structure.moves import moved
@@ -62,7 +62,7 @@ def learn_cpdag(
     A DiGraph, which has both arcs for an undirected edge.
     """
     names, p_value = names_and_test(frame, test, discrete, continuous)
-    with Work(n_jobs, progress, unit="edges") as work:
+    with Workers(n_jobs, progress, unit="edges") as work:
         skeleton = Skeleton(len(names), p_value, alpha, max_given, work)
         graph = _PDAG(skeleton, skeleton.graph).both_ways()
     return nx.relabel_nodes(graph, dict(enumerate(names)))
@@ -71,7 +71,7 @@ def learn_cpdag(
 def pc(
     score: Score,
     constraints: Constraints,
-    work: Work,
+    work: Workers,
     test: str | UserTest | None = None,
     alpha: float = ALPHA,
     max_given: int | None = None,

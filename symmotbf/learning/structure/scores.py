@@ -14,7 +14,7 @@ from symmotbf.algebra.numbers import Bools, Floats, Ints
 from symmotbf.learning.conditionals.spline_leaves import LEAST_ROWS
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 
 TIE_DIGITS = 6  # gains are rounded, so that equivalent DAGs tie, and alike in any units
 LEAST_GAIN = 1e-4  # a DAG must be better by this many nats to replace another
@@ -85,7 +85,7 @@ class Score(abc.ABC):
         """Whether a search should trust an arc's old gain until that arc looks best."""
         return False
 
-    def gains(self, parents: Parents, arcs: Ints, work: Work) -> Sequence[float] | Floats:
+    def gains(self, parents: Parents, arcs: Ints, work: Workers) -> Sequence[float] | Floats:
         """The `gain` of each (parent, child) row of `arcs`."""
         return work.map(lambda arc: self.gain(arc[1], parents[arc[1]], arc[0]), arcs.tolist())
 
@@ -180,5 +180,5 @@ class MeanScore(Score):
     def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:
         return sum(part.local(child, frozenset(parents)) for part in self.parts) / len(self.parts)
 
-    def gains(self, parents: Parents, arcs: Ints, work: Work) -> Floats:
+    def gains(self, parents: Parents, arcs: Ints, work: Workers) -> Floats:
         return np.array([part.gains(parents, arcs, work) for part in self.parts]).mean(axis=0)

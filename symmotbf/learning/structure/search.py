@@ -23,7 +23,7 @@ from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Parents, Structure, as_dag, graph_of, parents_in
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.count_scores import BIC, K2, BDeu
 from symmotbf.learning.structure.counting import is_discrete
@@ -136,13 +136,13 @@ class Search:
             self.constraints, self.score, self.equivalent_sample_size, self.is_set, sample
         )
 
-    def run(self, work: Work, sample: Ints | None = None) -> Parents:
+    def run(self, work: Workers, sample: Ints | None = None) -> Parents:
         """The DAG that the method finds."""
         if self.method == "exhaustive":
             sample = common_rows(self.constraints.table, sample)
         return self.run_with(self.scorer(sample), work)
 
-    def run_with(self, score: Score, work: Work) -> Parents:
+    def run_with(self, score: Score, work: Workers) -> Parents:
         """`run`, for a caller that goes on to use the score and the families it has cached."""
         method = chosen(METHODS, self.method, "method")
         constraints, options = self.constraints, dict(self.method_options)
@@ -212,7 +212,7 @@ def learn_structure(
     check_keywords("learn_structure", options)
     table = Table.of(frame, discrete, continuous)
     search = Search.of(table, frame.index, method, score, options)
-    with Work(n_jobs, progress) as work:
+    with Workers(n_jobs, progress) as work:
         return graph_of(search.run(work), table.names)
 
 

@@ -17,7 +17,7 @@ from symmotbf.algebra.variables import Name, name_of
 from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.independence import (
     DataTest,
     GSquared,
@@ -46,7 +46,7 @@ class Skeleton:
     """
 
     def __init__(
-        self, size: int, test: Test, alpha: object, max_given: int | None, work: Work
+        self, size: int, test: Test, alpha: object, max_given: int | None, work: Workers
     ) -> None:
         if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
             raise SymMoTBFError(f"alpha must be a number between 0 and 1, not {alpha!r}")

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from symmotbf.learning.data.graphs import Parents
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.branching import best_branching
 from symmotbf.learning.structure.constraints import Constraints
 from symmotbf.learning.structure.moves import arc_matrix, moved, paths_in
 from symmotbf.learning.structure.scores import HUGE_GAIN, TIE_DIGITS, Score
 
 
-def naive_bayes(score: Score, constraints: Constraints, work: Work, target: int) -> Parents:
+def naive_bayes(score: Score, constraints: Constraints, work: Workers, target: int) -> Parents:
     """The target is a parent of every column that the constraints let it be."""
     required = constraints.required
     has_room = [len(own) < constraints.max_parents for own in required]
@@ -20,7 +20,7 @@ def naive_bayes(score: Score, constraints: Constraints, work: Work, target: int)
     return [own | {target} if is_child[at] else own for at, own in enumerate(required)]
 
 
-def tan(score: Score, constraints: Constraints, work: Work, target: int) -> Parents:
+def tan(score: Score, constraints: Constraints, work: Workers, target: int) -> Parents:
     """Naive Bayes, and the best tree among the other columns given the target."""
     return _with_tree(
         score, constraints, work, naive_bayes(score, constraints, work, target), target
@@ -28,14 +28,14 @@ def tan(score: Score, constraints: Constraints, work: Work, target: int) -> Pare
 
 
 def chow_liu(
-    score: Score, constraints: Constraints, work: Work, target: int | None = None
+    score: Score, constraints: Constraints, work: Workers, target: int | None = None
 ) -> Parents:
     """The spanning tree with the best score, rooted at `target` if there is one."""
     return _with_tree(score, constraints, work, constraints.required, target)
 
 
 def _with_tree(
-    score: Score, constraints: Constraints, work: Work, base: Parents, target: int | None
+    score: Score, constraints: Constraints, work: Workers, base: Parents, target: int | None
 ) -> Parents:
     """`base` and one more parent for all columns but one, or for as many as can have it.
 

@@ -19,7 +19,7 @@ from symmotbf.checks import check_count, generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Parents, graph_of
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.work import Work
+from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.mcmc import StructureMCMC
 from symmotbf.learning.structure.moves import arc_matrix
@@ -118,7 +118,7 @@ def sample_structures(
     scorer = search.scorer(common_rows(table))
     counts: Counter[Parents] = Counter()
     n_accepted = 0
-    with Work(None, progress, unit="steps") as work:
+    with Workers(None, progress, unit="steps") as work:
         start = search.run_with(scorer, work)
         chain = StructureMCMC(scorer, search.constraints, start, generator(rng))
         steps = chain.run(burn_in + size, work)
@@ -155,7 +155,7 @@ def bootstrap_structure(
     search = Search.of(table, frame.index, method, score, options)
     seeds = generator(rng).integers(2**63, size=size).tolist()
     task = delayed(_replicate)
-    with Work(n_jobs, progress, unit="resamples") as work:
+    with Workers(n_jobs, progress, unit="resamples") as work:
         found = Parallel(n_jobs, return_as="generator")(task(search, seed) for seed in seeds)
         return StructureSample(table.names, Counter(map(work.counted, found)))
 
@@ -164,4 +164,4 @@ def _replicate(search: Search, seed: int) -> Parents:
     """The DAG of one bootstrap resample."""
     n_rows = search.constraints.table.n_rows
     sample = np.sort(np.random.default_rng(seed).integers(n_rows, size=n_rows))
-    return tuple(search.run(Work(progress=False), sample))
+    return tuple(search.run(Workers(progress=False), sample))

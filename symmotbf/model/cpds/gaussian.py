@@ -17,9 +17,9 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.printing import Notation
 from symmotbf.algebra.variables import Continuous, Discrete, Variable, distinct
+from symmotbf.display.formulas import written, written_normal
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD
-from symmotbf.model.cpds.formulas import written, written_normal
 from symmotbf.model.cpds.parametric import ParametricCPD
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)

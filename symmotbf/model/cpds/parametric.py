@@ -13,10 +13,10 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.printing import LATEX, TEXT, Notation, cases_as_latex
 from symmotbf.algebra.variables import Continuous, Discrete
+from symmotbf.display.formulas import cases_as_text, written_linear
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.arguments import by_parent_states, check_shape
-from symmotbf.model.cpds.formulas import cases_as_text, written_linear
 
 
 class ParametricCPD(CPD):

@@ -11,9 +11,9 @@ from scipy.special import expit
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.printing import LATEX, Notation
 from symmotbf.algebra.variables import Discrete, Variable
+from symmotbf.display.formulas import written
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpds.arguments import by_parent_states, check_shape
-from symmotbf.model.cpds.formulas import written
 from symmotbf.model.cpds.parametric import ParametricCPD
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {

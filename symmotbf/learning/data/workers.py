@@ -21,7 +21,7 @@ def quiet_seconds(progress: bool | None) -> float:
     return _QUIET_SECONDS if progress is None else 0 if progress else math.inf
 
 
-class Work:
+class Workers:
     """Runs batches of independent steps, and counts them on a progress bar.
 
     `n_jobs` is joblib's number of workers: threads, unless `joblib.parallel_config` names another
