@@ -1,7 +1,7 @@
 """A hidden class over MoTBF leaves clusters penguins by four measurements.
 
-One class is the Gentoos. The other two part Adelies and Chinstraps more by size than by species,
-since the model takes the measurements to be independent within a class.
+One class is the Gentoos. A third would part birds by size, not by species, since the model takes
+the measurements to be independent within a class.
 """
 
 import pandas as pd
@@ -13,7 +13,7 @@ import symmotbf as sm
 def main():
     penguins = load_penguins()
     sizes = penguins[["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]]
-    result = sm.fit_clusters(sizes, 3, rng=0)
+    result = sm.fit_clusters(sizes, 2, rng=0)
     labels = result.network.predict(sizes, "cluster")
     print(result, pd.crosstab(penguins["species"], labels), sep="\n")
     is_gentoo = penguins["species"] == "Gentoo"

@@ -11,6 +11,7 @@ from symmotbf.densities.univariate import fit_density
 from symmotbf.display.pictures import plot_graph
 from symmotbf.display.reports.document import typeset
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
+from symmotbf.fitting.bootstrap import bootstrap
 from symmotbf.fitting.conditional import fit_conditional
 from symmotbf.fitting.networks import fit
 from symmotbf.fitting.parameters import (
@@ -39,6 +40,7 @@ from symmotbf.learning.structure.uncertainty import bootstrap_structure, sample_
 from symmotbf.model.cpds.deterministic import DeterministicCPD
 from symmotbf.model.cpds.gaussian import GaussianCPD, MultiplexerCPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.smooth import SmoothCPD
 from symmotbf.model.cpds.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
@@ -70,6 +72,7 @@ __all__ = [
     "Potential",
     "Quickscore",
     "ShenoyShafer",
+    "SmoothCPD",
     "SoftmaxCPD",
     "SymMoTBFError",
     "TabularCPD",
@@ -79,6 +82,7 @@ __all__ = [
     "VariableElimination",
     "all_dags",
     "approximate",
+    "bootstrap",
     "bootstrap_structure",
     "column_types",
     "cross_check",

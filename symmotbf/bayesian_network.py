@@ -26,6 +26,7 @@ from symmotbf.inference.interventions import intervened
 from symmotbf.inference.planning.plan import Plan
 from symmotbf.io import files, pgmpy_models
 from symmotbf.learning.parameters import complete
+from symmotbf.learning.strengths import arc_strengths
 from symmotbf.model.cpd import CPD
 from symmotbf.model.model import Model
 
@@ -116,6 +117,14 @@ class BayesianNetwork(Model):
         penalty = self.n_parameters / 2 * math.log(max(len(frame), 1))
         return self.log_likelihood(frame, unseen) - penalty
 
+    def arc_strengths(self, frame: pd.DataFrame) -> pd.Series:
+        """The nats a row that each (parent, child) arc is worth; about zero if it is needless.
+
+        The child is learned from the frame with and without that parent. The difference in
+        log-likelihood, less that in parameters, estimates their conditional mutual information.
+        """
+        return arc_strengths(self, frame)
+
     def predict(
         self, frame: pd.DataFrame, target: Name, unseen: str = "error", n_jobs: int | None = None
     ) -> pd.Series:
@@ -200,12 +209,13 @@ class BayesianNetwork(Model):
     def latex(self, digits: int = 4, complete: bool = False) -> str:
         """The factorisation and each CPD, as a fragment of a document that loads amsmath.
 
-        Of a learned tree with over 200 cases only the first boxes are written, unless `complete`.
+        Unless `complete`, a learned CPD is written as its regression, and a tree with over 200
+        cases by its first boxes.
         """
         return document.latex(self, digits, complete)
 
     def summary(self) -> pd.DataFrame:
-        """A row for each variable: its domain, its parents, and the kind and size of its CPD."""
+        """A row for each variable: its domain, its parents, and its CPD's size and resolution."""
         return summary(self.cpds)
 
     def _repr_html_(self) -> str:

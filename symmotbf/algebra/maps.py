@@ -55,10 +55,14 @@ class LinearMap:
         counts = np.diff(self.starts, append=len(self.columns))
         return np.repeat(self.rows, counts), self.columns, self.weights
 
+    def matrix(self, n_columns: int) -> csr_array:
+        """A map of floats as SciPy's sparse matrix."""
+        rows, columns, weights = self.entries()
+        return csr_array((weights, (rows, columns)), (self.size, n_columns))
+
     def __call__(self, array: np.ndarray, axis: int) -> np.ndarray:
         if array.size > _LARGE_ARRAY and array.dtype == self.weights.dtype == float:
-            rows, columns, weights = self.entries()
-            matrix = csr_array((weights, (rows, columns)), (self.size, array.shape[axis]))
+            matrix = self.matrix(array.shape[axis])
             moved = np.moveaxis(array, axis, 0)
             result = (matrix @ moved.reshape(len(moved), -1)).reshape(-1, *moved.shape[1:])
             return np.moveaxis(result, 0, axis)

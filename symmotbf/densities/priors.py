@@ -72,7 +72,7 @@ def prior_support(
     sample: Floats, name: Name, values: Floats, domain: Domain
 ) -> tuple[Floats, Support]:
     """The part of a prior sample within the domain, and a support that reaches the data too."""
-    low, high = _limits(domain)
+    low, high = stated_limits(domain)
     sample = sample[(sample >= low) & (sample <= high)]
     if len(np.unique(sample)) < 2:
         raise SymMoTBFError(f"the prior sample of {name!r} needs two distinct values in the domain")
@@ -103,7 +103,7 @@ def blend(
     )
     seen = np.concatenate(samples)
     least, most = float(seen.min()), float(seen.max())
-    low, high = _limits(domain)
+    low, high = stated_limits(domain)
     if share > 0:
         low = max(low, min(least, pooled.icdf((1 - share) * pooled.cdf(least))))
         high = min(high, max(most, pooled.icdf(1 - (1 - share) * pooled.sf(most))))
@@ -139,7 +139,7 @@ def blend(
     return Blend(first.with_coefficients(mixed), prior, data, weights)
 
 
-def _limits(domain: Domain) -> tuple[float, float]:
+def stated_limits(domain: Domain) -> tuple[float, float]:
     """The bounds that a user has stated, which no prior may widen."""
     if domain is None or isinstance(domain, str):
         return -math.inf, math.inf

@@ -21,7 +21,7 @@ from symmotbf.densities.spline import (
 from symmotbf.densities.support import Support
 
 # Samples that share their knots get no search for a size: cells, bins in each, and steps of EM.
-_SHARED_CELLS, _BINS_IN_CELL, _STEPS = 10, 8, 50
+_SHARED_CELLS, _BINS_IN_CELL, _STEPS = 12, 8, 50
 
 
 class SplineFitter(Fitter, basis="spline"):

@@ -148,6 +148,13 @@ class Support:
         pooled = tuple((parts / parts.sum()).tolist())
         return cls(variable, low, high, lower, upper, float(counts.sum()), pooled)
 
+    @classmethod
+    def spanning(cls, variable: Continuous, values: Floats) -> Support:
+        """A bare body around some values of a variable whose domain and atoms are settled."""
+        margin = np.ptp(values) / len(values) or max(abs(values[0]), 1) / 100
+        low, high = np.clip([values.min() - margin, values.max() + margin], *variable.ends(False))
+        return cls(variable, low, high, None, None, len(values), ())
+
     @cached_property
     def atoms(self) -> Floats:
         """The atoms, ascending."""

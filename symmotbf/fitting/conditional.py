@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import pandas as pd
 
 from symmotbf.algebra.variables import Name, as_tuple, name_of, unknown_name
 from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.conditionals.cliques import MAX_CLIQUE_ENTRIES
 from symmotbf.learning.data.column_kinds import check_frame
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.learner import Learner, with_prior
+from symmotbf.learning.data.workers import Workers
+from symmotbf.learning.learner import Learner
 from symmotbf.model.cpd import CPD
 
 
@@ -55,7 +58,9 @@ def fit_conditional(
     prior, prior_rows
         A frame, a sample or a distribution for the child, and the confidence in it.
     """
-    learner = Learner(basis, max_intervals, n_terms, max_terms, pseudocount)
+    learner = Learner(
+        basis, max_intervals, n_terms, max_terms, pseudocount, None, prior, prior_rows
+    )
     check_frame(frame)
     names = [name_of(name) for name in (child, *as_tuple(() if parents is None else parents))]
     for name in names:
@@ -74,7 +79,8 @@ def fit_conditional(
         domain = {names[0]: domain}
     known = prior if isinstance(prior, pd.DataFrame | Mapping | None) else {names[0]: prior}
     table = Table.of(frame[names], in_family(discrete), in_family(continuous), domain, known)
-    positions = list(map(table.position, names))
-    finest = learner.beside(prior if prior_rows != 0 else None, len(frame)).finest(table)
-    cpd = learner.fit(table, positions[0], positions[1:], finest)
-    return with_prior([cpd], frame, prior, prior_rows, learner, domain)[0]
+    first, *others = map(table.position, names)
+    learner = replace(learner, domain=domain)
+    return learner.fit(table, frame, {first: others}, MAX_CLIQUE_ENTRIES, Workers(progress=False))[
+        0
+    ]

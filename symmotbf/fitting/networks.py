@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Unpack
 
 import pandas as pd
@@ -13,7 +14,7 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Structure, as_dag, parents_in
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.workers import Workers
-from symmotbf.learning.learner import InterventionalLearner, Learner, with_prior
+from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters.templates import Families, read_families, with_families
 from symmotbf.learning.priors.boxes import joined_table
 from symmotbf.learning.structure.options import SearchOptions, check_keywords
@@ -75,7 +76,9 @@ def fit(
         default appears after five seconds.
     """
     check_keywords("fit", options)
-    learner = Learner(basis, max_intervals, n_terms, max_terms, pseudocount)
+    learner = Learner(
+        basis, max_intervals, n_terms, max_terms, pseudocount, domain, prior, prior_rows
+    )
     table = Table.of(frame, discrete, continuous, domain, prior)
     if (chosen := read_families(families, table)) and prior is not None:
         raise SymMoTBFError("prior= is for MoTBFs, and cannot go with families=")
@@ -86,7 +89,9 @@ def fit(
     if search.is_set is not None:
         if chosen or prior is not None:
             raise SymMoTBFError("interventions= cannot go with families= or prior=")
-        learner = InterventionalLearner(**vars(learner), is_set=search.is_set)
+        table = replace(
+            table, weights={at: 1.0 - is_set for at, is_set in enumerate(search.is_set)}
+        )
     with Workers(n_jobs, progress) as work:
         if structure is None:
             parents = search.run(work)
@@ -94,12 +99,9 @@ def fit(
             _refuse_search_options(method=method, score=score, **options)
             parents = parents_in(as_dag(structure, table.names), table.names)
         # A column of another family is fitted alone here, only to settle its variable.
-        in_trees = [frozenset() if n in chosen else parents[at] for at, n in enumerate(table.names)]
-        cpds = learner.beside(trusted, len(frame)).fit_all(
-            table, in_trees, search.constraints.max_entries, work
-        )
-    cpds = with_families(cpds, chosen, parents, frame, pseudocount)
-    return BayesianNetwork(with_prior(cpds, frame, prior, prior_rows, learner, domain))
+        own = {at: [] if n in chosen else sorted(parents[at]) for at, n in enumerate(table.names)}
+        cpds = learner.fit(table, frame, own, search.constraints.max_entries, work)
+    return BayesianNetwork(with_families(cpds, chosen, parents, frame, pseudocount))
 
 
 def _refuse_search_options(**options: object) -> None:

@@ -14,7 +14,6 @@ from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.workers import Workers
-from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters import complete
 from symmotbf.learning.parameters.em import ExpectationMaximization, runs_of_em
 from symmotbf.learning.parameters.m_step import DirichletPrior
@@ -181,5 +180,5 @@ def fit_clusters(
         raise SymMoTBFError(f"the frame has a column {name!r}; give the class another name=")
     if n_clusters > table.n_rows:
         raise SymMoTBFError(f"{table.n_rows} rows cannot fill {n_clusters} clusters")
-    cpds = under_hidden_class(table, Discrete(name, tuple(range(n_clusters))), Learner(basis))
+    cpds = under_hidden_class(table, Discrete(name, tuple(range(n_clusters))), basis)
     return fit_em(BayesianNetwork(cpds), frame, restarts=restarts, tolerance=tolerance, **options)

@@ -86,7 +86,8 @@ def structural_em(
     limits, observed, start = search.constraints, search.scorer(), options.get("start")
 
     def fitted(source: Table, parents: Parents) -> BayesianNetwork:
-        cpds = Learner().fit_all(source, parents, limits.max_entries, work)
+        families = dict(enumerate(map(sorted, parents)))
+        cpds = Learner().fit(source, frame, families, limits.max_entries, work)
         return fit_em(BayesianNetwork(cpds), frame, n_jobs=n_jobs, **_EM_OPTIONS).network
 
     with Workers(n_jobs, progress) as work:

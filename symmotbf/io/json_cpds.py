@@ -42,6 +42,7 @@ from symmotbf.io.json_expressions import (
     write_number,
     write_state,
 )
+from symmotbf.io.json_smooth import read_smooth, write_smooth
 from symmotbf.io.json_trees import read_tree, write_tree
 from symmotbf.io.tables import table_size
 from symmotbf.model.cpd import CPD, KINDS, Kind
@@ -50,6 +51,7 @@ from symmotbf.model.cpds.deterministic import DeterministicCPD
 from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.cpds.gaussian import MultiplexerCPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.smooth import SmoothCPD
 from symmotbf.model.cpds.softmax import MLPCPD
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import ExpressionCPD, InputCPD, TabularCPD, ThresholdCPD
@@ -315,6 +317,7 @@ KINDS |= {
     "threshold": Kind(ThresholdCPD, _write_threshold, _read_threshold),
     "expression": Kind(ExpressionCPD, _write_expression, _read_expression),
     "tree": Kind(TreeCPD, _write_tree, _read_tree),
+    "smooth": Kind(SmoothCPD, write_smooth, read_smooth),
     "input": Kind(InputCPD, _write_input, _read_input),
     "noisy-or": Kind(NoisyOrCPD, _write_noisy_or, _read_noisy_or),
     "deterministic": Kind(DeterministicCPD, _write_deterministic, _read_deterministic),

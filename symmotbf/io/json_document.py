@@ -18,7 +18,7 @@ from symmotbf.io.json_expressions import read_number, write_number
 from symmotbf.model.cpd import CPD, KINDS
 from symmotbf.model.model import Model
 
-FORMAT, VERSION = "symmotbf", 1
+FORMAT, VERSION = "symmotbf", 2
 
 _as_text = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 

@@ -2,179 +2,163 @@
 
 from __future__ import annotations
 
-import copy
 import math
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from symmotbf.algebra.frames import gaps
+from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.algebra.variables import Discrete
 from symmotbf.checks import check_amount, check_count
+from symmotbf.densities.empirical import scattered
 from symmotbf.densities.fitter import Fitter, TermCount
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.conditionals.boxes import cuts_in, overlay
-from symmotbf.learning.conditionals.cliques import cliques_over
-from symmotbf.learning.conditionals.family import Family, levels_up_to
-from symmotbf.learning.conditionals.frequencies import as_table, as_tree, fit_discrete
-from symmotbf.learning.conditionals.spline_leaves import fit_splines
-from symmotbf.learning.data.graphs import Parents
-from symmotbf.learning.data.table import FINEST, ContinuousColumn, Table, complete_rows
+from symmotbf.learning.boxed import BoxLearner
+from symmotbf.learning.conditionals.conditional import Outcome, fit_family
+from symmotbf.learning.conditionals.covariates import States, Values
+from symmotbf.learning.conditionals.frequencies import (
+    fit_table,
+    fit_table_with_prior,
+    is_small_table,
+)
+from symmotbf.learning.conditionals.smooth import Draft, finished
+from symmotbf.learning.data.table import ContinuousColumn, DiscreteColumn, Table
 from symmotbf.learning.data.workers import Workers
-from symmotbf.learning.priors.boxes import with_prior_splits
-from symmotbf.learning.priors.pooling import apply_prior
-from symmotbf.learning.structure.motbf_score import MoTBFScore
+from symmotbf.learning.priors.rows import with_prior_rows
 from symmotbf.model.cpd import CPD
-from symmotbf.model.cpds.tree import TreeCPD
 
-_LEAST_ROWS_FOR_A_CURVE = 15
+Families = Mapping[int, Sequence[int]]  # for each child to be fitted, its parents; all by position
+
+# A warning is due where the limit on cliques costs this share of the dependence, and these nats.
+_GRAVE_SHARE, _GRAVE_LOSS = 0.25, 0.1
 
 
 @dataclass(frozen=True)
 class Learner:
-    """The checked options for learning a conditional; see `fit_conditional`."""
+    """The checked options for learning conditionals; see `fit_conditional`."""
 
     basis: str = "spline"
     max_intervals: int | None = None
     n_terms: int | None = None
     max_terms: int | None = None
     pseudocount: float | None = None
+    domain: Any = None
+    prior: Any = None
+    prior_rows: float | None = None
 
     def __post_init__(self) -> None:
         Fitter.named(self.basis)
         check_count("max_intervals", self.max_intervals, least=1, optional=True)
-        if not self.size.is_free and self.basis == "spline":
+        if not TermCount(self.n_terms, self.max_terms).is_free and self.basis == "spline":
             raise SymMoTBFError('n_terms and max_terms of a conditional need basis="mop" or "mte"')
         if self.pseudocount is not None:
             check_amount("pseudocount", self.pseudocount)
+        if self.prior is None and self.prior_rows is not None:
+            raise SymMoTBFError("prior_rows is the confidence in a prior, but no prior is given")
 
-    @property
-    def size(self) -> TermCount:
-        return TermCount(self.n_terms, self.max_terms)
-
-    def beside(self, prior: Any, n_rows: int) -> Learner:
-        """The learner for the data, which leaves half of the intervals to a longer prior frame."""
-        if self.max_intervals and isinstance(prior, pd.DataFrame) and len(prior) > n_rows:
-            return replace(self, max_intervals=(self.max_intervals + 1) // 2)
-        return self
-
-    def finest(self, table: Table) -> list[int]:
-        """Each column's finest level as a parent. Atoms bring cuts of their own."""
-        most = self.max_intervals or math.inf
-        levels = range(min(self.max_intervals or FINEST, FINEST), 0, -1)
-        return [next((n for n in levels if c.axis(n).size <= most), 1) for c in table.columns]
-
-    def fit(self, table: Table, child: int, parents: Sequence[int], finest: Sequence[int]) -> CPD:
-        """One column's CPD, from the rows in which its family is complete."""
-        column, others = table.columns[child], [table.columns[parent] for parent in parents]
-        rows = complete_rows([column, *others])
-        if not len(rows):
-            names = [table.names[at] for at in (child, *parents)]
-            raise SymMoTBFError(f"no row has values for all of {names}, which form a family")
-        family = Family(column, others, [finest[parent] for parent in parents], rows)
-        if not isinstance(column, ContinuousColumn):
-            return fit_discrete(family, self.pseudocount)
-        # Spline leaves borrow rows from each other, which no other basis can.
-        return fit_splines(family) if self.basis == "spline" else self._fit_curves(family, column)
-
-    def _fit_curves(self, family: Family, child: ContinuousColumn) -> TreeCPD:
-        """A density in each leaf of a tree, fitted to that leaf's rows alone."""
-        tree = family.tree_for_values(child.normal_scores(family.rows), _LEAST_ROWS_FOR_A_CURVE)
-        boxes, values = overlay([tree]), child.values[family.rows]
-        samples = [values[tree.leaf_of == node] for node in boxes.nodes[:, 0]]
-        fit = Fitter.named(self.basis).each(samples, child.support, self.size)
-        return family.cpd(boxes.root, fit.rows, fit.basis, fit.n_parameters)
-
-    def fit_all(self, table: Table, parents: Parents, max_entries: int, work: Workers) -> list[CPD]:
-        """Every CPD, with continuous parents cut as finely as cliques of `max_entries` allow."""
-        finest = self.finest(table)
-        cpds: dict[int, CPD] = {}
-        pending = list(range(len(parents)))
-        while pending:
-            fitted = work.map(
-                lambda child: self.fit(table, child, sorted(parents[child]), finest), pending
+    def fit(
+        self, table: Table, frame: pd.DataFrame, families: Families, max_entries: int, work: Workers
+    ) -> list[CPD]:
+        """The CPD of each family, within cliques of `max_entries`. The table encodes the frame."""
+        if self.basis != "spline":
+            size = TermCount(self.n_terms, self.max_terms)
+            boxes = BoxLearner(self.basis, size, self.max_intervals, self.pseudocount)
+            known = self.prior, self.prior_rows, self.domain
+            return boxes.fit_with_prior(table, frame, families, max_entries, work, *known)
+        if self.prior is not None:
+            table = with_prior_rows(
+                table, frame, list(families), self.prior, self.prior_rows, self.domain
             )
-            cpds.update(zip(pending, fitted, strict=True))
-            cuts = _cuts_in_use(table, parents, cpds)
-            coarser = _coarsen(table, parents, cuts, finest, max_entries)
-            pending = [child for child in cpds if coarser & parents[child]]
-        return list(cpds.values())
+        drafter = Drafter(table)
+        found = work.map(
+            lambda child: self._one(drafter, child, families[child], max_entries), families
+        )
+        drafts = [one for one in found if isinstance(one, Draft)]
+        tables = [one.variables for one in found if isinstance(one, CPD)]
+        smooth = finished(drafts, tables, max_entries, self.max_intervals)
+        _warn_of_grave_loss(drafts, max_entries)
+        return [smooth[one.fit.child.name] if isinstance(one, Draft) else one for one in found]
+
+    def _one(
+        self, drafter: Drafter, child: int, parents: Sequence[int], max_entries: int
+    ) -> Draft | CPD:
+        variables = [drafter.table.columns[at].variable for at in (*parents, child)]
+        labels = [variable for variable in variables if isinstance(variable, Discrete)]
+        if len(labels) == len(variables):
+            columns, rows, weights = drafter.rows_of(child, parents)
+            if self.pseudocount is not None or is_small_table(labels, len(rows)):
+                codes = [x[rows] for x in (*columns, drafter.table.columns[child].encoded)]
+                is_prior = rows >= (drafter.table.n_data_rows or math.inf)
+                if is_prior.any():
+                    return fit_table_with_prior(labels, codes, weights, is_prior, self.pseudocount)
+                return fit_table(labels, codes, weights, self.pseudocount)
+        return drafter.draft(child, parents, max_entries)
 
 
-@dataclass(frozen=True, kw_only=True)
-class InterventionalLearner(Learner):
-    """Learns each conditional as if its child had gaps wherever it was set."""
+class Drafter:
+    """Fits the families of one table, which share what is known of its continuous columns."""
 
-    is_set: NDArray[np.bool_]
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._values = {
+            at: Values(column.variable, column.values[column.observed])
+            for at, column in enumerate(table.columns)
+            if isinstance(column, ContinuousColumn)
+        }
 
-    def fit(self, table: Table, child: int, parents: Sequence[int], finest: Sequence[int]) -> CPD:
-        if self.is_set[child].all():
-            raise SymMoTBFError(
-                f"{table.names[child]!r} was set in every row, so it cannot be fitted"
-            )
-        columns = list(table.columns)
-        column = columns[child] = copy.copy(columns[child])
-        column.observed = column.observed & ~self.is_set[child]
-        return super().fit(Table(tuple(columns)), child, parents, finest)
+    def rows_of(self, child: int, parents: Sequence[int]) -> tuple[list[np.ndarray], Ints, Floats]:
+        """The parents' columns; and the rows that a family learns from, with their weights."""
+        table = self.table
+        columns = list(map(self._filled, parents))
+        is_used = is_complete = table.complete_for(child, columns)
+        for at, x in zip((*parents, child), (*columns, table.columns[child].encoded), strict=True):
+            if own := self._values.get(at):
+                is_used = is_used & (own.low <= x) & (x <= own.high)
+        if not (rows := np.flatnonzero(is_used if is_used.any() else is_complete)).size:
+            raise table.no_rows(child, parents)
+        return columns, rows, table.weights_of(child)[rows]
 
+    def _filled(self, parent: int) -> np.ndarray:
+        """A parent's column. Where a prior's row lacks it, it takes the data's values in turn."""
+        column, size = self.table.columns[parent].encoded, self.table.n_data_rows
+        if size is None or not (lacking := size + np.flatnonzero(gaps(column[size:]))).size:
+            return column
+        column, seen = column.copy(), column[:size][~gaps(column[:size])]
+        column[lacking] = seen[(scattered(len(lacking)) * len(seen)).astype(np.intp)]
+        return column
 
-def _cuts_in_use(table: Table, parents: Parents, cpds: Mapping[int, CPD]) -> list[set[float]]:
-    cuts: list[set[float]] = [set() for _ in table.columns]
-    for child, cpd in cpds.items():
-        if isinstance(cpd, TreeCPD):
-            positions = sorted(parents[child])
-            for parent, cut in cuts_in(cpd.tree):
-                cuts[positions[parent]].add(cut)
-    return cuts
-
-
-def _coarsen(
-    table: Table, parents: Parents, cuts: list[set[float]], finest: list[int], max_entries: int
-) -> set[int]:
-    """Lower `finest` until the cliques fit or nothing can give, and say which columns it hit."""
-    can_give = {at for at, used in enumerate(cuts) if len(used) > 1}
-    sizes = [
-        len(used) + 1 if isinstance(column, ContinuousColumn) else column.axis().size
-        for column, used in zip(table.columns, cuts, strict=True)
-    ]
-    score = MoTBFScore(table, 12)
-
-    def loss(at: int) -> float:
-        """About what fewer cells would cost: as for a Gaussian, R² / (1 − R²) over cells²."""
-        drops = [score.gain(child, own, at) for child, own in enumerate(parents) if at in own]
-        odds = np.expm1(np.clip(-2 * np.array(drops) / len(score.rows), 0.01, 20))
-        return round(math.log(odds.sum() / sizes[at] ** 2), 6)
-
-    coarser: set[int] = set()
-    while cheapest := {
-        min(sorted(members), key=loss)
-        for clique in cliques_over(parents, sizes, max_entries)
-        if (members := {at for at in clique & can_give if sizes[at] > 2})
-    }:
-        for at in cheapest:
-            levels = [2, *levels_up_to(finest[at])]
-            finest[at] = max(n for n in levels if table.columns[at].axis(n).size < sizes[at])
-            sizes[at] = table.columns[at].axis(finest[at]).size
-        coarser |= cheapest
-    return coarser
+    def draft(self, child: int, parents: Sequence[int], max_entries: int) -> Draft:
+        column, others = self.table.columns[child], [self.table.columns[at] for at in parents]
+        columns, rows, weights = self.rows_of(child, parents)
+        covariates = [
+            States(own.variable, x[rows], weights)
+            if isinstance(own, DiscreteColumn)
+            else self._values[at]
+            for at, own, x in zip(parents, others, columns, strict=True)
+        ]
+        outcome = None
+        if isinstance(column, ContinuousColumn):
+            outcome = Outcome(self._values[child], column.values, column.scales)
+        variables = [own.variable for own in others]
+        target = column.codes if outcome is None else outcome
+        fit = fit_family(
+            column.variable, variables, covariates, columns, target, rows, weights, max_entries
+        )
+        return Draft(fit, outcome, round(weights.sum()), max_entries)
 
 
-def with_prior(
-    cpds: list[CPD], frame: pd.DataFrame, prior: Any, prior_rows: Any, learner: Learner, domain: Any
-) -> list[CPD]:
-    """`apply_prior`, for tables as well as trees."""
-    if prior is None and prior_rows is None:
-        return cpds
-    trees = [
-        with_prior_splits(cpd, frame, prior, learner.max_intervals)
-        if isinstance(cpd, TreeCPD) and isinstance(prior, pd.DataFrame) and prior_rows != 0
-        else as_tree(cpd)
-        for cpd in cpds
-    ]
-    pooled = apply_prior(trees, frame, prior, prior_rows, learner.basis, domain)
-    return [
-        new if isinstance(old, TreeCPD) else as_table(new, old)
-        for old, new in zip(cpds, pooled, strict=True)
-    ]
+def _warn_of_grave_loss(drafts: Sequence[Draft], max_entries: int) -> None:
+    lost = sum(draft.lost for draft in drafts)
+    if lost > max(_GRAVE_LOSS, _GRAVE_SHARE * sum(draft.fit.gain for draft in drafts)):
+        worst = max(drafts, key=lambda draft: draft.lost).fit.child.name
+        warnings.warn(
+            f"max_clique_entries={max_entries:,} costs about {lost:.2f} nats a row, most of all "
+            f"for {worst!r}: means are unbiased, but densities are too wide; raise it, or use "
+            "fewer arcs",
+            stacklevel=4,
+        )

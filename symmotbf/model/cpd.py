@@ -22,7 +22,8 @@ from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.latex import latex_text
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.potential import Potential
-from symmotbf.algebra.variables import Continuous, Discrete, Variable, as_tuple, distinct
+from symmotbf.algebra.splines import in_pieces
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, as_tuple, distinct
 from symmotbf.display.reports import document, notebook, typesetting
 from symmotbf.errors import SymMoTBFError
 
@@ -76,6 +77,7 @@ class CPD(abc.ABC):
     parameters: frozenset[sympy.Symbol] = frozenset()
     n_parameters = 0
     n_rows: int | None = None  # of the data that it was learned from
+    lost = 0.0  # the nats a row that the limit on cliques is estimated to have cost its fit
     is_singular = False  # whether the child can be an exact function of continuous parents
     is_positive = False  # True only if no value of the child is ever impossible
 
@@ -118,14 +120,22 @@ class CPD(abc.ABC):
         """
         return None
 
-    def leaf_table(self) -> np.ndarray | None:
-        """Where many boxes of the one factor share a distribution: which one each box has."""
-        return None
-
     def cuts_along(self, parent: Continuous) -> list[float]:
         """Where the CPD changes formula as a parent rises."""
         bases = (form.bases.get(parent.name) for form in self.factors() or ())
         return sorted({float(cut) for basis in bases if basis for cut in basis.cuts[1:-1]})
+
+    def usual_range(self, parent: Continuous) -> tuple[float, float] | None:
+        """Where nearly all of a parent's data lay, if the CPD knows."""
+        return None
+
+    @property
+    def resolution(self) -> dict[Name, int]:
+        """For each parent, its states or the cells into which it is cut."""
+        return {
+            p.name: len(p.states) if isinstance(p, Discrete) else len(self.cuts_along(p)) + 1
+            for p in self.parents
+        }
 
     @property
     def sizes(self) -> Sizes:
@@ -150,6 +160,7 @@ class CPD(abc.ABC):
             raise SymMoTBFError(f"{self.title} has no MoTBF form; to_motbf() can give it one")
         states = (len(v.states) for v in self.variables if isinstance(v, Discrete))
         check_size(self.variables, states, factors[0].exact)
+        factors = list(map(in_pieces, factors))
         product, own = factors[0], {variable.name for variable in self.variables}
         for position, factor in enumerate(factors[1:], 2):
             needed = own.union(*(later.names for later in factors[position:]))

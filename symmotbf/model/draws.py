@@ -13,8 +13,8 @@ All of these are in Devroye, "Non-Uniform Random Variate Generation" (1986).
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import Columns, values_at
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.algebra.splines import SplineBasis
 from symmotbf.algebra.variables import Continuous, Name
 
 _SLICES_PER_OUTCOME = 16  # of a guide table, so that few draws need a step after the look-up
@@ -254,6 +255,27 @@ def draw_rest(
     return columns
 
 
-def sampler(variable: Any, basis: Basis | None, coefficients: Floats) -> Choices | Densities:
+class SplineMixtures:
+    """Densities as weights of a spline basis: [density, spline]. A draw first picks a spline."""
+
+    def __init__(self, variable: Continuous, basis: SplineBasis, weights: Floats) -> None:
+        self._choices = Choices(weights * basis.measure(variable.atoms_as(False)))
+        self._splines = _spline_densities(variable, basis)
+
+    def draw(self, which: Ints, rng: np.random.Generator) -> Floats:
+        return self._splines.draw(self._choices.draw(which, rng), rng)
+
+
+@lru_cache(maxsize=64)
+def _spline_densities(variable: Continuous, basis: SplineBasis) -> Densities:
+    return Densities(variable, basis.pieces, basis.expansion)
+
+
+Sampler: TypeAlias = Choices | Densities | SplineMixtures
+
+
+def sampler(variable: Any, basis: Basis | None, coefficients: Floats) -> Sampler:
     """What draws from a stack of distributions; a discrete variable has no basis."""
+    if isinstance(basis, SplineBasis):
+        return SplineMixtures(variable, basis, coefficients)
     return Choices(coefficients) if basis is None else Densities(variable, basis, coefficients)

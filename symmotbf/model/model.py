@@ -15,6 +15,7 @@ import sympy
 
 from symmotbf.algebra.form import Form, common_arithmetic
 from symmotbf.algebra.numbers import Arithmetic
+from symmotbf.algebra.splines import factored
 from symmotbf.algebra.variables import (
     Discrete,
     Name,
@@ -176,6 +177,12 @@ class Model:
         """A variable's parents, then itself."""
         return (*self._parents[name], name)
 
+    def markov_blanket(self, name: Name) -> set[Name]:
+        """A variable's parents, children and children's parents. Given these, no other matters."""
+        name = self.name(name)
+        families = map(self.family, (name, *self.children[name]))
+        return {member for family in families for member in family} - {name}
+
     def ancestors(self, names: Iterable[Name]) -> list[Name]:
         """The names and all their ancestors, every parent before its children."""
         found = set(names)
@@ -193,7 +200,7 @@ class Model:
         if (forms := self._factors.get(key)) is None:
             forms = self._cpds[name].factors()
             if forms and forms[0].arithmetic is not arithmetic:
-                forms = [form.held_as(arithmetic) for form in forms]
+                forms = [form.held_as(arithmetic) for factor in forms for form in factored(factor)]
             self._factors[key] = forms
         return forms
 

@@ -20,6 +20,7 @@ from symmotbf.algebra.pieces import Piece, Span, closed_form
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.substitution import parameter_values
 from symmotbf.algebra.variables import Name, State, distinct
+from symmotbf.checks import require_numbers
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.distributions import JointDistribution, expectation
 
@@ -34,7 +35,12 @@ class Ratio:
     posterior is undefined and is written as zero.
     """
 
-    def __init__(self, joint: JointDistribution, symbols: Mapping[Name, sympy.Symbol]) -> None:
+    def __init__(
+        self,
+        joint: JointDistribution,
+        symbols: Mapping[Name, sympy.Symbol],
+        columns: Sequence[Name] = (),  # the open variables' own names, if `joint` has lost them
+    ) -> None:
         if not isinstance(joint, Potential):
             raise SymMoTBFError("a symbol as evidence needs an MoTBF network; use to_motbf()")
         form = joint.form.renamed({name: symbol.name for name, symbol in symbols.items()})
@@ -44,6 +50,7 @@ class Ratio:
         self._form, self.symbols = form, tuple(symbols.values())
         self._open, self.variables = form.names[: len(symbols)], form.variables[len(symbols) :]
         self._targets = form.names[len(symbols) :]
+        self._columns = dict(zip(self._open, columns or symbols, strict=True))
 
     @property
     def numerator(self) -> Potential:
@@ -125,7 +132,21 @@ class Ratio:
         joint = JointDistribution.of(self._form).subs(names)
         joint = joint.given(given) if given else joint
         left = {symbol.name: symbol for symbol in self.symbols if symbol.name not in given}
-        return Ratio(joint, left) if left else joint
+        return Ratio(joint, left, [self._columns[name] for name in left]) if left else joint
+
+    def plot(self, ax: Any = None, data: object = None, **style: Any) -> Any:
+        """Draw the response curve, over the frame `data` if given; return the Matplotlib axes.
+
+        A discrete target shows its probabilities, and a continuous one its mean within the central
+        90% of its posterior. Further symbols must be discrete: each state gets its own curve.
+        """
+        from symmotbf.display import plots
+
+        require_numbers(self._form.parameters, "a picture")
+        if len(self.variables) != 1:
+            raise SymMoTBFError(f"plot() needs a single target, not {self._targets}")
+        joint = JointDistribution.of(self._form.renamed(self._columns))
+        return plots.plot_response(joint, ax, data, **style)
 
 
 def _balanced(numerator: Form, denominator: Form) -> tuple[Form, Form]:

@@ -45,7 +45,7 @@ def test_an_unseen_range_of_a_parent_gets_the_priors_conditional(max_intervals):
         prior=prior[["mass", "span"]],
     )
     assert bn.query("span", {"mass": 31}).mean() == pytest.approx(61, abs=4)
-    assert len({box for box, _ in bn["span"].boxes()}) <= (max_intervals or 20)
+    assert bn["span"].resolution["mass"] <= (max_intervals or 100)
 
 
 def test_a_box_without_data_rules_out_no_state():

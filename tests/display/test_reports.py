@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import symmotbf as sm
 from symmotbf.algebra.latex import latex_text, notebook_formula
 from symmotbf.display.reports import typesetting
+from symmotbf.model.cpds.tree import Split
 
 
 @pytest.fixture
@@ -86,8 +87,24 @@ def test_the_factorisation_and_a_table():
         sm.BayesianNetwork(cpds).latex(0)
 
 
+def many_boxes(cpd):
+    """The CPD's first leaf in each of 256 boxes of x."""
+    at = [parent.name for parent in cpd.parents].index("x")
+
+    def tree(low, high):
+        middle = (low + high) // 2
+        return (
+            low
+            if high - low == 1
+            else Split(at, middle / 64, tree(low, middle), tree(middle, high))
+        )
+
+    return cpd.replaced(tree=tree(0, 256), leaves=cpd.leaves[[0] * 256])
+
+
 def test_a_large_tree_says_what_it_leaves_out(learned):
-    network = learned[0]
+    network = sm.fit(learned[1], learned[0].graph, "mop", n_terms=3)
+    network = sm.BayesianNetwork([*network.cpds[:2], many_boxes(network["long_name"])])
     boxes = network.summary().boxes
     short, complete = network.latex(), network.latex(complete=True)
     assert f"and {boxes['long_name'] - 2} more boxes" in short
@@ -121,6 +138,8 @@ def test_the_summary(odd, learned):
         pd.NA,
         2,
         pd.NA,
+        "âge: 2",
+        "",
     ]
     assert table.parameters.sum() == odd.n_parameters
     assert learned[0].summary().rows.tolist() == [400, 400, 350]
@@ -138,7 +157,8 @@ def test_notebook_displays_stay_short(learned):
     table = sm.TabularCPD(sm.Discrete("c", [0, 1]), np.full([2] * 11, 0.5), variables[:10])
     network = sm.BayesianNetwork([table, *(sm.TabularCPD(v, [0.5, 0.5]) for v in variables)])
     assert "1001 variables" in network._repr_html_()
-    for thing in (network, table, learned[0]["long_name"]):
+    assert len(learned[0]["long_name"]._repr_latex_()) < 2_000
+    for thing in (network, table):
         assert len(thing._repr_html_()) < 8_000
     assert table._repr_latex_() is None
     steps = sm.ThresholdCPD(sm.Discrete("c", range(15)), sm.Continuous("x"), range(14))

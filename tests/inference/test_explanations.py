@@ -61,8 +61,9 @@ def test_a_hybrid_explanation_uses_each_cells_supremum():
     assert bn.mpe({"x": sm.Between(0.6, 0.9)}) == approx({"x": 0.9, "a": "no", "y": 0.5})
     assert bn.map("x", {"a": "no"}) == approx({"x": 1})
     varying = sm.BayesianNetwork([bn["x"], sm.ExpressionCPD(Y, 1 + (x - 1) * (2 * y - 1), [X])])
-    with pytest.raises(sm.SymMoTBFError, match="'x' has several"):
-        varying.mpe()
+    # At y = 1 the density is 0.75 x² (2 − x), which is highest at 4/3; y = 0 mirrors that.
+    found = varying.mpe()
+    assert (found["x"], found["y"]) in [approx((4 / 3, 1), abs=1e-3), approx((2 / 3, 0), abs=1e-3)]
 
 
 def test_an_intervention_does_not_inform_its_causes():

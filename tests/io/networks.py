@@ -13,6 +13,7 @@ import symmotbf as sm
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
 from symmotbf.model.cpd import CPD
+from symmotbf.model.cpds.scales import Scale
 from symmotbf.model.cpds.tree import Split
 
 a, b, c = (sm.Discrete(name, ["no", "yes"]) for name in "abc")
@@ -122,7 +123,7 @@ def contents(value):
     """Everything that an object holds, caches aside, with every type and every bit."""
     if isinstance(value, sm.BayesianNetwork):
         return contents([value.max_entries, *value.cpds])
-    if isinstance(value, CPD | Basis | sm.Continuous | sm.Discrete):
+    if isinstance(value, CPD | Basis | Scale | sm.Continuous | sm.Discrete):
         held = {
             name: attribute
             for name, attribute in vars(value).items()

@@ -36,7 +36,7 @@ def line(cuts=(), terms=(((0, 1),),), points=()):
         ((SAVED / "table.json").read_bytes()[:200], r"line \d+.*cut short"),
         ('{"nodes": []}', "not a saved network"),
         ("[1]", "not a saved network"),
-        ('{"format": "symmotbf", "version": 2, "new": 1}', "version 2.*upgrade"),
+        ('{"format": "symmotbf", "version": 3, "new": 1}', "version 3.*upgrade"),
         ('{"format": "symmotbf", "version": 1}', "'max_entries' is missing"),
         ('{"format": "symmotbf", "version": 1, "version": 1}', "each field once"),
         ('{"format": NaN}', "NaN"),

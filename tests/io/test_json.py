@@ -30,7 +30,7 @@ def test_every_kind_comes_back_whole_from_strict_json(name, reloaded, tmp_path):
     before = contents(network)
     twin = reloaded(network)
     assert contents(twin) == before == contents(network)
-    assert strictly_parsed(tmp_path / "network.json")["version"] == 1
+    assert strictly_parsed(tmp_path / "network.json")["version"] == 2
     if all(cpd.factors() is not None for cpd in network.cpds):
         assert contents(twin.exact()) == contents(network.exact())
         assert contents(reloaded(network.exact())) == contents(network.exact())
@@ -124,6 +124,19 @@ def test_learned_and_translated_files_of_version_1_answer_as_they_did(name):
         bn.log_evidence({"x": 3.1, "rain": 1.5}),
     )
     assert found == pytest.approx(RELEASED_ANSWERS[name], rel=1e-12)
+
+
+def test_a_smooth_network_of_version_2_answers_as_it_did():
+    bn = sm.load(SAVED / "smooth.json")
+    found = (
+        bn.query("y", {"kind": "a", "u": 0.5}).mean(),
+        bn.query("kind", {"rain": 0.0})["a"],
+        bn.log_evidence({"y": 1.0, "rain": 1.5, "big": True}),
+    )
+    assert bn["y"].index is not None
+    assert found == pytest.approx(
+        (0.5294603856503222, 0.46805938172438055, -3.088930186441927), rel=1e-9
+    )
 
 
 @pytest.mark.parametrize("name", ["tree", "threshold"])

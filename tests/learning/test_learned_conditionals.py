@@ -63,15 +63,19 @@ def test_heavy_ties_become_atoms_and_rounding_does_not():
 
 @pytest.mark.parametrize("shift", [-5, 1.2, 3, 1e6])
 @pytest.mark.parametrize("basis", ["spline", "mop", "mte"])
-def test_every_leaf_is_a_density_by_quadrature(basis, shift):
+def test_the_child_has_a_density_by_quadrature(basis, shift):
     frame = mixed(150)[0].assign(x=lambda f: f.x - f.x.min() + shift)
     cpd = sm.fit_conditional(frame, "x", ["y"], basis=basis)
     assert (cpd.child.low == 0) == (shift > 0)
-    for leaf in map(cpd.leaf, (0, len(cpd.leaves) - 1)):
-        cuts = np.clip(cpd.basis.cuts, shift - 2e6 * (shift > 0) - 99, shift + 99)
-        masses = [integrate.fixed_quad(leaf.pdf, a, b, n=150)[0] for a, b in pairwise(cuts)]
+    cuts = np.clip(cpd.factors()[-1].bases["x"].cuts, shift - 2e6 * (shift > 0) - 99, shift + 99)
+    for y in (frame.y.min(), frame.y.median(), frame.y.max()):
+
+        def pdf(x, y=y):
+            return np.exp(cpd.log_density({"x": x, "y": np.full(len(x), y)}))
+
+        masses = [integrate.fixed_quad(pdf, a, b, n=150)[0] for a, b in pairwise(cuts)]
         assert sum(masses) == pytest.approx(1, abs=1e-6)
-        assert leaf.pdf(np.linspace(cuts[0], shift + 20, 500)).min() > 0
+        assert pdf(np.linspace(cuts[0], shift + 20, 500)).min() > 0
 
 
 @pytest.mark.parametrize(("size", "loss"), [(200, 0.3), (3000, 0.1)])
@@ -142,12 +146,12 @@ def test_units_do_not_matter(factor, shift):
     assert converted.mean() == pytest.approx(first.logpdf(test).mean(), abs=0.02)
 
 
-def test_closed_forms_are_short_and_cuts_avoid_the_data():
+def test_closed_forms_of_boxes_are_short_and_cuts_avoid_the_data():
     frame = mixed(300)[0].round(1)
-    network = sm.fit(frame, DAG)
+    network = sm.fit(frame, DAG, "mop")
     assert all(len(network.query(name).expr.args) <= 16 for name in "xyz")
     cuts = {box[0].high for box, _ in network["z"].boxes()}
-    assert len(cuts) > 3
+    assert len(cuts) > 1
     assert cuts.isdisjoint(frame.y)
     assert all(cut == round(cut, 2) for cut in cuts)
 
@@ -157,8 +161,7 @@ def test_closed_forms_are_short_and_cuts_avoid_the_data():
 def test_max_intervals(basis, most):
     frame = mixed(600)[0].assign(x=lambda f: f.x.clip(-1, 1))
     cpd = sm.fit_conditional(frame, "y", ["x", "group"], most, basis)
-    ends = {box[0].high for box, _ in cpd.boxes()}
-    assert min(most, 2) <= len(ends) <= most
+    assert min(most, 2) <= cpd.resolution["x"] <= most
 
 
 @pytest.mark.parametrize("pseudocount", [0, 2])

@@ -123,19 +123,16 @@ def test_constraints_hold(method, most):
     assert max(degree for _, degree in graph.in_degree) == most
 
 
-@pytest.mark.parametrize("limit", [30, 2000])
-def test_cliques_keep_to_the_limit(limit):
+@pytest.mark.filterwarnings("ignore:max_clique_entries=")
+@pytest.mark.parametrize(("basis", "limit"), [("spline", 200), ("spline", 5000), ("mop", 30)])
+def test_cliques_keep_to_the_limit(basis, limit):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(400, 6)) @ rng.normal(size=(6, 6)))
-    network = sm.fit(frame, max_clique_entries=limit)
-    ends = {name: set() for name in frame}
-    for cpd in network.cpds:
-        for box, _ in cpd.boxes():
-            for parent, span in zip(cpd.parents, box, strict=True):
-                ends[parent.name].add(span.high)
+    network = sm.fit(frame, basis=basis, max_clique_entries=limit)
     assert network.graph.number_of_edges() >= 5
-    for clique in nx.find_cliques(nx.moral_graph(network.graph)):
-        assert math.prod(len(ends[name]) or 1 for name in clique) <= limit
+    assert sm.BayesianNetwork(network.cpds, max_entries=limit).log_evidence(
+        {name: sm.Between(-math.inf, math.inf) for name in frame}
+    ) == pytest.approx(0, abs=1e-9)
 
 
 def test_a_wide_table_finds_its_chain():

@@ -164,7 +164,7 @@ def test_families_mix_with_motbfs_and_survive_a_file(tmp_path):
     frame = regression_rows().assign(x=lambda rows: rows.x + 10)
     bn = sm.fit(frame, "[d][x|d][z][y|d:x:z]", families={"x": "gaussian", "d": "table"})
     assert bn["x"].intercept == pytest.approx(frame.groupby("d").x.mean().to_numpy())
-    assert isinstance(bn["y"], sm.TreeCPD)
+    assert isinstance(bn["y"], sm.SmoothCPD)
     for network in (bn, bn.randomize(0), sm.fit(frame, bn.graph, families="gaussian")):
         network.save(tmp_path / "bn.json")
         again = sm.load(tmp_path / "bn.json")

@@ -1,4 +1,5 @@
 import itertools
+import math
 import os
 import pickle
 import subprocess
@@ -79,7 +80,7 @@ def test_rows_that_get_plans_of_their_own_count_the_same():
 
 
 def test_expected_counts_of_a_hidden_continuous_parent_match_single_queries():
-    start = sm.fit(hybrid_rows(300, 0), "[k][x|k][rain|x][d|x]", max_intervals=3)
+    start = sm.fit(hybrid_rows(300, 0), "[k][x|k][rain|x][d|x]", "mop", max_intervals=3)
     frame = hybrid_rows(25, 1).drop(columns="x")
     frame[["k", "rain"]] = with_gaps(frame[["k", "rain"]], 0.3)
     learned = sm.fit_em(start, frame, max_iter=1, fixed=["k", "x", "rain"]).network["d"]
@@ -173,8 +174,8 @@ def hybrid_rows(size, seed):
     return pd.DataFrame({"k": kind, "x": x, "rain": rain, "d": rng.normal(x) > 5})
 
 
-@pytest.mark.parametrize("basis", ["spline", "mop", "mte"])
-def test_learned_motbfs_gain_and_stay_densities(basis, tmp_path):
+@pytest.mark.parametrize("basis", ["mop", "mte"])
+def test_learned_boxes_gain_and_stay_densities(basis, tmp_path):
     frame, fresh = with_gaps(hybrid_rows(400, 0), 0.25), hybrid_rows(1000, 1)
     start = sm.fit(frame, "[k][x|k][rain|x][d|x]", basis=basis)
     result = sm.fit_em(start, frame, max_iter=6, fixed=["d"])
@@ -189,6 +190,18 @@ def test_learned_motbfs_gain_and_stay_densities(basis, tmp_path):
         network.save(tmp_path / "bn.json")  # loading checks each leaf's sign and mass
         again = sm.load(tmp_path / "bn.json")
         assert again.log_likelihood(frame) == pytest.approx(network.log_likelihood(frame))
+
+
+def test_smooth_cpds_lose_nothing_to_em_and_stay_densities(tmp_path):
+    frame, fresh = with_gaps(hybrid_rows(400, 0), 0.25), hybrid_rows(1000, 1)
+    start = sm.fit(frame, "[k][x|k][rain|x][d|x]")
+    result = sm.fit_em(start, frame, max_iter=6, fixed=["d"])
+    check_history(result, start, frame)
+    assert result.network.logpdf(fresh).mean() > start.logpdf(fresh).mean() - 0.05
+    for network in (result.network, start.randomize(0)):
+        assert network.log_evidence({"rain": sm.Between(0, math.inf)}) == pytest.approx(0, abs=1e-9)
+        network.save(tmp_path / "bn.json")
+        assert sm.load(tmp_path / "bn.json").log_likelihood(frame) == network.log_likelihood(frame)
 
 
 @pytest.mark.parametrize("is_stepwise", [True, False])

@@ -39,12 +39,11 @@ def test_em_undoes_the_bias_of_values_missing_at_random(seed):
     assert network.query("y").mean() == pytest.approx(whole.y.mean(), abs=0.1)
 
 
-def test_hundreds_of_leaves_do_not_overfit_a_few_hundred_rows():
+def test_em_does_not_overfit_a_few_hundred_rows():
     frame = line(2300, 1, 5)
     rng = np.random.default_rng(6)
     frame["z"] = frame.c + frame.y + rng.normal(0, 0.5, 2300)
     gappy, fresh = frame[:300].mask(rng.random((300, 3)) < 0.25), frame[300:]
     start = sm.fit(gappy, "[c][y|c][z|c:y]")
-    assert len(start["z"].leaves) > 100
     network = sm.fit_em(start, gappy, progress=False).network
     assert network.logpdf(fresh).mean() > start.logpdf(fresh).mean() - 0.05

@@ -56,10 +56,12 @@ def density(cpd: CPDLike, setting: Setting) -> Density:
 
 
 def informative_range(cpd: CPDLike, parent: Continuous) -> Range:
-    """A range of a parent in which the CPD changes. A CPD does not know its parents' values."""
+    """A range of a parent in which the CPD changes."""
     low, high = map(float, parent.ends(False))
     inner = cpd.cuts_along(parent)
-    if len(inner) > 1:
+    if usual := cpd.usual_range(parent):
+        start, stop = curves.padded(usual, 0.15)
+    elif len(inner) > 1:
         start, stop = curves.padded((inner[0], inner[-1]), max(1 / len(inner), 0.2))
     elif np.isfinite([low, high]).all():
         return low, high

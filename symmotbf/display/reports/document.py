@@ -65,6 +65,17 @@ def equation(cpd: CPDLike, digits: int) -> tuple[str, list[FormulaCase]]:
     return left, typesetting.cases_of(cpd.latex(digits))
 
 
+def closed_form_lines(cpd: CPDLike, formula: str) -> list[str]:
+    left = _density([cpd.child], cpd.parents) + " = "
+    return typesetting.definition(left, typesetting.cases_of(formula))
+
+
+def statement_lines(cpd: CPDLike, lines: Iterable[tuple[int, str]]) -> list[str]:
+    """Lines about a CPD, each with its depth of indentation, under its name."""
+    title = typesetting.hanging(_density([cpd.child], cpd.parents) + r" \colon")
+    return title + [part for depth, line in lines for part in typesetting.hanging(line, depth + 1)]
+
+
 def table_lines(cpd: TabularCPDLike, digits: int, complete: bool) -> list[str] | None:
     """A table as arrays; None if those would be too wide for the page."""
     if (size := cpd.sizes.coefficients) > MAX_TABLE_ENTRIES:

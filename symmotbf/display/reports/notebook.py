@@ -54,7 +54,8 @@ def cpd_html(cpd: CPDLike) -> str | None:
 
 def cpd_latex(cpd: CPDLike) -> str | None:
     """The notebook display of a CPD's first cases; None if even those are too long."""
-    if cpd.sizes.coefficients > _MAX_DISPLAYED_COEFFICIENTS:
+    is_formula = cpd.latex_relation.strip() == "="  # and not a statement, which is short
+    if is_formula and cpd.sizes.coefficients > _MAX_DISPLAYED_COEFFICIENTS:
         return None
     left, cases = equation(cpd, 4)
     if (more := len(cases) - DISPLAYED_ROWS) > 1:

@@ -11,6 +11,8 @@ from symmotbf.algebra.variables import Discrete, Variable
 from symmotbf.display.protocols import CPDLike
 
 _COUNTS = ["boxes", "pieces", "parameters", "rows"]
+_NOTABLE_LOSS = 0.05  # nats a row, as for a density that is a quarter too wide
+_NOTE = "coarse knots cost about {:.2f} nats a row; raise max_clique_entries"
 
 
 def summary(cpds: Sequence[CPDLike]) -> pd.DataFrame:
@@ -25,11 +27,18 @@ def summary(cpds: Sequence[CPDLike]) -> pd.DataFrame:
             "pieces": cpd.sizes.pieces,
             "parameters": cpd.n_parameters,
             "rows": cpd.n_rows,
+            "resolution": _resolution(cpd),
+            "note": _NOTE.format(cpd.lost) if cpd.lost >= _NOTABLE_LOSS else "",
         }
         for cpd in cpds
     ]
     index = pd.Index([cpd.child.name for cpd in cpds], name="variable")
     return pd.DataFrame(rows, index).astype(dict.fromkeys(_COUNTS, "Int64"))
+
+
+def _resolution(cpd: CPDLike) -> str:
+    counts = {} if cpd.sizes.boxes is None else cpd.resolution
+    return ", ".join(f"{name}: {count}" for name, count in counts.items())
 
 
 def _domain(variable: Variable) -> str:

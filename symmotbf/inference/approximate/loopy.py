@@ -274,7 +274,7 @@ def _tabulated(query: Query) -> Tabulation:
             f"the cells of {name!r}; ask for the other variables with query(), or use "
             "ShenoyShafer or GibbsSampling"
         )
-    if refusal := (tabulation := Tabulation(query)).refusal:
+    if refusal := (tabulation := Tabulation(query, is_positive=True)).refusal:
         raise refusal
     return tabulation
 

@@ -10,17 +10,20 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.numbers import Ints
+from symmotbf.algebra.frames import GAP, gaps
+from symmotbf.algebra.numbers import Bools, Ints
 from symmotbf.algebra.variables import Name
+from symmotbf.inference.batch.posteriors import draw_gaps
 from symmotbf.inference.batch.sorting import Complete, SortedRows, chunks
 from symmotbf.inference.exact.choice import route_for
 from symmotbf.inference.exact.query import Query, Task
 from symmotbf.inference.exact.route import Cases
 from symmotbf.inference.planning.schedule import Problem, Schedule, propagate
+from symmotbf.model.cpds.smooth import SmoothCPD
 from symmotbf.model.model import Model
 
 _TASK_ROWS = 4096  # tasks do not depend on the number of threads, so neither do sums over them
-
+_DRAWS, _COPIES = 10_000, (2, 20)  # in all, and the fewest and the most for one row
 
 Summary: TypeAlias = Callable[[Cases], Any]  # reduces a CPD's cases to its statistics
 _Found: TypeAlias = Iterator[tuple[np.ndarray, np.ndarray, list[tuple[Name, Cases]]]]
@@ -30,7 +33,8 @@ class Expectations:
     """Rows that are sorted into parts once, and then answered under ever new parameters.
 
     A gap with nothing observed below it may be summed out instead of completed. That is just as
-    valid a step of EM, and a longer one.
+    valid a step of EM, and a longer one. Where parents act smoothly, a continuous gap has no finite
+    set of cases; it gets a few exact draws, from the same seed each time (Wei and Tanner, 1990).
 
     Parameters
     ----------
@@ -43,6 +47,13 @@ class Expectations:
         self._complete: dict[Name, list[np.ndarray]] = {}
         self._queries: list[tuple[Query, np.ndarray]] = []
         self._schedules: dict[tuple, Schedule] = {}
+        self._drawn: set[Name] = set()  # the CPDs whose cases are draws
+        if any(isinstance(cpd, SmoothCPD) for cpd in model.cpds):
+            given = self.frame.columns
+            hidden = {
+                v for v in model if v not in given or gaps(given[v]).any()
+            } - model.codes.keys()
+            self._drawn = {name for name in model if not hidden.isdisjoint(model.family(name))}
         for work in self.frame.work():
             if isinstance(work, Complete):
                 self._complete.setdefault(work.name, []).append(work.rows)
@@ -62,7 +73,7 @@ class Expectations:
             with np.errstate(all="ignore"):  # an impossible row shows in its log density
                 return [
                     (rows, logs, [(name, summaries[name](cases)) for name, cases in found])
-                    for rows, logs, found in task(model, summaries)
+                    for rows, logs, found in task(model, summaries.keys() - self._drawn)
                 ]
 
         tasks = [self._observed, *(partial(self._hidden, *asked) for asked in self._queries)]
@@ -73,7 +84,32 @@ class Expectations:
                 totals[rows] += logs
                 for name, statistic in found:
                     statistics[name].append(statistic)
+        if (drawn := summaries.keys() & self._drawn) and (totals > -np.inf).all():
+            for name, cases in self._draws(model, drawn):
+                statistics[name].append(summaries[name](cases))
         return totals, statistics
+
+    def _draws(self, model: Model, names: Collection[Name]) -> Iterator[tuple[Name, Cases]]:
+        """These CPDs' cases, in the rows that have a value for the child or below it."""
+        frame, size = self.frame, len(self.counts)
+        needed = [v for v in model.order if any(v in model.family(name) for name in names)]
+        blank = {v: np.full(size, GAP if v in model.codes else np.nan) for v in needed}
+        columns = blank | frame.columns
+        has_gaps = np.any([gaps(columns[v]) for v in needed], axis=0)
+        n_copies = int(np.clip(_DRAWS // max(has_gaps.sum(), 1), *_COPIES))
+        copies = np.where(has_gaps, n_copies, 1)
+        rows = np.arange(size).repeat(copies)
+        completed = {name: column[rows] for name, column in columns.items()}
+        draw_gaps(model, completed, needed, np.random.default_rng(0))
+        is_informed: dict[Name, Bools] = {}
+        for name in reversed(model.order):
+            own = ~gaps(columns[name]) if name in columns else np.zeros(size, bool)
+            is_informed[name] = np.any(
+                [own, *map(is_informed.__getitem__, model.children[name])], 0
+            )
+            if name in names and (kept := is_informed[name][rows]).any():
+                family = {v: completed[v][kept] for v in model.family(name)}
+                yield name, Cases(family, (self.counts / copies)[rows[kept]])
 
     def _observed(self, model: Model, wanted: Collection[Name]) -> _Found:
         for name, stretches in self._complete.items():

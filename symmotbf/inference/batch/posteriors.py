@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
+from symmotbf.algebra.frames import GAP, gaps
 from symmotbf.algebra.numbers import Floats, Ints
-from symmotbf.algebra.variables import Name
+from symmotbf.algebra.variables import Discrete, Name, Variable
 from symmotbf.inference.batch.sorting import CHEAP_COST, Complete, SortedRows, chunks
 from symmotbf.inference.exact.route import Route, RowPosteriors
 from symmotbf.model.model import Model
@@ -58,3 +59,40 @@ def _distinct_chunks(frame: SortedRows, route: Route, part: Ints) -> Iterator[tu
     for groups in chunks(np.arange(len(starts) - 1), route.width):
         span = slice(starts[groups[0]], starts[groups[-1] + 1])
         yield part[order[span]], part[order[starts[groups]]], group[span] - groups[0]
+
+
+def summaries(
+    model: Model,
+    columns: dict,
+    size: int,
+    targets: Sequence[Name],
+    summary: Callable[[RowPosteriors], np.ndarray],
+    shape: tuple = (),
+) -> dict[Name, np.ndarray]:
+    """A summary of each target's posterior where it is hidden; NaN in impossible rows."""
+    results = {name: np.full((size, *shape), np.nan) for name in targets}
+
+    def receive(rows: np.ndarray, posteriors: RowPosteriors) -> None:
+        results[posteriors.variable.name][rows] = summary(posteriors)
+
+    is_impossible = answer_rows(model, columns, size, targets, receive) == -np.inf
+    for result in results.values():
+        result[is_impossible] = np.nan
+    return results
+
+
+def as_encoded(variable: Variable, values: np.ndarray) -> np.ndarray:
+    if isinstance(variable, Discrete):
+        return np.where(np.isnan(values), GAP, values).astype(np.intp)
+    return values
+
+
+def draw_gaps(
+    model: Model, columns: dict, targets: Sequence[Name], rng: np.random.Generator
+) -> None:
+    """Fill one variable after another, each given those before, which is a draw of them jointly."""
+    for name in targets:
+        rows = np.flatnonzero(gaps(columns[name]))
+        others = {other: column[rows] for other, column in columns.items() if other != name}
+        draws = summaries(model, others, len(rows), [name], lambda p: p.draws(rng))[name]
+        columns[name][rows] = as_encoded(model.variables[name], draws)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from symmotbf.algebra.frames import GAP, as_categories, decoded, encode, gaps
-from symmotbf.algebra.variables import Discrete, Name, Variable
+from symmotbf.algebra.frames import as_categories, decoded, encode, gaps
+from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
-from symmotbf.inference.batch.posteriors import answer_rows
+from symmotbf.inference.batch.posteriors import answer_rows, as_encoded, draw_gaps, summaries
 from symmotbf.inference.exact.route import RowPosteriors
 from symmotbf.model.distributions import state_index
 from symmotbf.model.model import Model
@@ -43,26 +43,6 @@ def logpdf(model: Model, frame: pd.DataFrame, unseen: str, n_jobs: int | None) -
     return pd.Series(np.concatenate(parts), index=frame.index, name="logpdf")
 
 
-def _summaries(
-    model: Model,
-    columns: dict,
-    size: int,
-    targets: Sequence[Name],
-    summary: Callable[[RowPosteriors], np.ndarray],
-    shape: tuple = (),
-) -> dict[Name, np.ndarray]:
-    """A summary of each target's posterior where it is hidden; NaN in impossible rows."""
-    results = {name: np.full((size, *shape), np.nan) for name in targets}
-
-    def receive(rows: np.ndarray, posteriors: RowPosteriors) -> None:
-        results[posteriors.variable.name][rows] = summary(posteriors)
-
-    is_impossible = answer_rows(model, columns, size, targets, receive) == -np.inf
-    for result in results.values():
-        result[is_impossible] = np.nan
-    return results
-
-
 def _of_target(
     model: Model,
     frame: pd.DataFrame,
@@ -77,7 +57,7 @@ def _of_target(
     columns = encode(model.variables, frame, unseen, ignored=name)
 
     def job(columns: dict, size: int) -> np.ndarray:
-        return _summaries(model, columns, size, [name], summary, shape)[name]
+        return summaries(model, columns, size, [name], summary, shape)[name]
 
     return np.concatenate(_in_jobs(job, columns, len(frame), n_jobs))
 
@@ -88,15 +68,9 @@ def _point(posteriors: RowPosteriors) -> np.ndarray:
     return posteriors.probabilities().argmax(axis=1) if is_discrete else posteriors.means()
 
 
-def _encoded(variable: Variable, values: np.ndarray) -> np.ndarray:
-    if isinstance(variable, Discrete):
-        return np.where(np.isnan(values), GAP, values).astype(np.intp)
-    return values
-
-
 def predict(model: Model, frame: pd.DataFrame, name: Name, *options: Any) -> pd.Series:
     variable = model.variables[name]
-    values = _encoded(variable, _of_target(model, frame, name, _point, (), options))
+    values = as_encoded(variable, _of_target(model, frame, name, _point, (), options))
     return pd.Series(decoded(variable, values), index=frame.index, name=name)
 
 
@@ -132,33 +106,24 @@ def impute(
     given = {name: column[incomplete] for name, column in columns.items()}
     if rng is None:
         parts = _in_jobs(
-            lambda part, size: _summaries(model, part, size, targets, _point),
+            lambda part, size: summaries(model, part, size, targets, _point),
             given,
             len(incomplete),
             n_jobs,
         )
         for name in targets:
-            values = _encoded(model.variables[name], np.concatenate([part[name] for part in parts]))
+            values = as_encoded(
+                model.variables[name], np.concatenate([part[name] for part in parts])
+            )
             given[name] = np.where(gaps(given[name]), values, given[name])
     else:
-        _draw_gaps(model, given, targets, generator(rng))
+        draw_gaps(model, given, targets, generator(rng))
     filled = frame.copy()
     for name in targets:
         columns[name] = columns[name].copy()
         columns[name][incomplete] = given[name]
         filled[name] = _like(frame[name], decoded(model.variables[name], columns[name]))
     return filled
-
-
-def _draw_gaps(
-    model: Model, columns: dict, targets: Sequence[Name], rng: np.random.Generator
-) -> None:
-    """Fill one variable after another, each given those before, which is a draw of them jointly."""
-    for name in targets:
-        rows = np.flatnonzero(gaps(columns[name]))
-        others = {other: column[rows] for other, column in columns.items() if other != name}
-        draws = _summaries(model, others, len(rows), [name], lambda p: p.draws(rng))[name]
-        columns[name][rows] = _encoded(model.variables[name], draws)
 
 
 def _like(original: pd.Series, values: Any) -> pd.Series:

@@ -18,6 +18,7 @@ from symmotbf.inference.exact.gaussian.intervals import WAY_OUT
 from symmotbf.inference.exact.gaussian.route import GaussianRoute
 from symmotbf.inference.exact.query import Query, Task
 from symmotbf.inference.exact.route import Cases, Route, RowPosteriors
+from symmotbf.inference.exact.search import SearchRoute
 from symmotbf.inference.exact.symbolic.route import SymbolicRoute
 from symmotbf.inference.exact.tables.route import TableRoute
 from symmotbf.inference.planning.components import hidden_components
@@ -45,11 +46,6 @@ def route_for(query: Query) -> Route:
 
 
 def _unsupported(query: Query) -> SymMoTBFError:
-    if query.is_motbf and query.smooth_parents:
-        return SymMoTBFError(
-            "the most probable explanation needs at most one factor varying within a cell, "
-            f"and {min(map(repr, query.smooth_parents))} has several; use map() or sample()"
-        )
     if query.evidence.arithmetic.held_exactly:
         return SymMoTBFError("Gaussian inference needs numbers, not parameters; use subs() first")
     others = [cpd for cpd in query.factors[1] if query.hidden_continuous(cpd)]
@@ -166,6 +162,7 @@ class GroupByGroup(_Divided):
 ROUTES: tuple[type[Route], ...] = (
     TableRoute,
     SymbolicRoute,
+    SearchRoute,
     IndependentParts,
     DenseGaussianRoute,
     GaussianRoute,

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import enum
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
+from symmotbf.algebra.splines import SplineBasis
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.inference.evidence import EvidencePattern
 from symmotbf.inference.planning.schedule import Scheduler, eliminate
@@ -95,9 +98,6 @@ class Query:
             factors = self.model.factors(name, arithmetic)
             if factors is None:
                 others.append(self.model[name])
-            elif self.task is Task.MPE and len(factors) > 1 and name in factors[-1].bases:
-                # A density can be maximised only once its auxiliary variables are summed out.
-                forms.append(self.model[name].potential.form.held_as(arithmetic))
             elif factors or name in self.evidence.points:
                 forms += factors
             else:
@@ -110,14 +110,29 @@ class Query:
         return not any(map(self.hidden_continuous, self.factors[1]))
 
     @cached_property
-    def smooth_parents(self) -> set[Name]:
+    def parent_bases(self) -> dict[Name, list[Basis]]:
+        """For each hidden continuous variable, its basis in each of its children's factors."""
+        bases, points = defaultdict(list), self.evidence.points
+        for form in self.factors[0]:
+            for name, basis in form.bases.items():
+                if name != form.names[-1] and name not in points:
+                    bases[name].append(basis)
+        return dict(bases)
+
+    @cached_property
+    def smooth_parents(self) -> list[Name]:
         """The hidden continuous variables that do more in a child's factor than choose a box."""
-        return {
-            name
+        bases = self.parent_bases
+        return [name for name in bases if not all(basis.is_stepwise for basis in bases[name])]
+
+    @property
+    def has_closed_peak(self) -> bool:
+        """Whether tables can maximise it: it has no hidden smooth parent, and no index."""
+        return not self.smooth_parents and not any(
+            isinstance(form.bases.get(form.names[-1]), SplineBasis)
+            and any(name not in self.model for name in form.names)
             for form in self.factors[0]
-            for name, basis in form.bases.items()
-            if not basis.is_stepwise and name != form.names[-1] and name not in self.evidence.points
-        }
+        )
 
     @cached_property
     def above_evidence(self) -> set[Name]:

@@ -103,13 +103,13 @@ class Route(abc.ABC):
     def plan(self) -> Plan:
         return Plan.joined(list(map(Plan.of, self.schedules)))
 
-    @abc.abstractmethod
     def posteriors(self, findings: Findings) -> list[Any]:
         """A distribution for each group; raises `ImpossibleEvidenceError`."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def total(self, findings: Findings) -> Total:
         """The probability, or density, of the evidence, in a query that has no targets."""
+        raise NotImplementedError
 
     def posteriors_by_row(self, rows: EvidenceRows) -> tuple[Floats, Sequence[RowPosteriors]]:
         """Each row's log total, and each target's posteriors. By default, one row at a time.

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from symmotbf.algebra.evaluation import real_logs
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import Name
 from symmotbf.inference.exact.arrays import ROWS, arranged, log_max, lowered, run_in_logs
@@ -30,6 +31,7 @@ def best_states(problem: Problem, logs: list[Floats], wanted: Collection[Name]) 
     sums = Schedule(problem)
     remaining, _ = sums.collect(sums.leaves(), set(maximized))
     slots = run_in_logs(sums.finished().checked(), lowered(logs)[0])
+    slots = list(map(real_logs, slots))  # terms may be negative, but not their sums
     if not _is_possible(sums, slots):
         return None
     kept = [node.slot for node in remaining if node.slot is not None]

@@ -40,7 +40,7 @@ class Scales:
         sizes = [n for n in _SPLINES if n <= min(3 + size / 8, len(empirical.values) + 2)]
         candidates = [Splines(np.union1d(empirical.edges(n - 2), gap_edges), 2) for n in sizes]
         best, masses = best_mixture(empirical, candidates, edges, penalty=1, steps=20)
-        self.n_parameters = candidates[best].size
+        self.knots, self.n_parameters = candidates[best].knots, candidates[best].size
         below = np.append(0, np.cumsum(masses + 1e-12)) / (1 + 1e-12 * len(masses))
         self.maps = [ndtri((below * size + 0.5) / (size + 1))]
         for heights in ((edges - edges[0]) / (edges[-1] - edges[0]), log_scale(empirical, edges)):
@@ -52,7 +52,8 @@ class Scales:
         self._log_slopes = np.log((np.diff(self.maps) + 1e-12) / np.diff(edges)) - optimism
         self.in_body = empirical.measures(values)
         self._positions = np.zeros(len(values))
-        spread = empirical.spread(values[self.in_body])
+        self.spread = values.copy()  # with ties spread over the intervals that they stand for
+        self.spread[self.in_body] = spread = empirical.spread(values[self.in_body])
         self._positions[self.in_body] = np.interp(spread, edges, np.arange(len(edges)))
 
     def of_rows(self, rows: NDArray) -> tuple[Floats, Floats]:
@@ -62,10 +63,3 @@ class Scales:
         maps = np.array(self.maps)
         values = maps.take(bins, axis=1) + np.diff(maps).take(bins, axis=1) * (position - bins)
         return values, self._log_slopes.take(bins, axis=1)
-
-    def at(self, scale: int, x: Floats) -> Floats:
-        """Any values on one scale, which continues straight past the data."""
-        heights, edges = self.maps[scale], self.edges
-        slopes = np.diff(heights) / np.diff(edges)
-        beyond = np.minimum(x - edges[0], 0) * slopes[0] + np.maximum(x - edges[-1], 0) * slopes[-1]
-        return np.interp(x, edges, heights) + beyond

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,17 +12,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from symmotbf.algebra.numbers import Floats, Ints, short_decimal
-from symmotbf.algebra.variables import Discrete, Name, Variable, name_of, unknown_name
+from symmotbf.algebra.frames import gaps
+from symmotbf.algebra.numbers import Bools, Floats, Ints, short_decimal
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, name_of, unknown_name
 from symmotbf.densities.empirical import EmpiricalDistribution, scattered
-from symmotbf.densities.support import Support
+from symmotbf.densities.support import Domain, Support
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.data.column_kinds import Reading, read_columns
+from symmotbf.learning.data.column_kinds import read_columns
 from symmotbf.learning.data.prior_columns import read_with_prior
 from symmotbf.learning.data.scales import NORMAL, Scales, log_scale
 
 # A continuous column is cut once into this many cells. Coarser levels (96, 48, ... 3) keep every
-# second cut, so the cuts of all its children and its own knots coincide.
+# second cut, so the boxes of all its children share their cuts.
 FINEST = 192
 
 
@@ -49,6 +50,7 @@ class Column:
 
     variable: Variable
     codes: Ints
+    encoded: np.ndarray  # its states' codes, or its values
 
     def axis(self, level: int = FINEST) -> Axis:
         """The states, or about `level` cells."""
@@ -62,25 +64,27 @@ class Column:
 class DiscreteColumn(Column):
     variable: Discrete
 
-    def __init__(self, name: Name, reading: Reading) -> None:
-        self.variable = Discrete(name, reading.states)
-        self.codes = reading.values
-        size = len(reading.states)
-        self._axis = Axis(np.arange(size), size <= 2 or (size > 4 and self.variable.is_numeric))
+    def __init__(self, variable: Discrete, codes: Ints) -> None:
+        self.variable, self.codes, self.encoded = variable, codes, codes
+        size = len(variable.states)
+        self._axis = Axis(np.arange(size), size <= 2 or (size > 4 and variable.is_numeric))
 
     def axis(self, level: int = FINEST) -> Axis:
         return self._axis
 
 
 class ContinuousColumn(Column):
-    def __init__(self, name: Name, reading: Reading, domain: Any) -> None:
-        self.values: Floats = reading.values
-        seen = ~np.isnan(self.values)
-        x = self.values[seen]
-        self.support = Support.of(name, x, domain)
-        self.variable = self.support.variable
-        self.empirical = EmpiricalDistribution.of(x, self.support)
-        exact, rounded = np.hstack([self.empirical.cuts(FINEST), _around_atoms(x, self.support)])
+    variable: Continuous
+
+    def __init__(self, support: Support, values: Floats, weights: Floats | None = None) -> None:
+        self.support, self.variable = support, support.variable
+        self.values = self.encoded = values
+        seen = ~np.isnan(values)
+        x = values[seen]
+        self.empirical = EmpiricalDistribution.of(
+            x, support, None if weights is None else weights[seen] + 1e-9
+        )
+        exact, rounded = np.hstack([self.empirical.cuts(FINEST), _around_atoms(x, support)])
         exact, first, self._cut_of = np.unique(exact, return_index=True, return_inverse=True)
         self._cuts = np.maximum.accumulate(rounded[first])
         self.codes = np.full(len(seen), -1, dtype=np.int16)
@@ -120,10 +124,6 @@ class ContinuousColumn(Column):
         assert finest.features is not None
         return finest.features[finest.cells[self.codes[rows]], NORMAL]
 
-    def knots(self, level: int) -> Floats:
-        """The ends of about `level` cells over the body, on the cuts that children use."""
-        return self.empirical.knots(self._cuts[self._at_level(level)])
-
     def _at_level(self, level: int) -> Ints:
         return self._cut_of[np.arange(1, level) * FINEST // level - 1]
 
@@ -138,6 +138,10 @@ class ContinuousColumn(Column):
     @cached_property
     def scales(self) -> Scales:
         return Scales(self.empirical, self.values)
+
+
+def continuous_column(name: Name, values: Floats, domain: Domain) -> ContinuousColumn:
+    return ContinuousColumn(Support.of(name, values[~np.isnan(values)], domain), values)
 
 
 def _around_atoms(x: Floats, support: Support) -> Floats:
@@ -158,9 +162,33 @@ def _around_atoms(x: Floats, support: Support) -> Floats:
 
 @dataclass(frozen=True)
 class Table:
-    """The typed columns of a frame. Learners refer to a column by its position."""
+    """The typed columns of a frame. Learners refer to a column by its position.
+
+    A column may have `weights`, which say how much each row counts for its own CPD. Rows after the
+    first `n_data_rows`, if that is given, come from a prior.
+    """
 
     columns: tuple[Column, ...]
+    weights: Mapping[int, Floats] = field(default_factory=dict)
+    n_data_rows: int | None = None
+
+    @classmethod
+    def of_columns(
+        cls,
+        variables: Sequence[Variable],
+        columns: Sequence[np.ndarray],
+        weights: Mapping[int, Floats],
+    ) -> Table:
+        """The table of encoded columns whose variables are settled."""
+        return cls(
+            tuple(
+                DiscreteColumn(variable, x)
+                if isinstance(variable, Discrete)
+                else ContinuousColumn(Support.spanning(variable, x[~np.isnan(x)]), x, weights[at])
+                for at, (variable, x) in enumerate(zip(variables, columns, strict=True))
+            ),
+            weights,
+        )
 
     @classmethod
     def of(
@@ -188,9 +216,9 @@ class Table:
         )
         table = cls(
             tuple(
-                DiscreteColumn(name, reading)
+                DiscreteColumn(Discrete(name, reading.states), reading.values)
                 if reading.kind == "discrete"
-                else ContinuousColumn(name, reading, domains.get(name, default))
+                else continuous_column(name, reading.values, domains.get(name, default))
                 for name, reading in readings
             )
         )
@@ -217,6 +245,22 @@ class Table:
         is_continuous = np.array([isinstance(c, ContinuousColumn) for c in self.columns])
         return np.outer(is_continuous, ~is_continuous)
 
+    def weights_of(self, child: int) -> Floats:
+        return self.weights.get(child, np.broadcast_to(1.0, self.n_rows))
+
+    def complete_for(self, child: int, parents: Sequence[np.ndarray]) -> Bools:
+        """Which rows count for a child, and have it and these encoded columns."""
+        is_counted = self.columns[child].observed & (self.weights_of(child) > 0)
+        return np.logical_and.reduce([is_counted, *(~gaps(column) for column in parents)])
+
+    def no_rows(self, child: int, parents: Sequence[int]) -> SymMoTBFError:
+        if not self.weights_of(child).any():
+            return SymMoTBFError(
+                f"{self.names[child]!r} was set in every row, so it cannot be fitted"
+            )
+        names = [self.names[at] for at in (child, *parents)]
+        return SymMoTBFError(f"no row has values for all of {names}, which form a family")
+
     def position(self, name: Name) -> int:
         """The position of a column, or an error that lists them."""
         if name_of(name) not in self.names:
@@ -240,3 +284,12 @@ def combinations(columns: Sequence[Column], rows: Ints) -> Ints:
 def thinned(size: int, most: int) -> Ints:
     """The positions of about `most` of `size` rows, evenly spread and always the same."""
     return np.arange(size) if size <= most else np.flatnonzero(scattered(size) < most / size)
+
+
+def random_half(size: int, rng: np.random.Generator) -> Ints:
+    """The positions of half of `size` rows, in order.
+
+    A statistic of them varies around that of all the rows as it would in a bootstrap resample
+    (Politis and Romano, 1994), whose repeated rows a learner would take for atoms and for arcs.
+    """
+    return np.sort(rng.permutation(size)[: max(size // 2, 2)])

@@ -25,14 +25,12 @@ from symmotbf.algebra.numbers import Floats
 from symmotbf.densities.spline import Splines
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.exact.route import Cases
-from symmotbf.learning.parameters.anchors import best_strength, next_factors, rescaled
 from symmotbf.learning.parameters.m_step import NEGLIGIBLE, TINY, Settings, Values
 from symmotbf.learning.parameters.tables import LeafMStep
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.form_cpd import LeafCPD
 
 _STRENGTH_PER_COEFFICIENT = 0.05
-_CANDIDATES = 16  # prior strengths to choose among
 _LEAST_STRENGTH = 1e-3  # Newton's steps need some barrier
 _BARRIERS = (0.3, 0.03, 3e-3, 3e-4, 0)  # as shares of a leaf's total weight
 _MAX_NEWTON_FUNCTIONS = 30  # for leaves that are mixtures of their basis functions anyway
@@ -53,8 +51,7 @@ class DensityMStep(LeafMStep[_SparseCases]):
     """Each leaf maximises its cases' likelihood, under a prior centred on the template's leaf.
 
     The prior keeps a density positive where it was, and its strength is an equivalent sample size.
-    A learned tree has more coefficients than parameters and needs a stronger one: see `anchors`
-    for mixtures; others get one case for each extra coefficient.
+    A tree with more coefficients than parameters gets one case for each extra coefficient.
     """
 
     parts = ("coefficients",)
@@ -99,10 +96,9 @@ class DensityMStep(LeafMStep[_SparseCases]):
                 f"the column {self.template.child.name!r} has a value at which the template's "
                 "density is zero; give its CPD a wider support"
             )
-        rest: dict[str, Any] = {}
+        is_smoothed = settings.prior.pseudocount != 0
+        strength = max(self._least_strength, self._surplus / len(old)) * is_smoothed
         if self._components is None:
-            is_smoothed = settings.prior.pseudocount != 0
-            strength = max(self._least_strength, self._surplus / len(old)) * is_smoothed
             new = old.copy()
             for leaf in np.unique(sample.leaves):
                 own = np.flatnonzero(sample.leaves == leaf)
@@ -112,13 +108,16 @@ class DensityMStep(LeafMStep[_SparseCases]):
                 )
             found = {"coefficients": new}
         else:
-            values = {"shares": self._anchors, "factors": np.ones(len(self._components)), **values}
-            shares, rest = self._by_responsibilities(values, likelihoods, settings)
+            values = {"shares": self._anchors, **values}
+            shares = values["shares"]
+            for _ in range(300 if settings.is_full else 4):
+                gradient = likelihoods.gradient(shares @ self._components) @ self._components.T
+                counts = shares * gradient + (strength or NEGLIGIBLE) * self._anchors
+                shares = counts / counts.sum(axis=1, keepdims=True)
             found = {"coefficients": shares @ self._components, "shares": shares}
-        # The anchors must not cost likelihood, or EM would not be monotone.
-        gains = likelihoods.logs(found["coefficients"]) - likelihoods.logs(old)
-        moves = (gains >= 0) | (bool(rest) and gains.sum() > 0)
-        return rest | {part: np.where(moves[:, None], found[part], values[part]) for part in found}
+        # The prior must not cost likelihood, or EM would not be monotone.
+        moves = likelihoods.logs(found["coefficients"]) >= likelihoods.logs(old)
+        return {part: np.where(moves[:, None], found[part], values[part]) for part in found}
 
     @property
     def _surplus(self) -> int:
@@ -128,32 +127,6 @@ class DensityMStep(LeafMStep[_SparseCases]):
     @property
     def _least_strength(self) -> float:
         return _STRENGTH_PER_COEFFICIENT * self.n_free / len(self.leaves)
-
-    def _by_responsibilities(
-        self, values: Values, likelihoods: _Likelihoods, settings: Settings
-    ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Better shares of the components, and the anchors' scale factors and strength."""
-        shares, factors, anchors = values["shares"], values["factors"], self._anchors
-        is_smoothed, sample = settings.prior.pseudocount != 0, likelihoods.sample
-        strength = values.get("strength", self._least_strength * is_smoothed or NEGLIGIBLE)
-        is_learned = is_smoothed and self._surplus > 0
-        # Only once: later E-steps fill the gaps from leaves that have seen the cases left out.
-        if is_choosing := is_learned and "strength" not in values:
-            densities = (likelihoods.functions @ sparse.csr_array(self._components.T)).tocoo()
-            candidates = np.geomspace(strength, strength + sample.weights.sum(), _CANDIDATES)
-        for step in range(300 if settings.is_full else 4):
-            gradient = likelihoods.gradient(shares @ self._components) @ self._components.T
-            counts = shares * gradient
-            if is_learned:
-                factors = next_factors(self._anchors, factors, counts)
-                anchors = rescaled(self._anchors, factors)
-            if is_choosing and step in (0, 3, 30):  # as the factors settle
-                strength = best_strength(
-                    anchors, densities, sample.leaves, sample.weights, candidates
-                )
-            counts += strength * anchors
-            shares = counts / counts.sum(axis=1, keepdims=True)
-        return shares, {"factors": factors, "strength": strength}
 
     @cached_property
     def _probes(self) -> np.ndarray:

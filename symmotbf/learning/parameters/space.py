@@ -22,12 +22,14 @@ from symmotbf.learning.parameters.classifiers import NoisyOrMStep, SoftmaxMStep
 from symmotbf.learning.parameters.leaves import DensityMStep
 from symmotbf.learning.parameters.m_step import DirichletPrior, MStep, Settings, Values
 from symmotbf.learning.parameters.regressions import GaussianMStep, with_one_variance
+from symmotbf.learning.parameters.smooth import SmoothMStep, with_knots
 from symmotbf.learning.parameters.tables import TableMStep
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.deterministic import DeterministicCPD
 from symmotbf.model.cpds.form_cpd import LeafCPD
 from symmotbf.model.cpds.gaussian import GaussianCPD, MultiplexerCPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD
+from symmotbf.model.cpds.smooth import SmoothCPD
 from symmotbf.model.cpds.softmax import MLPCPD, SoftmaxCPD
 from symmotbf.model.model import Model
 
@@ -57,6 +59,7 @@ def _(cpd: GaussianCPD | MultiplexerCPD) -> MStep | None:
     return GaussianMStep(cpd) if cpd.variance.any() else None
 
 
+m_step_for.register(SmoothCPD, SmoothMStep)
 m_step_for.register(SoftmaxCPD, SoftmaxMStep)
 m_step_for.register(MLPCPD, SoftmaxMStep)
 m_step_for.register(NoisyOrCPD, NoisyOrMStep)
@@ -195,7 +198,7 @@ class ParameterSpace:
             if pooled or m_step.needs_no_cases(prior):
                 settings = Settings(prior, self.fixed[first], is_full)
                 estimate[first] = m_step.maximized(estimate[first], pooled, settings)
-        return self._pooled(estimate)
+        return self._pooled(with_knots(self.model, estimate))
 
     def log_prior(self, estimate: Estimate, prior: DirichletPrior) -> float:
         return sum(self.m_steps[first].log_prior(estimate[first], prior) for first in self.free)

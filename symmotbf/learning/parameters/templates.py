@@ -10,10 +10,12 @@ import pandas as pd
 
 from symmotbf.algebra.form import check_size
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, name_of
+from symmotbf.densities.fitter import TermCount
 from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.boxed import BoxLearner
+from symmotbf.learning.conditionals.boxes import every_combination
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters.complete import fitted, read_frame
 from symmotbf.learning.parameters.leaves import DensityMStep
 from symmotbf.learning.parameters.m_step import DirichletPrior
@@ -22,7 +24,6 @@ from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.gaussian import GaussianCPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD
 from symmotbf.model.cpds.softmax import MLPCPD, SoftmaxCPD
-from symmotbf.model.cpds.tree import Node, Split, TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.model import Model
 
@@ -108,25 +109,19 @@ def with_families(
     )
 
 
-def under_hidden_class(table: Table, hidden: Discrete, learner: Learner) -> list[CPD]:
+def under_hidden_class(table: Table, hidden: Discrete, basis: str) -> list[CPD]:
     """A naive Bayes network in which every class has each column's marginal."""
-    size = len(hidden.states)
-
-    def tree(classes: range) -> Node:
-        left, right = classes[: len(classes) // 2], classes[len(classes) // 2 :]
-        return Split(0, frozenset(left), tree(left), tree(right)) if left else classes[0]
-
+    size, learner = len(hidden.states), BoxLearner(basis, TermCount())
     cpds: list[CPD] = [TabularCPD(hidden, np.full(size, 1 / size))]
     for at in range(len(table.columns)):
-        marginal: Any = learner.fit(table, at, [], learner.finest(table))
+        marginal = learner.fit(table, at, [], [])
         if isinstance(marginal, TabularCPD):
             rows = np.tile(marginal.probabilities, (size, 1))
-            cpds.append(TabularCPD(marginal.child, rows, [hidden]))  # type: ignore[arg-type]
+            cpds.append(marginal.replaced(probabilities=rows, parents=[hidden], counts=None))
             continue
-        leaves, n_free = (
-            np.tile(marginal.leaves[0], (size, 1)),
-            size * DensityMStep(marginal).n_free,
+        leaves, n_free = np.tile(marginal.leaves, (size, 1)), size * DensityMStep(marginal).n_free
+        tree = every_combination([size])
+        cpds.append(
+            marginal.replaced(parents=[hidden], tree=tree, leaves=leaves, n_parameters=n_free)
         )
-        root, child = tree(range(size)), marginal.child
-        cpds.append(TreeCPD(child, [hidden], root, leaves, marginal.basis, n_free, marginal.n_rows))
     return cpds

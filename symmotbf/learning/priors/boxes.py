@@ -9,15 +9,15 @@ import pandas as pd
 
 from symmotbf.algebra.frames import encode
 from symmotbf.algebra.variables import Discrete, Variable
-from symmotbf.learning.conditionals.boxes import cuts_in, overlay
+from symmotbf.learning.conditionals.boxes import cuts_in, splits_of
 from symmotbf.learning.conditionals.family import Family
-from symmotbf.learning.data.column_kinds import Reading
 from symmotbf.learning.data.table import (
     Column,
     ContinuousColumn,
     DiscreteColumn,
     Table,
     complete_rows,
+    continuous_column,
 )
 from symmotbf.model.cpds.tree import Node, Split, TreeCPD
 
@@ -33,10 +33,9 @@ def joined_table(variables: Iterable[Variable], frame: pd.DataFrame, prior: pd.D
         parts = (rows.reindex(columns=[name]) for rows in (frame, prior))
         values = np.concatenate([encode({name: variable}, rows)[name] for rows in parts])
         if isinstance(variable, Discrete):
-            reading = Reading("discrete", "", values.astype(np.int16), variable.states)
-            columns.append(DiscreteColumn(name, reading))
+            columns.append(DiscreteColumn(variable, values))
         else:
-            columns.append(ContinuousColumn(name, Reading("continuous", "", values), None))
+            columns.append(continuous_column(name, values, None))
     return Table(tuple(columns))
 
 
@@ -67,7 +66,7 @@ def with_prior_splits(
         tree = family.tree_for_values(child.normal_scores(rows), LEAST_PRIOR_ROWS)
     else:
         tree = family.tree_for_classes(child.codes[rows], child.axis().size)
-    root, sources = _grafted(overlay([tree]).root, used, cpd)
+    root, sources = _grafted(splits_of(tree)[0], used, cpd)
     return TreeCPD(
         cpd.child, cpd.parents, root, cpd.leaves[sources], cpd.basis, cpd.n_parameters, cpd.n_rows
     )

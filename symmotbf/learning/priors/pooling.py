@@ -1,4 +1,4 @@
-"""Prior knowledge for learned conditionals and networks."""
+"""The paper's prior knowledge for conditionals with boxes, pooled box by box."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -35,16 +35,11 @@ def apply_prior(
     prior
         A frame, whose rows inform the boxes that they fall in; a mapping from column to a sample
         or a distribution, which informs every box alike; or, for one CPD, its child's alone.
-        With None the CPDs come back as they are.
     basis, domain
         Those of the fit.
     """
-    if prior is None:
-        if prior_rows is not None:
-            raise SymMoTBFError("prior_rows is the confidence in a prior, but no prior is given")
-        return list(cpds)
     share = priors.confidence(prior_rows, len(frame))
-    prior = _checked(prior, [cpd.child.name for cpd in cpds], list(frame.columns))
+    prior = checked_prior(prior, [cpd.child.name for cpd in cpds], list(frame.columns))
     pooled = []
     for cpd in cpds:
         name = cpd.child.name
@@ -71,7 +66,7 @@ def apply_prior(
     ]
 
 
-def _checked(prior: Any, children: list[Name], columns: list[Name]) -> Any:
+def checked_prior(prior: Any, children: list[Name], columns: list[Name]) -> Any:
     """The prior as a frame or a mapping that says something of the children."""
     if isinstance(prior, pd.DataFrame):
         prior = prior.dropna(axis="columns", how="all")
@@ -85,6 +80,14 @@ def _checked(prior: Any, children: list[Name], columns: list[Name]) -> Any:
     if not any(name in prior for name in children):
         raise SymMoTBFError(f"the prior says nothing of {', '.join(map(repr, children))}")
     return prior
+
+
+def require_states(name: Name, known: object) -> None:
+    if not pd.api.types.is_list_like(known) or isinstance(known, Mapping):
+        raise SymMoTBFError(
+            f"{name!r} is discrete, so its prior must be a sample of its states or a "
+            "discrete distribution of ours"
+        )
 
 
 def _data_by_leaf(cpd: TreeCPD, frame: pd.DataFrame) -> list[np.ndarray]:
@@ -164,11 +167,7 @@ def _pooled_tables(cpd: TreeCPD, frame: pd.DataFrame, prior: Any, prior_rows: fl
         extra[list(map(child.code, known.variable.states))] = known.to_numpy()
         extra = spread * extra
     else:
-        if not pd.api.types.is_list_like(known) or isinstance(known, Mapping):
-            raise SymMoTBFError(
-                f"{child.name!r} is discrete, so its prior must be a sample of its states or a "
-                "discrete distribution of ours"
-            )
+        require_states(child.name, known)
         if not isinstance(prior, pd.DataFrame):
             prior = pd.DataFrame({child.name: known})
         codes, members = _prior_by_leaf(cpd, prior, least=0)

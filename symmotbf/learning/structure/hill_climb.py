@@ -6,6 +6,7 @@ touches, and the others are kept (Koller and Friedman, section 18.4.3).
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,11 @@ from symmotbf.learning.structure.scores import HUGE_GAIN, LEAST_GAIN, TIE_DIGITS
 
 _PATIENCE = 2  # reversals that may be tried from a local maximum without finding a higher one
 _MAX_REPEATS = 8  # of one move: with gaps, gains on different rows could lead in a circle
+_MAX_RELIEFS, _RELIEF_TRIALS = (
+    3,
+    40,
+)  # rounds of giving up arcs for smaller cliques, and moves in one
+_REVERSALS = np.array([False, True])[:, None, None]
 _MAX_SWEEPS = 10  # of climbing and then reversing arcs, for the same reason
 
 
@@ -40,12 +46,16 @@ def hill_climb(
     greedy = _GreedySearch(score, constraints, work, start)
     greedy.climb(allowed & ~score.table.continuous_to_discrete)
     greedy.climb(allowed)
+    for _ in range(_MAX_RELIEFS):
+        if not greedy.relieve(allowed):
+            break
+        greedy.climb(allowed)
     best, best_gain, untried, failures = greedy.parents, greedy.total_gain, allowed.copy(), 0
-    while failures < _PATIENCE and (move := greedy.best_move(untried, only_reversals=True)):
+    while failures < _PATIENCE and (move := greedy.best_move(untried, _REVERSALS)):
         if move.gain < -HUGE_GAIN:  # The score cannot fit any reversal.
             break
         untried[move.parent, move.child] = False
-        greedy.make(move)
+        greedy.make(move, is_forced=True)
         greedy.climb(untried)
         failures += 1
         if greedy.total_gain > best_gain + LEAST_GAIN:
@@ -85,34 +95,50 @@ class _GreedySearch:
     ) -> None:
         self.score, self.constraints, self.work = score, constraints, work
         self.parents, self.total_gain = start, 0.0
+        self._clique_cost = min(score.clique_cost(start, constraints), HUGE_GAIN)
         shape = constraints.allowed.shape
         self._gains = np.zeros(shape)
         self._is_unknown, self._is_stale = np.ones((2, *shape), dtype=bool)
         self._repeats_left = np.full((2, *shape), _MAX_REPEATS)
+        self._is_affordable = np.ones((2, *shape), dtype=bool)
         self._is_optional = ~arc_matrix(constraints.required)
 
     def climb(self, allowed: Bools) -> None:
         while (move := self.best_move(allowed)) and move.gain > 0:
             self.make(move)
 
-    def make(self, move: _Move) -> None:
-        """Make a move, or rule it out if a clique would pass the limit."""
+    def relieve(self, allowed: Bools) -> bool:
+        """Remove or reverse the arcs that are worth less than their cliques. Whether any was."""
+        before, untried = self.parents, arc_matrix(self.parents) & np.ones((2, 1, 1), dtype=bool)
+        for _ in range(_RELIEF_TRIALS):
+            move = self.best_move(allowed, untried) if self._clique_cost else None
+            if not move or move.gain + self._clique_cost <= 0:
+                break
+            untried[move[1:]] = False
+            self.make(move)
+        self._is_affordable[:] = True
+        return self.parents is not before
+
+    def make(self, move: _Move, is_forced: bool = False) -> None:
+        """Make a move, or rule it out if its cliques would cost more than it gains."""
         arcs = toggled(*move[1:])
         after = moved(self.parents, arcs)
-        if self.constraints.oversized(after):
-            self._repeats_left[move[1:]] = 0
+        cost = self.score.clique_cost(after, self.constraints)
+        gain = min(move.gain, HUGE_GAIN) - (cost - self._clique_cost)
+        if cost == math.inf or (gain <= 0 and not is_forced):
+            self._is_affordable[move[1:]] = False
             return
-        self.parents, self.total_gain = after, self.total_gain + min(move.gain, HUGE_GAIN)
+        self.parents, self.total_gain, self._clique_cost = after, self.total_gain + gain, cost
         self._repeats_left[move[1:]] -= 1
         for parent, child in arcs:
             self._is_stale[:, child] = True
             self._gains[parent, child] *= -1
 
-    def best_move(self, allowed: Bools, only_reversals: bool = False) -> _Move | None:
+    def best_move(self, allowed: Bools, among: Bools | bool = True) -> _Move | None:
         """The best legal move, if there is one. Gains are computed only as they are needed."""
         arcs, most = arc_matrix(self.parents), self.constraints.max_parents
         legal = legal_moves(arcs, allowed, self._is_optional, most) & (self._repeats_left > 0)
-        legal[0] &= not only_reversals
+        legal &= self._is_affordable & among
         if not legal.any():
             return None
         while True:

@@ -28,11 +28,11 @@ def read_interventions(given: Interventions | None, table: Table, index: pd.Inde
         )
     is_set = np.zeros((len(table.names), len(index)), dtype=bool)
     for name, mask in given.items():
-        is_set[table.position(name)] |= _read_mask(name, mask, index)
+        is_set[table.position(name)] |= read_mask(name, mask, index)
     return is_set if is_set.any() else None
 
 
-def _read_mask(name: Name, mask: ArrayLike, index: pd.Index) -> Bools:
+def read_mask(name: Name, mask: ArrayLike, index: pd.Index) -> Bools:
     if isinstance(mask, pd.Series) and not mask.index.equals(index):
         if not (mask.index.is_unique and index.isin(mask.index).all()):
             raise SymMoTBFError(f"the interventions on {name!r} do not have the frame's index")

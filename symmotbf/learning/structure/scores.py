@@ -11,10 +11,11 @@ from functools import cached_property
 import numpy as np
 
 from symmotbf.algebra.numbers import Bools, Floats, Ints
-from symmotbf.learning.conditionals.spline_leaves import LEAST_ROWS
+from symmotbf.learning.conditionals.conditional import LEAST_ROWS
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.workers import Workers
+from symmotbf.learning.structure.constraints import Constraints
 
 TIE_DIGITS = 6  # gains are rounded, so that equivalent DAGs tie, and alike in any units
 LEAST_GAIN = 1e-4  # a DAG must be better by this many nats to replace another
@@ -84,6 +85,10 @@ class Score(abc.ABC):
     def is_costly(self) -> bool:
         """Whether a search should trust an arc's old gain until that arc looks best."""
         return False
+
+    def clique_cost(self, parents: Parents, constraints: Constraints) -> float:
+        """What a DAG's cliques take from its score, which is the one part that is not by family."""
+        return math.inf if constraints.oversized(parents) else 0.0
 
     def gains(self, parents: Parents, arcs: Ints, work: Workers) -> Sequence[float] | Floats:
         """The `gain` of each (parent, child) row of `arcs`."""
@@ -176,6 +181,9 @@ class MeanScore(Score):
     @property
     def is_costly(self) -> bool:
         return self.parts[0].is_costly
+
+    def clique_cost(self, parents: Parents, constraints: Constraints) -> float:
+        return self.parts[0].clique_cost(parents, constraints)
 
     def family(self, child: int, parents: Sequence[int], rows: Ints) -> float:
         return sum(part.local(child, frozenset(parents)) for part in self.parts) / len(self.parts)

@@ -95,7 +95,7 @@ def _check_arcs(score: Score, arcs: Iterable[tuple[int, int]], why: str) -> None
 class Search:
     """A method and a score by name, with the user's options read against a table.
 
-    `is_set[column, row]` marks interventions. A `sample` lists the rows to use, which may repeat.
+    `is_set[column, row]` marks interventions. A `sample` lists the rows to use.
     """
 
     constraints: Constraints
@@ -207,7 +207,7 @@ def learn_structure(
     tiers : list of lists of columns
         Earliest first. No arc goes back a tier; unlisted columns are free.
     max_clique_entries : int
-        The largest table that exact inference may need, 250,000 by default.
+        The largest table that exact inference may need, 4,000,000 by default.
     """
     check_keywords("learn_structure", options)
     table = Table.of(frame, discrete, continuous)
@@ -228,8 +228,8 @@ def score_structure(
 ) -> float:
     """The score of a DAG, given as a DiGraph, a list of arcs or a model string. Higher is better.
 
-    For N rows and k parameters, "motbf" is ``log L − 0.3 · k · log N`` for the trees and trends
-    of the default learner, and "gaussian_bic" is ``log L − ½ · k · log N`` for a conditional
+    For N rows and k parameters, "motbf" is ``log L − 0.3 · k · log N`` for a quick form of the
+    default learner's regressions, and "gaussian_bic" is ``log L − ½ · k · log N`` for a conditional
     linear Gaussian network. That is −∞ if a discrete column has a continuous parent.
     With gaps, only the complete rows count, unless they are too few, which gives a warning.
 

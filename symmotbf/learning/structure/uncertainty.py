@@ -18,7 +18,7 @@ from symmotbf.algebra.variables import Name
 from symmotbf.checks import check_count, generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.graphs import Parents, graph_of
-from symmotbf.learning.data.table import Table
+from symmotbf.learning.data.table import Table, random_half
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.mcmc import StructureMCMC
@@ -141,8 +141,9 @@ def bootstrap_structure(
     progress: bool | None = None,
     **options: Unpack[SearchOptions],
 ) -> StructureSample:
-    """Learn a DAG from each of `size` resamples of the rows, drawn with replacement.
+    """Learn a DAG from each of `size` random halves of the rows.
 
+    Halves vary as much as resamples with replacement, whose repeated rows would pass for arcs.
     An arc's probability is the share of the DAGs that have it. Columns are typed once, on the
     whole frame. `n_jobs` is passed to `joblib.Parallel`, under whichever backend is configured, and
     does not change the result. All other options are those of `learn_structure`.
@@ -162,6 +163,5 @@ def bootstrap_structure(
 
 def _replicate(search: Search, seed: int) -> Parents:
     """The DAG of one bootstrap resample."""
-    n_rows = search.constraints.table.n_rows
-    sample = np.sort(np.random.default_rng(seed).integers(n_rows, size=n_rows))
+    sample = random_half(search.constraints.table.n_rows, np.random.default_rng(seed))
     return tuple(search.run(Workers(progress=False), sample))

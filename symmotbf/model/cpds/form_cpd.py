@@ -48,7 +48,7 @@ class LeafCPD(CPD):
         """A value that is equal for CPDs that choose their leaves alike."""
 
     @cached_property
-    def _sampler(self) -> draws.Choices | draws.Densities:
+    def _sampler(self) -> draws.Sampler:
         stack = self.leaf_stack
         return draws.sampler(self.child, stack.bases.get(self.child.name), stack.coefficients)
 

@@ -171,9 +171,6 @@ class TreeCPD(LeafCPD):
             by_kind[(*cells, *np.ix_(*(box[i] for i in discrete)))] = leaf
         return lookup
 
-    def leaf_table(self) -> np.ndarray:
-        return self._lookup
-
     def leaves_of(self, columns: Columns, size: int) -> np.ndarray:
         found = np.zeros(size, np.intp)  # each row's leaf from a walk, or else its box
         if math.prod(self._shape) > _MAX_LOOKUP_BOXES:

@@ -20,6 +20,7 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import is_positive
 from symmotbf.algebra.potential import normalized
 from symmotbf.algebra.scaling import Scaled, observed, rescaled, weighted
+from symmotbf.algebra.splines import factored
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.engine import Total
@@ -46,7 +47,8 @@ class SymbolicRoute(Route):
 
     def __init__(self, query: Query) -> None:
         super().__init__(query)
-        self.forms, self.others = query.factors
+        self.forms = [form for factor in query.factors[0] for form in factored(factor)]
+        self.others = query.factors[1]
         points, weighted = query.evidence.points, set(query.evidence.names)
         families = [form.variables for form in self.forms] + [c.variables for c in self.others]
         sizes = {v.name: len(v.states) for f in families for v in f if isinstance(v, Discrete)}

@@ -2,7 +2,8 @@
 
 If only a variable's own density varies within the cells that its children use, each cell is one
 state, and holds that density's mass. Otherwise each cell gets Gauss nodes, enough to integrate the
-product of all the factors exactly to rounding.
+product of all the factors exactly to rounding; or, where the children are learned ones, the far
+fewer points of `interpolation`.
 """
 
 from __future__ import annotations
@@ -20,7 +21,9 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.blocks import Block
 from symmotbf.algebra.form import divergence
 from symmotbf.algebra.quadrature import gauss_rule
+from symmotbf.algebra.splines import SplineBasis
 from symmotbf.algebra.variables import Continuous
+from symmotbf.inference.exact.tables.interpolation import PointProducts, Points
 
 # Beyond those for the polynomial part, on a panel over which an exponential at most doubles its
 # distance from where it is greatest.
@@ -38,7 +41,8 @@ class Cells:
         self.size = self.steps.size
         atoms = variable.atoms_as(own.exact)
         # Each function of this basis lies within one region, and so can a posterior's.
-        self.fine = maps.refined(own, self.steps.cuts, self.steps.points + atoms)
+        self._pieces = own.pieces if isinstance(own, SplineBasis) else own
+        self.fine = maps.refined(self._pieces, self.steps.cuts, self.steps.points + atoms)
 
     @cached_property
     def region_of_fine(self) -> np.ndarray:
@@ -57,15 +61,17 @@ class Cells:
         return np.array([*map(_inside, pairwise(self.steps.cuts)), *self.steps.points], float)
 
     def refine(self, array: np.ndarray, axis: int) -> np.ndarray:
-        return maps.embedding(self.own, self.fine)(array, axis)
+        if isinstance(self.own, SplineBasis):
+            array = numbers.along(array, axis, self.own.expansion)
+        return maps.embedding(self._pieces, self.fine)(array, axis)
 
     @cached_property
     def _masses(self) -> np.ndarray:
-        fine, coarse, shares = maps.embedding(self.own, self.fine).entries()
+        fine, coarse, shares = maps.embedding(self._pieces, self.fine).entries()
         measure = self.fine.measure(self.variable.atoms_as(self.own.exact))
-        masses = numbers.zeros((self.own.size, self.size), self.own.exact)
+        masses = numbers.zeros((self._pieces.size, self.size), self.own.exact)
         np.add.at(masses, (coarse, self.state_of_fine[fine]), shares * measure[fine])
-        return masses
+        return self.own.expansion @ masses if isinstance(self.own, SplineBasis) else masses
 
     def own_table(self, array: np.ndarray, axis: int) -> np.ndarray:
         """The variable's own density as the mass of each state."""
@@ -143,6 +149,8 @@ class Nodes:
         return self.other_table(array, axis, self.own) * weights
 
     def other_table(self, array: np.ndarray, axis: int, basis: Basis) -> np.ndarray:
+        if isinstance(basis, SplineBasis):
+            array, basis = numbers.along(array, axis, basis.expansion), basis.pieces
         fine = maps.refined(basis, self.cuts)
         array = np.moveaxis(maps.embedding(basis, fine)(array, axis), axis, -1)
         parts = []
@@ -159,7 +167,7 @@ class Nodes:
         return np.moveaxis(np.concatenate(parts, axis=-1), -1, axis)
 
 
-Grid: TypeAlias = Cells | Nodes
+Grid: TypeAlias = Cells | Nodes | Points | PointProducts
 
 
 def _inside(cell: tuple[float, float]) -> float:

@@ -1,92 +1,90 @@
-"""A continuous variable's posterior, from the message that comes to its own factor.
-
-With w[p, r] the message for the parents' states p and the cell r, and f[p] the own density, the
-posterior on cell r is the sum over p of w[p, r] * f[p](x).
-"""
+"""How a result of the tables becomes the coefficients of a continuous posterior."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
+from scipy import sparse
 
 from symmotbf.algebra.evaluation import Columns, values_at
 from symmotbf.algebra.form import Form
-from symmotbf.inference.exact.tables.grids import Cells, Nodes
+from symmotbf.algebra.splines import SplineBasis
+from symmotbf.inference.exact.tables.grids import Cells, Grid
+from symmotbf.inference.exact.tables.interpolation import Points
 
-# Up to this many cells, one matrix product for all of them beats picking out each function's.
-_FEW_CELLS = 16
+_FEW_BOXES = 8  # up to which picking out the pairs that overlap beats a matrix product of all
 
 
 class Readout:
-    """Turns messages into coefficients in `basis`.
+    """Takes a row of results and a row of `source` to a row of coefficients."""
 
-    Parameters
-    ----------
-    density
-        The variable's own factor, with its hidden parents' axes over their grids.
-    leaves
-        For each entry of the parents' axes, a number that is shared where the densities are.
-    n_boxes
-        The number of combinations of the hidden parents' states.
-    by_cell
-        Whether the message varies from cell to cell, as it does if there is evidence below.
-    """
-
-    def __init__(
-        self, density: Form, leaves: Form | None, n_boxes: int, grid: Cells | Nodes, by_cell: bool
-    ) -> None:
-        rows = density.coefficients
-        self.basis, self.n_boxes = grid.own, n_boxes
-        self._shared: np.ndarray | None = None
-        self._states: np.ndarray | None = None
-        self._places: np.ndarray | None = None
-        if leaves is not None and not density.exact and 2 * leaves.coefficients.max() < n_boxes:
-            used, first = np.unique(leaves.coefficients.astype(np.intp), return_index=True)
-            self._shared = rows = np.zeros((used[-1] + 1, rows.shape[-1]))
-            rows[used] = density.coefficients.reshape(-1, rows.shape[-1])[first]
-        if by_cell:
-            assert isinstance(grid, Cells)
-            self.basis, self._states = grid.fine, grid.state_of_fine
-            rows = grid.refine(rows, rows.ndim - 1)
-        if leaves is not None and self._shared is not None:
-            self.source, self._shared = leaves, rows[None]
-        else:
-            bases = {name: b for name, b in density.bases.items() if name != density.names[-1]}
-            self.source = Form(density.variables, bases, rows, density.arithmetic)
+    source = Form.constant(1.0)  # what it needs of the evidence
+    width = 0  # the numbers that it holds for each row
 
     def at(self, columns: Columns) -> np.ndarray:
-        """`source` at each row's observed parents; a single row if there are none."""
+        """`source` at each row's observed values; a single row if it has none of them."""
         given = {name: columns[name] for name in self.source.names if name in columns}
         return values_at(self.source, given) if given else self.source.coefficients[None]
 
-    def __call__(self, messages: np.ndarray, source: np.ndarray) -> np.ndarray:
-        """A row of coefficients for each message and each row of `source`, or for its only one."""
-        size, states = len(messages), self._states
-        messages = messages.reshape(size, self.n_boxes, -1)
-        if self._shared is None:
-            rows = source.reshape(-1, self.n_boxes, self.basis.size)
-        else:
-            rows, messages = self._shared, self._by_leaf(messages, source)
-        if states is None:
-            return messages[:, :, 0] @ rows[0] if len(rows) == 1 else (messages.mT @ rows)[:, 0]
-        if messages.shape[2] <= min(_FEW_CELLS, self.n_boxes):
-            return (messages.mT @ rows)[:, states, np.arange(len(states))]
-        if len(rows) == size:
-            return np.einsum("npb,npb->nb", messages.take(states, axis=2), rows)
-        coefficients = np.empty((size, len(states)))
-        for state in range(messages.shape[2]):
-            coefficients[:, states == state] = messages[:, :, state] @ rows[0][:, states == state]
-        return coefficients
+    def __call__(self, results: np.ndarray, source: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
-    def _by_leaf(self, messages: np.ndarray, leaves: np.ndarray) -> np.ndarray:
-        """The messages summed over the boxes that share a leaf."""
-        assert self._shared is not None
-        (size, _, width), n_leaves = messages.shape, self._shared.shape[1]
-        places = self._places
-        if places is None or size > 1:
-            places = leaves.reshape(-1, self.n_boxes).astype(np.intp)
-            places = (places + n_leaves * np.arange(size)[:, None]).reshape(-1, 1)
-            places = (places * width + np.arange(width) if width > 1 else places).ravel()
-            if size == 1 and self.source.coefficients.size == self.n_boxes:
-                self._places = places  # no parent is observed, so they never change
-        totals = np.bincount(places, messages.ravel(), size * n_leaves * width)
-        return totals.reshape(size, n_leaves, width)
+
+class DensityReadout(Readout):
+    """One variable's posterior, `Σ_b f_b(x) · λ_b(x)`, as coefficients in `basis`.
+
+    Here b runs over the `n_boxes` states of its hidden parents, f is its own `density`, and λ is
+    the message that comes to that factor. Unless there is evidence below the variable, λ does not
+    vary with x, and there is no `grid`.
+    """
+
+    def __init__(self, density: Form, n_boxes: int, grid: Grid | None) -> None:
+        array, name = density.coefficients, density.names[-1]
+        own = density.bases[name]
+        self.n_boxes, self._grid, self._to_basis = n_boxes, grid, None
+        if isinstance(grid, Points):
+            self.basis, (self._functions, self._states, self._to_basis) = grid.fine, grid.products
+        elif isinstance(grid, Cells):
+            self.basis, array = grid.fine, grid.refine(array, array.ndim - 1)
+            self._functions, self._states = np.arange(grid.fine.size), grid.state_of_fine
+        elif isinstance(own, SplineBasis):
+            self.basis, self._to_basis = own.pieces, own.expansion
+        else:
+            self.basis = own
+        bases = {parent: basis for parent, basis in density.bases.items() if parent != name}
+        self.source = Form(density.variables, bases, array, density.arithmetic)
+        self._size, n_states = array.shape[-1], self._states.max() + 1 if grid else 1
+        self.width = int((n_boxes + n_states) * (self._size + n_states))
+
+    def __call__(self, results: np.ndarray, source: np.ndarray) -> np.ndarray:
+        messages = results.reshape(len(results), self.n_boxes, -1)
+        densities = source.reshape(-1, self.n_boxes, self._size)
+        if isinstance(self._grid, Points):
+            messages = self._grid.coefficients(messages)
+        if self._grid is None:
+            is_shared = len(densities) == 1
+            terms = (
+                messages[:, :, 0] @ densities[0] if is_shared else (messages.mT @ densities)[:, 0]
+            )
+        elif self.n_boxes <= _FEW_BOXES:
+            terms = (messages[:, :, self._states] * densities[:, :, self._functions]).sum(axis=1)
+        else:
+            terms = (messages.mT @ densities)[:, self._states, self._functions]
+        return terms if self._to_basis is None else terms @ self._to_basis
+
+
+class JointReadout(Readout):
+    """A joint posterior, some of whose axes have a matrix from their states to their basis."""
+
+    def __init__(self, shape: Sequence[int], matrices: dict[int, sparse.csr_array]) -> None:
+        self._shape, self._matrices, self.width = shape, matrices, math.prod(shape)
+
+    def __call__(self, results: np.ndarray, source: np.ndarray) -> np.ndarray:
+        array = results.reshape(-1, *self._shape)
+        for axis, matrix in self._matrices.items():
+            moved = np.moveaxis(array, axis + 1, 0)
+            mapped = matrix.T @ moved.reshape(len(moved), -1)
+            array = np.moveaxis(mapped.reshape(-1, *moved.shape[1:]), 0, axis + 1)
+        return array.reshape(len(results), -1)

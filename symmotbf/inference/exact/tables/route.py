@@ -17,25 +17,27 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import Columns, real_logs, values_at
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.algebra.splines import SplineBasis
 from symmotbf.algebra.variables import Continuous, Name, Variable
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engine import Total
 from symmotbf.inference.evidence import EvidenceRows, Findings
 from symmotbf.inference.exact.query import Query, Task
 from symmotbf.inference.exact.route import Cases, Route
-from symmotbf.inference.exact.tables.grids import Cells
+from symmotbf.inference.exact.tables.grids import Cells, Nodes
+from symmotbf.inference.exact.tables.interpolation import are_hats
 from symmotbf.inference.exact.tables.rows import RowsProgram
 from symmotbf.inference.exact.tables.single import SingleProgram
 from symmotbf.inference.exact.tables.tabulation import Tabulation, unreadable_targets
 from symmotbf.inference.exact.traceback import best_states, drawn_states
 from symmotbf.inference.planning.schedule import Schedule
-from symmotbf.model.draws import Densities, sampler
+from symmotbf.model.draws import Densities, draw_last, sampler
 
 _MAX_DRAW_ENTRIES = 1 << 19  # coefficients that are held at once, while drawing within cells
 
 
 class TableRoute(Route):
-    """For MoTBFs. Smooth parents need Gauss nodes, which are floats and are not values to draw."""
+    """For MoTBFs. Smooth parents need floats; Gauss nodes are also not values to draw."""
 
     def __init__(self, query: Query) -> None:
         super().__init__(query)
@@ -45,11 +47,15 @@ class TableRoute(Route):
     def supports(cls, query: Query) -> bool:
         if query.method != "auto" or not query.is_motbf:
             return False
-        return not query.smooth_parents or not (
-            query.evidence.arithmetic.held_exactly
-            or query.task in (Task.DRAWS, Task.MPE)
-            or unreadable_targets(query)
-        )
+        if query.task is Task.MPE:
+            return query.has_closed_peak
+        if not query.smooth_parents:
+            return True
+        if query.evidence.arithmetic.held_exactly:
+            return False
+        if query.task is Task.DRAWS:
+            return all(are_hats(query.parent_bases[name]) for name in query.smooth_parents)
+        return not unreadable_targets(query)
 
     @cached_property
     def schedules(self) -> list[Schedule]:
@@ -100,16 +106,17 @@ class TableRoute(Route):
 
     def _cases(self, group: tuple[Name, ...], posteriors: Floats) -> Cases:
         grids, codes = self.tabulation.grids, self.query.model.codes
-        values = [grids[v].places if v in grids else np.arange(len(codes[v])) for v in group]
+        cells = {name: grid for name, grid in grids.items() if isinstance(grid, Cells | Nodes)}
+        values = [cells[v].places if v in grids else np.arange(len(codes[v])) for v in group]
         axes = {name: axis[None] for name, axis in zip(group, np.ix_(*values), strict=True)}
-        last = grids.get(group[-1])
+        last = cells.get(group[-1])
         masses = last.own_table(np.identity(last.own.size), 1).T if last else None
         return Cases(axes, np.maximum(posteriors, 0).reshape(-1, *map(len, values)), masses)
 
     def _logs(self, findings: Findings) -> list[Floats]:
         tabulation, is_mpe = self.tabulation, self.query.task is Task.MPE
         tables = tabulation.peak_tables(findings.points) if is_mpe else tabulation.tables
-        return list(map(real_logs, tabulation.logs(findings.as_rows(), tables)))
+        return tabulation.logs(findings.as_rows(), tables)
 
     def _whole(self, states: Columns | None, findings: Findings, size: int) -> dict[Name, Ints]:
         """The states that a traceback chose, with the observed and single-valued variables."""
@@ -128,13 +135,18 @@ class TableRoute(Route):
         return states | peaks
 
     def draws(self, findings: Findings, size: int, rng: np.random.Generator) -> Columns:
-        drawn = drawn_states(self.schedules[0], self._logs(findings), size, rng)
+        drawn = drawn_states(
+            self.schedules[0], list(map(real_logs, self._logs(findings))), size, rng
+        )
         states = self._whole(drawn, findings, size)
-        return states | {
-            name: _draw_within(grid, self.tabulation.density(name), states, size, rng)
-            for name, grid in self.tabulation.grids.items()
-            if isinstance(grid, Cells)
-        }
+        tabulation, values = self.tabulation, {}
+        for name, grid in tabulation.grids.items():
+            assert isinstance(grid, Cells)
+            values[name] = _draw_within(grid, tabulation.density(name), states, size, rng)
+        for urn in tabulation.urns:
+            name = urn.points.variable.name
+            values[name] = urn.draw(tabulation.on_grids(urn.density, name), states, rng)
+        return states | values
 
 
 def _given_parents(density: Form, columns: Columns) -> Floats:
@@ -146,6 +158,8 @@ def _draw_within(
     grid: Cells, form: Form, states: Columns, size: int, rng: np.random.Generator
 ) -> Floats:
     """A value for each row, from the variable's own density within the cell that was drawn."""
+    if isinstance(grid.own, SplineBasis) and grid.size == 1:
+        return draw_last(form, states, size, rng)
     name, key = form.names[-1], np.zeros(size, np.intp)
     for other, width in zip(form.names, form.coefficients.shape, strict=True):
         if other == name or other not in form.bases:

@@ -46,7 +46,7 @@ class RowsProgram:
             most = max(most, held := held + sizes[output])
             held -= sum(sizes[slot] for slot in spent)
         readouts = (output.readout for output in self.tabulation.outputs if output.readout)
-        return 1 + most + sum(readout.n_boxes * readout.basis.size for readout in readouts)
+        return 1 + most + sum(readout.width for readout in readouts)
 
     def run(self, rows: EvidenceRows) -> tuple[Floats, list[Floats]]:
         """Answer in plain floats, and again in logarithms for the rows that underflow."""

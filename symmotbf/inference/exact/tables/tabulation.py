@@ -6,9 +6,8 @@ for the planner; the tables themselves are made only when they are asked for.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +16,23 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.evaluation import Columns, scaled_logs_at, signed_log
 from symmotbf.algebra.form import MAX_AXES, Form
 from symmotbf.algebra.numbers import Floats, Number
-from symmotbf.algebra.scaling import rescaled, weighted
+from symmotbf.algebra.scaling import Scaled, rescaled, weighted
+from symmotbf.algebra.splines import SplineBasis, split_off
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.evidence import EvidenceRows
 from symmotbf.inference.exact.arrays import SMALL
 from symmotbf.inference.exact.query import Query, Task
 from symmotbf.inference.exact.tables.grids import Cells, Functions, Grid, Nodes
-from symmotbf.inference.exact.tables.readout import Readout
+from symmotbf.inference.exact.tables.interpolation import (
+    MAX_JOINT_DEGREE,
+    PointProducts,
+    Points,
+    are_hats,
+    has_own_index,
+)
+from symmotbf.inference.exact.tables.readout import DensityReadout, JointReadout, Readout
+from symmotbf.inference.exact.tables.urns import Urn, with_urns
 from symmotbf.inference.planning.schedule import Problem, Request, Scope
 from symmotbf.model.cpd import CPD
 
@@ -56,14 +64,20 @@ class FactorTables(NamedTuple):
 
 
 def unreadable_targets(query: Query) -> list[Name]:
-    """The targets whose density cannot be read from tables: it is not constant in their states."""
+    """The targets whose closed form cannot be read from tables, since it has only Gauss nodes."""
     if not query.smooth_parents or query.task is Task.EXPECTATIONS:
         return []
+
+    def is_readable(name: Name, is_joint: bool) -> bool:
+        bases = query.parent_bases[name]
+        if is_joint:
+            return are_hats(bases) and len(bases) <= MAX_JOINT_DEGREE
+        return are_hats(bases) or name not in query.above_evidence
+
+    smooth = set(query.smooth_parents)
+    targets = ((name, len(group) > 1) for group in query.groups for name in group)
     return [
-        name
-        for group in query.groups
-        for name in group
-        if name in query.smooth_parents and (len(group) > 1 or name in query.above_evidence)
+        name for name, is_joint in targets if name in smooth and not is_readable(name, is_joint)
     ]
 
 
@@ -72,9 +86,10 @@ class Tabulation:
 
     The MoTBF factors come first. After them a slot is in `pointwise`, as a CPD with no MoTBF form;
     in `weights`, as the name of a discrete variable with a likelihood; or it is the `shift`.
+    With `is_positive`, no table has a negative entry.
     """
 
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: Query, is_positive: bool = False) -> None:
         self.query, evidence = query, query.evidence
         self.exact = evidence.arithmetic.held_exactly
         is_single = query.task is Task.POSTERIORS and not query.n_rows
@@ -82,10 +97,13 @@ class Tabulation:
         problem.runs = query.n_rows or 1
         self.ids: dict[Name, int] = {}
         self.fixed: dict[Name, int] = {}  # a variable with one state needs no axis
-        self.own_slots: dict[Name, int] = {}  # of the hidden continuous variables' densities
         self._forms, self._log_scale = list(query.factors[0]), 0.0
+        self._is_positive = is_positive
+        self.urns: list[Urn] = []
+        self.grids = self._grids() if any(form.bases for form in self._forms) else {}
         self._continuous = [slot for slot, form in enumerate(self._forms) if form.bases]
-        self.grids = self._grids()
+        heads = ((self._forms[slot].names[-1], slot) for slot in self._continuous)
+        self.own_slots = {name: slot for name, slot in heads if name in self.grids}
         others = query.factors[1]
         self._add_variables([f.variables[-1] for f in self._forms] + [c.child for c in others])
         for form in self._forms:
@@ -103,30 +121,47 @@ class Tabulation:
         problem.requests = list(map(self._request, query.groups))
 
     def _grids(self) -> dict[Name, Grid]:
-        """A grid for each hidden continuous variable. A likelihood on it joins its own factor."""
+        """A grid for each hidden continuous variable. The factors are rewritten to suit them."""
         query, forms = self.query, self._forms
-        others = defaultdict(list)
-        for slot in self._continuous:
-            form, head = forms[slot], forms[slot].names[-1]
-            if head in form.bases and head not in query.evidence.points:
-                self.own_slots[head] = slot
-                if likelihood := query.evidence.likelihoods.get(head):
-                    forms[slot], log_scale = rescaled(weighted(form, likelihood))
-                    self._log_scale += log_scale
-            for name, basis in form.bases.items():
-                if name != head:
-                    others[name].append(basis)
-        joints = query.groups if self.own_slots and query.task is Task.POSTERIORS else ()
+        if query.task is Task.MPE:
+            forms[:] = _without_auxiliaries(query)
+        joints = query.groups if query.task is Task.POSTERIORS else ()
         in_joints = {name for group in joints if len(group) > 1 for name in group}
         grids: dict[Name, Grid] = {}
-        for name, slot in self.own_slots.items():
-            form = forms[slot]
-            if name in query.smooth_parents:
-                grids[name] = Nodes(form.variable(name), form.bases[name], others[name])
+        for slot, form in enumerate(forms):
+            if (name := form.names[-1]) not in form.bases or name in query.evidence.points:
+                continue
+            cuts: tuple[float, ...] = ()
+            if likelihood := query.evidence.likelihoods.get(name):
+                forms[slot], self._log_scale = _weighted(form, likelihood, self._log_scale)
+                cuts = tuple(map(float, likelihood.bases[name].cuts))
+            others = tuple(query.parent_bases.get(name, ()))
+            own = forms[slot].variable(name), forms[slot].bases[name], others
+            if not all(basis.is_stepwise for basis in others) and not are_hats(others):
+                grids[name] = Nodes(*own)
+                continue
+            forms[slot].measure(name)  # refuses a likelihood that outgrows the density
+            if are_hats(others):
+                grids[name] = points = _points(*own, cuts, self._is_positive)
+                grids[name] = PointProducts(points) if name in in_joints else points
             else:
-                form.measure(name)  # refuses a likelihood that outgrows the density
-                kind = Functions if name in in_joints else Cells
-                grids[name] = kind(form.variable(name), form.bases[name], others[name])
+                grids[name] = Functions(*own) if name in in_joints else _cells(*own)
+        return self._for_hats(grids)
+
+    def _for_hats(self, grids: dict[Name, Grid]) -> dict[Name, Grid]:
+        """Put urns in the place of points, to draw; or else spare large tables the many points."""
+        if self.query.task is Task.DRAWS:
+            points = {name: grid for name, grid in grids.items() if isinstance(grid, Points)}
+            self._forms, self.urns = with_urns(self._forms, points)
+            return {name: grid for name, grid in grids.items() if name not in points}
+        for slot, form in enumerate(tuple(self._forms)):
+            parents = {n: b for n, b in form.bases.items() if n in grids and n != form.names[-1]}
+            for name, basis in parents.items():
+                if isinstance(basis, SplineBasis) and has_own_index(
+                    basis.size, grids[name].size, len(form.variables)
+                ):
+                    self._forms[slot], hats = split_off(self._forms[slot], name)
+                    self._forms.append(hats)
         return grids
 
     def _add_variables(self, variables: list[Variable]) -> None:
@@ -148,7 +183,8 @@ class Tabulation:
     def _head(self, name: Name) -> int | None:
         """The variable over which this one's own table sums to one, if it does."""
         if name in self.grids and (
-            name in self.query.evidence.likelihoods or type(self.grids[name]) is Functions
+            name in self.query.evidence.likelihoods
+            or isinstance(self.grids[name], Functions | PointProducts)
         ):
             return None
         return None if self.query.task is Task.MPE else self.ids.get(name)
@@ -189,24 +225,23 @@ class Tabulation:
         variables = tuple(map(self.query.model.variables.__getitem__, group))
         if request.without is None:
             return Output(variables, {})
-        if len(group) > 1:
-            grids = {name: self.grids.get(name) for name in group}
-            return Output(variables, {n: g.fine for n, g in grids.items() if isinstance(g, Cells)})
-        (name,) = group
-        form, scope = self._forms[request.without], self.problem.scopes[request.without]
-        leaves = None
-        if not self.exact and (table := self.query.model[name].leaf_table()) is not None:
-            bases = {parent: basis for parent, basis in form.bases.items() if parent != name}
-            leaves = self._on_grids(Form(form.variables[:-1], bases, table.astype(float)), name)
-        n_boxes, by_cell = self.problem.entries(scope[:-1]), request.scope == scope
-        readout = Readout(self.density(name), leaves, n_boxes, self.grids[name], by_cell)
-        return Output(variables, {name: readout.basis}, readout)
+        if len(group) == 1:
+            (name,), scope = group, self.problem.scopes[request.without]
+            grid = self.grids[name] if request.scope == scope else None
+            readout = DensityReadout(self.density(name), self.problem.entries(scope[:-1]), grid)
+            return Output(variables, {name: readout.basis}, readout)
+        grids = [self.grids.get(name) for name in group]
+        pairs = zip(group, grids, strict=True)
+        bases = {n: grid.fine for n, grid in pairs if isinstance(grid, Functions | PointProducts)}
+        matrices = {at: g.to_fine for at, g in enumerate(grids) if isinstance(g, PointProducts)}
+        shape = [self.problem.entries(self._scope([name])) for name in group]
+        return Output(variables, bases, JointReadout(shape, matrices) if matrices else None)
 
     def density(self, name: Name) -> Form:
         """A hidden variable's own factor, on its parents' grids but still in its own basis."""
-        return self._on_grids(self._forms[self.own_slots[name]], name)
+        return self.on_grids(self._forms[self.own_slots[name]], name)
 
-    def _on_grids(self, form: Form, head: Name) -> Form:
+    def on_grids(self, form: Form, head: Name) -> Form:
         """The form with the axes of its hidden continuous parents over their grids."""
         array, bases = form.coefficients, {}
         for name, basis in form.bases.items():
@@ -231,21 +266,32 @@ class Tabulation:
             form, head = forms[slot], forms[slot].names[-1]
             if head in self.grids:  # the child's axis shrinks most, so it goes first
                 grid = self.grids[head]
-                form = _masses(form, grid) if peaks_at is None else _peaks(form, grid, peaks_at)
+                form = (
+                    _masses(form, grid, self._is_positive)
+                    if peaks_at is None
+                    else _peaks(form, grid, peaks_at)
+                )
             elif head in form.bases:  # keep an observed density at most one, as all other factors
                 form, log_scale = rescaled(form, log_scale)
-            forms[slot] = self._on_grids(form, head)
+            forms[slot] = self.on_grids(form, head)
         tables = FactorTables({}, {}, log_scale)
         for slot, (form, scope) in enumerate(zip(forms, self.problem.scopes, strict=False)):
             if len(scope) == len(form.variables):
                 tables.constants[slot] = form.coefficients
             else:
                 tables.observed[slot] = form
-        for position, (scope, joint) in enumerate(self.problem.requests):
+        for scope, joint in self.problem.requests:
             if joint is not None and joint >= len(forms):
-                shape = [self.problem.sizes[variable] for variable in scope]
-                tables.constants[joint] = self.outputs[position].measure(self.exact).reshape(shape)
+                tables.constants[joint] = reduce(np.multiply.outer, map(self._measure, scope))
         return tables
+
+    def _measure(self, variable: int) -> np.ndarray:
+        """What each state of a joint's variable adds to the total."""
+        grid = self.grids.get(self.problem.names[variable])
+        if not isinstance(grid, Functions | PointProducts):
+            return np.ones(self.problem.sizes[variable], object if self.exact else float)
+        measure = grid.fine.measure(grid.variable.atoms_as(self.exact))
+        return measure if isinstance(grid, Functions) else grid.to_fine @ measure
 
     def inputs(self) -> list[np.ndarray | None]:
         """For each slot its table, or None if that depends on the evidence."""
@@ -287,10 +333,37 @@ def _with_table(density: Form, table: np.ndarray) -> Form:
     return Form(density.variables, bases, table, density.arithmetic)
 
 
-def _masses(density: Form, grid: Grid) -> Form:
+def _masses(density: Form, grid: Grid, is_positive: bool) -> Form:
     table = grid.own_table(density.coefficients, density.coefficients.ndim - 1)
-    are_masses = type(grid) is not Functions and density.acts_by_boxes and not density.exact
-    return _with_table(density, np.maximum(table, 0) if are_masses else table)  # against rounding
+    are_masses = type(grid) in (Cells, Nodes) and density.acts_by_boxes and not density.exact
+    is_rounding = are_masses or (is_positive and isinstance(grid, Points))
+    return _with_table(density, np.maximum(table, 0) if is_rounding else table)
+
+
+def _weighted(density: Form, likelihood: Form, log_scale: float) -> Scaled:
+    """A density times a likelihood on its variable. Splines take it each on their own."""
+    variable = density.variables[-1]
+    if not isinstance(basis := density.bases[variable.name], SplineBasis):
+        return rescaled(weighted(density, likelihood), log_scale)
+    splines = Form.stack(variable, basis.pieces, basis.expansion)
+    splines, log_scale = rescaled(weighted(splines, likelihood), log_scale)
+    basis = SplineBasis.of(splines.bases[variable.name], splines.coefficients)
+    bases = {**density.bases, variable.name: basis}
+    return Scaled(Form(density.variables, bases, density.coefficients), log_scale)
+
+
+def _without_auxiliaries(query: Query) -> list[Form]:
+    """The factors, with each density as one: it can be maximised only after those sums."""
+    forms: list[Form] = []
+    for name in query.names:
+        factors = query.model.factors(name, query.evidence.arithmetic) or []
+        is_whole = len(factors) < 2 or name not in factors[-1].bases
+        forms += factors if is_whole else [query.model[name].potential.form.as_float()]
+    return forms
+
+
+# A frame's many patterns of gaps, and a network's many queries, meet the same grids again.
+_cells, _points = lru_cache(maxsize=256)(Cells), lru_cache(maxsize=256)(Points)
 
 
 def _peaks(density: Form, grid: Grid, points: Mapping[Name, Number]) -> Form:

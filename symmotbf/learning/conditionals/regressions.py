@@ -1,0 +1,197 @@
+"""Additive regressions: least squares for a number, and multinomial logits for a state.
+
+Main effects are not shrunk. Each input's curvature, and each interaction, has a ridge of its own
+that maximises the marginal likelihood, by the updates of MacKay (1992). So a curve is as straight
+as the data allow. An interaction enters only if a score test finds it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.learning.conditionals.covariates import (
+    ADAPTIVE,
+    Block,
+    Covariate,
+    Functions,
+    Positions,
+    States,
+)
+
+_RIDGE_UPDATES = 5
+_LEAST_RIDGE, _MOST_RIDGE = 1e-4, 1e6
+_MAX_INTERACTIONS, _MAX_INTERACTION_FEATURES = 4, 100
+_TEST_DEVIATIONS = 3.5  # by which an interaction's χ² must pass its mean, on the cube-root scale
+# A logit's main effects have at least this ridge, so that states that are apart stay finite.
+_LOGIT_RIDGE = 0.1
+_MAX_NEWTON_STEPS, _NEWTON_GAIN = 25, 0.05  # which end once one gains less than this, in nats
+
+
+class Rows(NamedTuple):
+    """Some weighted rows of a regression's inputs."""
+
+    positions: Positions
+    weights: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
+
+    def among(self, rows: Ints) -> Rows:
+        """These rows, weighted to stand for themselves only."""
+        return Rows({at: x[rows] for at, x in self.positions.items()}, self.weights[rows])
+
+
+class Regression(NamedTuple):
+    """A fit, with its effective number of parameters, and its log-likelihood up to a constant."""
+
+    functions: Functions
+    n_parameters: float
+    log_likelihood: float
+    variance: float = 1.0  # of the residuals
+
+
+class Design:
+    """Blocks of features at some rows, after a constant; and the ridge of each feature."""
+
+    def __init__(self, covariates: Mapping[int, Covariate], rows: Rows, is_log: bool) -> None:
+        self.covariates, self.rows, self.is_log = covariates, rows, is_log
+        self.blocks: list[Block] = []
+        self._features, self._ridges = [np.ones((1, rows.size))], [np.zeros(1)]
+        for at, covariate in covariates.items():
+            table, ridges = covariate.main(is_log)
+            self.add(Block((at,), (table,)), ridges)
+
+    def add(self, block: Block, ridges: Floats | float = ADAPTIVE) -> None:
+        self.blocks.append(block)
+        self._features.append(block.at(self.rows.positions))
+        self._ridges.append(np.zeros(len(self._features[-1])) + ridges)
+
+    @property
+    def has_interactions(self) -> bool:
+        return len(self.blocks) > len(self.covariates)
+
+    def arrays(self) -> tuple[Floats, Floats, Ints]:
+        """The features as (feature, row), their ridges, and each ridge's group; 0 if fixed."""
+        ridges = np.concatenate(self._ridges)
+        blocks = np.arange(len(self._ridges)).repeat(list(map(len, self._ridges)))
+        groups = np.where(ridges < 0, 2 * blocks + (ridges == ADAPTIVE), 0)
+        return np.vstack(self._features), np.where(groups, 1.0, ridges), groups
+
+    def functions(self, coefficients: Floats) -> Functions:
+        """The functions with these coefficients: (function, feature)."""
+        intercepts, *loadings = np.split(
+            coefficients, np.cumsum(list(map(len, self._ridges)))[:-1], 1
+        )
+        return Functions(intercepts[:, 0], list(zip(self.blocks, loadings, strict=True)))
+
+    def interactions(self, residuals: Floats) -> list[Block]:
+        """The strongest of those that the residuals show, which are (function, row)."""
+        inputs = list(self.covariates)
+        labels = [at for at in inputs if isinstance(self.covariates[at], States)]
+        tables = {at: self.covariates[at].brief(self.is_log) for at in inputs}
+        features = {at: Block((at,), (tables[at],)).at(self.rows.positions) for at in inputs}
+        weighted, squares = residuals * self.rows.weights, residuals**2 * self.rows.weights
+        found = []
+        for group in (*itertools.combinations(inputs, 2), *itertools.combinations(labels[:6], 3)):
+            if not 0 < math.prod(len(tables[at]) for at in group) <= _MAX_INTERACTION_FEATURES:
+                continue
+            *first, last = (features[at] for at in group)
+            left = (
+                first[0]
+                if len(first) == 1
+                else (first[0][:, None] * first[1]).reshape(-1, len(last.T))
+            )
+            scores = (weighted[:, None] * left) @ last.T
+            variances = (squares[:, None] * left**2) @ (last**2).T
+            terms = scores**2 / (variances + 1e-9 * variances.max() + 1e-300)
+            deviations = _chi_deviations(terms.sum(), terms.size)
+            if labels.count(group[0]) + labels.count(group[1]) < 2:  # or the lines' product alone
+                lines = terms[
+                    :, : None if group[0] in labels else 1, : None if group[1] in labels else 1
+                ]
+                deviations = max(deviations, _chi_deviations(lines.sum(), lines.size))
+            if deviations > _TEST_DEVIATIONS:
+                found.append((-round(deviations, 6), group))
+        chosen = (group for _, group in sorted(found)[:_MAX_INTERACTIONS])
+        return [Block(group, tuple(tables[at] for at in group)) for group in chosen]
+
+
+def _chi_deviations(statistic: float, freedom: int) -> float:
+    """A χ² as a standard normal, by Wilson and Hilferty's cube root."""
+    variance = 2 / (9 * freedom)
+    return float(((statistic / freedom) ** (1 / 3) - 1 + variance) / math.sqrt(variance))
+
+
+def _updated(ridges: Floats, groups: Ints, freedom: Floats, squares: Floats) -> Floats:
+    """MacKay's update: each group's effective parameters over its squared coefficients."""
+    wanted = np.bincount(groups, freedom) / (np.bincount(groups, squares) + 1e-12)
+    return np.where(groups > 0, wanted.clip(_LEAST_RIDGE, _MOST_RIDGE)[groups], ridges)
+
+
+def least_squares(design: Design, values: Floats) -> tuple[Regression, Floats]:
+    """The regression of values that are of order one, and its residuals."""
+    features, ridges, groups = design.arrays()
+    weights, size = design.rows.weights, design.rows.weights.sum()
+    weighted = features * weights
+    gram, moments, total = weighted @ features.T, weighted @ values, weights @ values**2
+    for _ in range(_RIDGE_UPDATES if groups.any() else 1):
+        inverse = np.linalg.inv(gram + np.diag(ridges))
+        coefficients, freedom = inverse @ moments, 1 - ridges * inverse.diagonal()
+        scatter = max(total - coefficients @ (2 * moments - gram @ coefficients), 1e-9 * size)
+        # With no rows to spare, a variance is as uncertain as the values are.
+        variance = (scatter + max(0, 2 + freedom.sum() - size)) / max(size - freedom.sum(), 2)
+        ridges = _updated(ridges, groups, freedom, coefficients**2 / variance)
+    functions = design.functions(coefficients[None])
+    fit = Regression(functions, freedom.sum(), -size / 2 * math.log(variance), float(variance))
+    return fit, values - coefficients @ features
+
+
+def logits(design: Design, codes: Ints, n_classes: int) -> tuple[Regression, Floats]:
+    """The multinomial logistic regression of classes, and its residuals as (class, row).
+
+    Each class takes its own Newton step, as if the others stood still; the steps are shortened so
+    that for two classes they are exact.
+    """
+    features, ridges, groups = design.arrays()
+    weights, is_class = design.rows.weights, codes == np.arange(n_classes)[:, None]
+    ridges, counts = np.maximum(ridges, _LOGIT_RIDGE), is_class @ weights
+    start = np.zeros((n_classes, len(features)))
+    start[:, 0] = np.log(counts + 0.5)
+    coefficients, rows = start, np.arange(len(codes))
+
+    def fitted(coefficients: Floats) -> tuple[Floats, float]:
+        shares = softmax(coefficients @ features, axis=0)
+        return shares, float(weights @ np.log(shares[codes, rows] + 1e-300))
+
+    def penalty(coefficients: Floats) -> float:
+        return float(((coefficients - start) ** 2).sum(axis=0) @ ridges) / 2
+
+    shares, fit = fitted(coefficients)
+    for step in range(_MAX_NEWTON_STEPS):
+        curvatures = weights * shares * (1 - shares) * n_classes / max(n_classes - 1, 1)
+        grams = [
+            (features * own) @ features.T for own in curvatures[: 1 if n_classes == 2 else None]
+        ]
+        inverses = np.linalg.inv(np.array(grams) + np.diag(ridges))
+        gradient = (weights * (is_class - shares)) @ features.T - ridges * (coefficients - start)
+        move, before = (inverses @ gradient[..., None])[..., 0], fit - penalty(coefficients)
+        for _ in range(8):
+            shares, fit = fitted(coefficients + move)
+            if (gain := fit - penalty(coefficients + move) - before) >= -1e-9:
+                break
+            move /= 2
+        coefficients = coefficients + move
+        freedom = (n_classes - 1) * (1 - ridges * inverses.diagonal(0, 1, 2)).mean(axis=0)
+        if gain < _NEWTON_GAIN * (1 + len(codes) / 500) and step >= _RIDGE_UPDATES * groups.any():
+            break
+        if step:
+            ridges = _updated(ridges, groups, freedom, (coefficients**2).sum(axis=0))
+    return Regression(design.functions(coefficients), freedom.sum(), fit), is_class - shares
