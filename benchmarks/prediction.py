@@ -8,7 +8,7 @@ import sys
 import time
 import warnings
 
-import timing  # noqa: F401
+import timing
 
 # isort: split
 import numpy as np
@@ -22,8 +22,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, SimpleImputer
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.metrics import r2_score
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -76,6 +75,11 @@ def regression_tables():
     yield "diamonds", from_r("ggplot2", "diamonds", "price")
     yield "Wage", from_r("ISLR", "Wage", "wage", "logwage")
     yield "quakes", from_r("datasets", "quakes", "stations")
+    yield "Boston", from_r("MASS", "Boston", "medv")
+    yield "Credit", from_r("ISLR", "Credit", "Balance", "ID")
+    yield "ozone", from_r("datasets", "airquality", "Ozone")
+    yield "Saratoga", from_r("mosaicData", "SaratogaHouses", "price")
+    yield "bdims", from_r("openintro", "bdims", "wgt")
 
 
 def prepared(model, for_numbers, for_labels):
@@ -177,18 +181,45 @@ def classify():
     print(f"log loss {ours['log loss']:.3f}, best peer {peers['log loss'].min():.3f}")
 
 
+class Network:
+    """`sm.fit` on the whole table, which does not know the target."""
+
+    def __sklearn_clone__(self):
+        return Network()
+
+    def fit(self, X, y):
+        self.network = sm.fit(X.assign(y=y), continuous=["y"], progress=False)
+        return self
+
+    def predict(self, X):
+        return self.network.predict(X, "y", unseen="ignore")
+
+    def intervals(self, X):
+        return self.network.predict_interval(X, "y", 0.9, unseen="ignore")
+
+
 def regress():
     models = {
-        "symmotbf": sm.MoTBFRegressor(),
-        "ridge": one_hot(RidgeCV()),
+        "network": Network(),
+        "regressor": sm.MoTBFRegressor(),
+        "least squares": one_hot(LinearRegression()),
         "boosting": one_hot(HistGradientBoostingRegressor(random_state=0)),
     }
-    scores = {}
+    scores, coverage = {}, {}
     for table, (X, y) in regression_tables():
         for name, model in models.items():
-            means, seconds = held_out(model, X, y.to_numpy(), KFold, "predict")
-            scores[table, name] = {"R²": r2_score(y, means), "seconds": seconds}
-    report(scores)
+            means, seconds = held_out(model, X, y := np.asarray(y), KFold, "predict")
+            scores[table, name] = {"RMSE": np.sqrt(np.mean((means - y) ** 2)), "seconds": seconds}
+        low, high = held_out(Network(), X, y, KFold, "intervals")[0].T
+        coverage[table] = np.mean((low <= y) & (y <= high))
+    errors = pd.DataFrame(scores).loc["RMSE"].unstack(sort=False)
+    ratios = errors.div(errors[["least squares", "boosting"]].min(axis=1), axis=0)
+    print(f"\nRMSE over the better peer's\n{ratios.assign(coverage=coverage).round(3).to_string()}")
+    for name in ("network", "regressor"):
+        timing.report(f"{name}: geometric mean", timing.geometric_mean(ratios[name]), "<=", 1.05)
+        timing.report(f"{name}: worst table", ratios[name].max(), "<=", 1.25)
+    timing.report("90% intervals: least coverage", min(coverage.values()), ">=", 0.87)
+    timing.report("90% intervals: most coverage", max(coverage.values()), "<=", 0.94)
 
 
 def impute():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,8 +44,27 @@ class Description(NamedTuple):
     centre: Columns
     response: Floats
     curves: Sequence[Curve]
-    interactions: Sequence[Sequence[Variable]]
-    shape: Sequence[Component]
+    interactions: Sequence[Sequence[Variable]] = ()
+    shape: Sequence[Component] = ()
+
+
+def described(
+    child: Variable,
+    parents: Sequence[Variable],
+    typical: Sequence[np.ndarray],
+    responses: Callable[[Columns], Floats],
+) -> Description:
+    """The curves through the middle one of each parent's `typical` encoded values."""
+    centre = {
+        parent.name: x[len(x) // 2, None].astype(np.intp if isinstance(parent, Discrete) else float)
+        for parent, x in zip(parents, typical, strict=True)
+    }
+    curves = []
+    for parent, usual in zip(parents, typical, strict=True):
+        x = np.arange(len(parent.states)) if isinstance(parent, Discrete) else usual
+        rows = {name: value.repeat(len(x)) for name, value in centre.items()}
+        curves.append(Curve(parent, x, responses(rows | {parent.name: x})))
+    return Description(child, centre, responses(centre)[0], curves)
 
 
 def as_text(description: Description) -> str:

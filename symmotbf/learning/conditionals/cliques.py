@@ -13,7 +13,7 @@ MAX_CLIQUE_ENTRIES = 4_000_000
 FREE_ENTRIES = 10_000  # a clique this small costs less than the call that makes it
 # Every query pays for a clique's entries. So one at the limit must gain this many nats a row, and
 # a smaller one its share of that.
-_PRICE_AT_THE_LIMIT = 0.4
+_PRICE_AT_THE_LIMIT = 0.15
 # To foresee the size of a CPD's table: a child's splines, and an input's knots by its strength,
 # which is the deviation of its effect over that of the residuals.
 _MAX_TABLE_ENTRIES, _TYPICAL_SPLINES = 800_000, 40
@@ -63,9 +63,9 @@ def cliques_over(parents: Parents, sizes: Sequence[int], limit: int) -> list[set
 
 
 def cliques_of(
-    scopes: Sequence[Collection[int]], sizes: Sequence[int], limit: int
+    scopes: Sequence[Collection[int]], sizes: Sequence[int], limit: int, is_quick: bool = False
 ) -> list[set[int]]:
-    """The cliques with more than `limit` entries, in the order that inference would choose."""
+    """The cliques over `limit` entries in the order that inference would choose, or first try."""
     if math.prod(sizes) <= limit:
         return []
     neighbours: list[set[int]] = [set() for _ in sizes]
@@ -73,7 +73,8 @@ def cliques_of(
         for variable in scope:
             neighbours[variable].update(scope)
     found = []
-    for variable in elimination_order(scopes, sizes, (), max(limit, MAX_CLIQUE_ENTRIES)):
+    most = max(limit, MAX_CLIQUE_ENTRIES)
+    for variable in elimination_order(scopes, sizes, (), most, runs=int(not is_quick)):
         clique = neighbours[variable]
         if math.prod(sizes[member] for member in clique) > limit:
             found.append(clique)

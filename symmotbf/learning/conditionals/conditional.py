@@ -28,7 +28,13 @@ from symmotbf.learning.conditionals.covariates import (
     Values,
     log_shift,
 )
-from symmotbf.learning.conditionals.experts import PARAMETER_COST, Mixture, calibrated, fit_mixture
+from symmotbf.learning.conditionals.experts import (
+    PARAMETER_COST,
+    Mixture,
+    calibrated,
+    fit_mixture,
+    inflation_for,
+)
 from symmotbf.learning.conditionals.regressions import (
     Design,
     Regression,
@@ -166,13 +172,13 @@ def _fit_classes(fit: Conditional, codes: Ints, n_classes: int, room: float) -> 
 def fit_logits(
     covariates: Mapping[int, Covariate], rows: Rows, codes: Ints, n_classes: int
 ) -> Regression:
-    """The logits of some classes, with any interactions that they show."""
+    """The logits of some classes, with any details and interactions that they show."""
     rows, codes = _condensed(covariates, rows, codes, n_classes)
     design = Design(covariates, rows, False)
     regression, residuals = logits(design, codes, n_classes)
-    for block in (found := design.interactions(residuals[int(n_classes == 2) :])):
-        design.add(block)
-    return logits(design, codes, n_classes)[0] if found else regression
+    while design.extended(residuals[int(n_classes == 2) :]):
+        regression, residuals = logits(design, codes, n_classes)
+    return regression
 
 
 def _condensed(
@@ -222,15 +228,14 @@ def _means(
         centre, unit = values.mean(), values.std() or 1.0
         values = (values - centre) / unit
         regression, residuals = least_squares(design, values)
-        if not design.has_interactions and (found := design.interactions(residuals[None])):
-            for block in found:
-                design.add(block)
+        while design.extended(residuals[None]):
             regression, residuals = least_squares(design, values)
         fit = _robust_fit(residuals, rows.weights, regression) + rows.weights @ (
             scale.log_slope(y) - math.log(unit)
         )
         n_parameters = regression.n_parameters / 2 + _n_parameters(scale, outcome)
-        score = round(float(fit) - PARAMETER_COST * n_parameters, 6)
+        cost = PARAMETER_COST * inflation_for(n_parameters, rows.weights.sum())
+        score = round(float(fit) - cost * n_parameters, 6)
         means.append(_Mean(score, scale, centre, unit, regression))
     return sorted(means, key=lambda mean: -mean.score)
 

@@ -20,15 +20,16 @@ from symmotbf.model.cpds.additive import Additive, Term
 
 Positions: TypeAlias = Mapping[int, np.ndarray]  # by input: a state's code, or a place on the grid
 
-MARGIN = 0.25  # of the range: so far past the data, trends go on
-# In place of a ridge: the data choose one for all such features of a block, or one for this alone.
-ADAPTIVE, ADAPTIVE_ALONE = -1, -2
+MARGIN = 0.5  # of the range: so far past the data, trends go on
+# In place of a ridge: the data choose one for each of these sorts of feature in a block.
+ADAPTIVE, SECOND_LINE, BUMPS = -1, -2, -3
 # Ridges are in rows. A main effect has hardly any, except for a state too rare to speak for itself.
-_MAIN_RIDGE, _RARE_RIDGE, ENOUGH_ROWS_FOR_A_STATE = 1e-3, 1.0, 5
+_MAIN_RIDGE, _ENOUGH_ROWS_FOR_A_STATE = 1e-3, 5
 _ROWS_FOR_WAVES_IN_SHAPE = 500
 _N_WAVES = 14  # enough for about five turns of a curve
 _WAVE_DECAY = 1.5  # of their prior amplitudes with frequency, between a walk's and a spline's
 _BY_RANK = 0.7  # how far waves follow the ranks of the data, rather than the values
+_BUMP_COUNTS, _ROWS_FOR_A_BUMP = (16, 32, 64, 128), 12  # along the ranks, at each scale
 _MAX_LEVERAGE = 5  # deviations above the mean, past which a few rows would set a slope
 _MAX_ATOMS = 3  # that may act on their own; more are heaps from rounding
 _MAX_STATES_FOR_SHAPE = 8  # a parent with more acts on spread and shape only through its effect
@@ -176,14 +177,14 @@ class States(Covariate):
         self.counts = np.bincount(codes, weights, len(variable.states))
         self.size, self.typical = len(self.counts), np.array([float(self.counts.argmax())])
         self._indicators = np.identity(self.size) - (self.counts / self.counts.sum())[:, None]
-        self._is_common = self.counts >= ENOUGH_ROWS_FOR_A_STATE
+        self._is_common = self.counts >= _ENOUGH_ROWS_FOR_A_STATE
 
     def locate(self, x: np.ndarray) -> Floats:
         return x
 
     def main(self, is_log: bool) -> tuple[Floats, Floats]:
         is_free = self._is_common | ((self.counts > 0) & (self.size == 2))
-        return self._indicators, np.where(is_free, _MAIN_RIDGE, _RARE_RIDGE)
+        return self._indicators, np.where(is_free, _MAIN_RIDGE, ADAPTIVE)
 
     def linear(self, is_log: bool) -> Floats:
         return self._indicators[self._is_common]
@@ -211,9 +212,12 @@ class Values(Covariate):
         atoms = variable.atoms_as(False)
         self.atoms = atoms if len(atoms) <= _MAX_ATOMS else ()
         self._shift = None if ends else log_shift(x)
-        quantiles = np.quantile(x, np.append(np.linspace(0, 1, 65), _TYPICAL))
-        self._quantiles, self.typical = quantiles[:65], quantiles[65:]
-        grids = [self._quantiles, np.linspace(*self.ends, 49), np.array(ends)]
+        self._bump_counts = [n for n in _BUMP_COUNTS if n * _ROWS_FOR_A_BUMP <= len(x)]
+        cells = 4 * max(self._bump_counts, default=_BUMP_COUNTS[0])
+        levels = np.append(np.linspace(0, 1, cells + 1), _TYPICAL)
+        quantiles, self.typical = np.split(np.quantile(np.sort(x), levels), [cells + 1])
+        self._marks = quantiles[:: cells // 16]
+        grids = [quantiles, np.linspace(*self.ends, 49), np.array(ends)]
         if self._shift is not None:
             logs = np.log(np.array([self.low, self.ends[1]]) + self._shift)
             grids.append((np.exp(np.linspace(logs[0], logs[1], 129)) - self._shift)[1:-1])
@@ -242,7 +246,7 @@ class Values(Covariate):
     @cached_property
     def _ranks(self) -> Floats:
         """A blend of rank and value that runs from 0 to 1 over the data, and on beyond."""
-        marks, first, counts = np.unique(self._quantiles[::4], True, return_counts=True)
+        marks, first, counts = np.unique(self._marks, True, return_counts=True)
         ranks = first + (counts - 1) / 2  # a heavy tie takes its middle rank
         ranks = (ranks - ranks[0]) / max(ranks[-1] - ranks[0], 1)
         ranks = np.interp(self._places, marks, ranks)
@@ -256,13 +260,21 @@ class Values(Covariate):
         return (waves - (1 - (-1) ** k) / (np.pi * k)) / k**_WAVE_DECAY
 
     @cached_property
+    def bumps(self) -> Floats:
+        """Bell curves side by side along the ranks, at each scale that the rows can show."""
+        ranks = self._ranks.clip(0, 1)
+        offsets = [n * ranks - np.arange(n + 1)[:, None] for n in self._bump_counts]
+        squares = np.vstack([np.zeros((0, len(ranks))), *offsets]) ** 2
+        return np.exp(-squares, out=np.zeros(squares.shape), where=squares < 25)
+
+    @cached_property
     def _at_atoms(self) -> Floats:
         return np.identity(len(self._places))[len(self.grid) :]
 
     def main(self, is_log: bool) -> tuple[Floats, Floats]:
         lines = self._lines[:: -1 if is_log else 1]
         table = np.vstack([lines, 2 * self._ranks - 1, self._waves, self._at_atoms])
-        of_lines = [_MAIN_RIDGE, ADAPTIVE_ALONE][: len(lines)]
+        of_lines = [_MAIN_RIDGE, SECOND_LINE][: len(lines)]
         return table, np.append(of_lines, np.full(len(table) - len(lines), ADAPTIVE))
 
     def linear(self, is_log: bool) -> Floats:

@@ -21,14 +21,15 @@ from symmotbf.model.cpds.scales import Scale
 
 PARAMETER_COST = 1.0  # in nats for each effective parameter: Akaike's
 # The ridges of a feature on a normal's location, log deviation and logit, with the residuals'
-# deviation as the unit. The value for "no effect" is large enough to mean it.
-_INTERCEPT, _EFFECT, _SHAPE, _NONE = (0.02, 4.0, 0.05), 4.0, (80.0, 0.2), 1e8
+# deviation as the unit. An infinite one means no effect.
+_INTERCEPT, _EFFECT, _SHAPE, _NONE = (0.02, 4.0, 0.05), 4.0, (80.0, 0.2), math.inf
 _LOG_DEVIATIONS = -7, 4  # a thousandth of the residuals' deviation is as sharp as any knots show
 _MAX_NORMALS = 10
 _ROWS_FOR_PATIENCE = 1000  # from which the search goes on past one split that fails
 _LEAST_GAIN = 0.001  # nats a row, for a split: each normal costs every query a little
-_SEARCH_ROWS, _FINAL_ENTRIES = 3000, 1 << 22  # the final fit holds the features' products
+_SEARCH_ROWS, _FINAL_ENTRIES = 3000, 1 << 22  # the latter in rows times squared features
 _SEARCH_STEPS, _FINAL_STEPS = 10, 12
+_CONVERGED = 0.02  # nats that a step gains
 _CALIBRATION_STEPS = 4
 _ALIKE = 3.0  # rows whose log variances are within this of the median weigh the same
 
@@ -66,6 +67,11 @@ def _means_and_spreads(
     return means, (scale.mean(locations + deviations / 20, deviations, high) - means) * 20
 
 
+def inflation_for(n_parameters: float, n_rows: float) -> float:
+    """The variance of a new row's error over that of a regression's residuals, as in AICc."""
+    return (n_rows + n_parameters + 1) / max(n_rows - n_parameters - 2, 1)
+
+
 def _softmax(logits: Floats) -> Floats:
     shares = np.exp(logits - logits.max(axis=0))
     return shares / shares.sum(axis=0)
@@ -82,9 +88,31 @@ class _State(NamedTuple):
     log_likelihood: float
     n_parameters: float = 0.0
 
-    @property
-    def score(self) -> float:
-        return self.log_likelihood - PARAMETER_COST * self.n_parameters
+
+class _Role:
+    """The features that act on locations, on log deviations or on logits, and their prior."""
+
+    def __init__(self, features: Floats, start: Floats, ridges: Floats) -> None:
+        self.used = np.flatnonzero(ridges < _NONE)
+        self.features, self.start, self.ridges = (x[self.used] for x in (features, start, ridges))
+        # Single precision halves the time of a Hessian; a little damping covers its rounding.
+        self._singles, self._penalty = self.features.astype(np.float32), np.diag(self.ridges)
+        self._damping = 1 + 1e-5 * np.identity(len(self.used))
+
+    def inverses(self, curvatures: Floats) -> Floats:
+        """For each normal, the inverse Hessian that these curvatures of the rows give."""
+        scaled = (self._singles * own for own in np.sqrt(curvatures).astype(np.float32) + 1e-9)
+        grams = np.array([own @ own.T for own in scaled], float)
+        return np.linalg.inv(grams * self._damping + self._penalty)
+
+    def step(self, coefficients: Floats, scores: Floats, inverses: Floats) -> None:
+        """Move each normal's coefficients by Newton's step."""
+        penalty = self.ridges * (coefficients[:, self.used] - self.start)
+        gradient = scores @ self.features.T - penalty
+        coefficients[:, self.used] += (inverses @ gradient[..., None])[..., 0]
+
+    def n_parameters(self, inverses: Floats) -> float:
+        return float((1 - self.ridges * inverses.diagonal(0, 1, 2)).sum())
 
 
 class _EM:
@@ -93,15 +121,12 @@ class _EM:
     def __init__(
         self, features: Floats, values: Floats, weights: Floats, prior: Floats, inflation: float
     ) -> None:
-        self.features, self.values, self.weights, self.inflation = (
-            features,
-            values,
-            weights,
-            inflation,
-        )
-        self.start, self.ridges = np.zeros((3, 1, len(features))), prior[1:, None]
+        self.features, self.values, self.weights = features, values, weights
+        self.start, self.inflation = np.zeros((3, 1, len(features))), inflation
         self.start[0, 0] = prior[0]
-        self._products = (features[:, None] * features).reshape(-1, len(values)).T
+        self.roles = [
+            _Role(features, *own) for own in zip(self.start[:, 0], prior[1:], strict=True)
+        ]
 
     def state(self, coefficients: Floats) -> _State:
         locations, logs, logits = coefficients @ self.features
@@ -113,34 +138,27 @@ class _EM:
         return _State(coefficients, residuals, logs, shares, joint / densities, fit)
 
     def run(self, coefficients: Floats, steps: int) -> _State:
-        _, n_normals, size = coefficients.shape
-        penalties, state = self.ridges[..., None] * np.identity(size), self.state(coefficients)
+        state = self.state(coefficients := coefficients.copy())
+        roles = self.roles[: 2 + (len(state.shares) > 1)]
         for step in range(steps):
             counts, precision = state.responsibilities * self.weights, np.exp(-state.log_deviations)
             squares, expected = self.inflation * state.residuals**2, state.shares * self.weights
-            scores = [
-                counts * precision * state.residuals,
-                counts * (squares - 1),
-                counts - expected,
-            ]
+            scores = counts * precision * state.residuals, counts * (squares - 1), counts - expected
             # Each curvature errs on the high side, so that no step overshoots.
-            curvatures = [
+            curvatures = (
                 counts * precision**2,
                 counts * np.maximum(2, 1 + squares),
                 1.3 * expected * (1.0001 - state.shares),
-            ]
-            grams = (np.concatenate(curvatures) @ self._products).reshape(3, n_normals, size, size)
-            gradient = np.array(scores) @ self.features.T - self.ridges * (
-                coefficients - self.start
             )
-            coefficients = (
-                coefficients + np.linalg.solve(grams + penalties, gradient[..., None])[..., 0]
-            )
+            inverses = list(map(_Role.inverses, roles, curvatures))
+            for at, role in enumerate(roles):
+                role.step(coefficients[at], scores[at], inverses[at])
             before, state = state, self.state(coefficients)
-            if step > 1 and abs(state.log_likelihood - before.log_likelihood) < 0.02:
+            if step > 1 and abs(state.log_likelihood - before.log_likelihood) < _CONVERGED:
                 break
-        freedom = np.linalg.solve(grams + penalties, grams).trace(axis1=2, axis2=3).sum(axis=1)
-        return state._replace(n_parameters=freedom @ [1, 1, 1 - 1 / n_normals])
+        shares = 1, 1, 1 - 1 / len(state.shares)  # logits count only by their differences
+        counted = (shares[at] * role.n_parameters(inverses[at]) for at, role in enumerate(roles))
+        return state._replace(n_parameters=sum(counted))
 
     def split(self, state: _State) -> Floats:
         """A start with one more normal, which mends the misfit that has the highest χ².
@@ -153,7 +171,7 @@ class _EM:
         skews = (counts * e * (squares - 3)).sum(axis=1) ** 2 / (6 * sizes)
         peaks = (counts * ((squares - 6) * squares + 3)).sum(axis=1) / np.sqrt(24 * sizes)
         statistics = [skews + np.minimum(peaks, 0) ** 2, np.maximum(peaks, 0) ** 2]
-        gates = np.flatnonzero(self.ridges[2, 0] < _NONE)[1:]
+        gates = self.roles[2].used[1:]
         z = (
             self.features[gates]
             - (means := counts @ self.features[gates].T / sizes[:, None])[..., None]
@@ -182,9 +200,9 @@ class _EM:
         patience = 1 + (self.weights.sum() >= _ROWS_FOR_PATIENCE)
         while failures < patience and len(state.shares) < _MAX_NORMALS:
             state = self.run(self.split(state), _SEARCH_STEPS)
-            best, failures = (
-                (state, 0) if state.score > best.score + least else (best, failures + 1)
-            )
+            cost = PARAMETER_COST * self.inflation * (state.n_parameters - best.n_parameters)
+            is_better = state.log_likelihood - best.log_likelihood > cost + least
+            best, failures = (state, 0) if is_better else (best, failures + 1)
         return best
 
 
@@ -211,7 +229,7 @@ def fit_mixture(
     """The normals' functions for these values, around their `mean`; and their parameters."""
     blocks, prior = _blocks(covariates, mean, is_log)
     centre, unit = mean.functions.intercepts[0], math.sqrt(mean.variance)
-    inflation = 1 + 2 * mean.n_parameters / rows.weights.sum()
+    inflation = inflation_for(mean.n_parameters, rows.weights.sum())
 
     def em(most: int) -> _EM:
         some = rows.among(chosen := thinned(rows.size, most))
@@ -224,7 +242,7 @@ def fit_mixture(
         fit = em(max(_SEARCH_ROWS, _FINAL_ENTRIES // prior.shape[1] ** 2))
     if rows.size > _SEARCH_ROWS or len(state.shares) > 1:
         state = fit.run(state.coefficients, _FINAL_STEPS)
-    coefficients = state.coefficients * (prior[1:, None] < _NONE)
+    coefficients = state.coefficients.copy()
     coefficients[0] *= unit
     coefficients[:2, :, 0] += [[centre], [math.log(unit)]]
     sizes = [len(block.tables[0] if block.mix is None else block.mix) for block in blocks]

@@ -20,7 +20,9 @@ _GRADING = 0.35  # the most by which a cell is wider than its neighbour, as a sh
 _FAR_GROWTH = 4  # from cell to cell, out where there are no data
 _LEAST_CELLS = 4
 _SATURATED = 4.0  # wanted cells in one, from which halving it gains the same however wide it is
-_EVEN_SHARE = 0.1  # of the rows, spread over all cells, so that curves hold where data are few
+_EVEN_SHARE = (
+    1.0  # weight spread over all cells beside the rows, so that curves hold where data are few
+)
 
 
 class Spacing(NamedTuple):

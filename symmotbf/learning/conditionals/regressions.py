@@ -2,7 +2,8 @@
 
 Main effects are not shrunk. Each input's curvature, and each interaction, has a ridge of its own
 that maximises the marginal likelihood, by the updates of MacKay (1992). So a curve is as straight
-as the data allow. An interaction enters only if a score test finds it.
+as the data allow. A bump, for detail that waves lack, or an interaction enters only if a score test
+finds it.
 """
 
 from __future__ import annotations
@@ -18,15 +19,20 @@ from scipy.special import softmax
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.learning.conditionals.covariates import (
     ADAPTIVE,
+    BUMPS,
     Block,
     Covariate,
     Functions,
     Positions,
     States,
+    Values,
 )
 
 _RIDGE_UPDATES = 5
 _LEAST_RIDGE, _MOST_RIDGE = 1e-4, 1e6
+# For each round of tests: the score that the best bump must reach, and then its fellows.
+_MAX_ROUNDS, _MAX_BUMPS, _BUMP_DEVIATIONS, _LEAST_BUMP_SHARE = 4, 48, (4.0, 3.0), 0.5
+_SCARCITY = 8  # needless parameters charged to a curve, times main effects over rows
 _MAX_INTERACTIONS, _MAX_INTERACTION_FEATURES = 4, 100
 _TEST_DEVIATIONS = 3.5  # by which an interaction's χ² must pass its mean, on the cube-root scale
 # A logit's main effects have at least this ridge, so that states that are apart stay finite.
@@ -64,6 +70,8 @@ class Design:
     def __init__(self, covariates: Mapping[int, Covariate], rows: Rows, is_log: bool) -> None:
         self.covariates, self.rows, self.is_log = covariates, rows, is_log
         self.blocks: list[Block] = []
+        self._rounds = 0
+        self._bumps: dict[int, list[int]] = {at: [] for at in covariates}
         self._features, self._ridges = [np.ones((1, rows.size))], [np.zeros(1)]
         for at, covariate in covariates.items():
             table, ridges = covariate.main(is_log)
@@ -74,15 +82,44 @@ class Design:
         self._features.append(block.at(self.rows.positions))
         self._ridges.append(np.zeros(len(self._features[-1])) + ridges)
 
-    @property
-    def has_interactions(self) -> bool:
-        return len(self.blocks) > len(self.covariates)
+    def extended(self, residuals: Floats) -> bool:
+        """Add what the residuals show, which are (function, row). Whether there was any."""
+        self._rounds += 1
+        if self._rounds > _MAX_ROUNDS:
+            return False
+        has_details = [self._add_bumps(*pair, residuals) for pair in enumerate(self.covariates)]
+        if any(has_details) and self._rounds < _MAX_ROUNDS:
+            return True
+        has_interactions = len(self.blocks) > len(self.covariates)
+        for block in (found := [] if has_interactions else self._interactions(residuals)):
+            self.add(block)
+        return bool(found) or any(has_details)
+
+    def _add_bumps(self, number: int, at: int, residuals: Floats) -> bool:
+        own, weights = self.covariates[at], self.rows.weights
+        if not isinstance(own, Values) or not len(own.bumps):
+            return False
+        places, size = np.rint(self.rows.positions[at]).astype(np.intp), own.bumps.shape[1]
+        sums = np.array([np.bincount(places, e * weights, size) for e in residuals])
+        squares = np.array([np.bincount(places, e**2 * weights, size) for e in residuals])
+        # Residuals that are all tiny, as of a state that is ruled out, are no evidence.
+        least = _LEAST_BUMP_SHARE * squares.sum(axis=1, keepdims=True) / size + 1e-300
+        scores = ((sums @ own.bumps.T) ** 2 / (squares @ own.bumps.T**2 + least)).max(axis=0)
+        scores[self._bumps[at]] = 0
+        best = np.argsort(-scores.round(6), kind="stable")[:_MAX_BUMPS]
+        if not scores[best[0]] > _BUMP_DEVIATIONS[0] ** 2:
+            return False
+        self._bumps[at] += (found := best[scores[best] > _BUMP_DEVIATIONS[1] ** 2].tolist())
+        block = Block((at,), (np.vstack([*self.blocks[number].tables, own.bumps[found]]),))
+        self.blocks[number], self._features[number + 1] = block, block.at(self.rows.positions)
+        self._ridges[number + 1] = np.append(self._ridges[number + 1], [BUMPS] * len(found))
+        return True
 
     def arrays(self) -> tuple[Floats, Floats, Ints]:
         """The features as (feature, row), their ridges, and each ridge's group; 0 if fixed."""
         ridges = np.concatenate(self._ridges)
         blocks = np.arange(len(self._ridges)).repeat(list(map(len, self._ridges)))
-        groups = np.where(ridges < 0, 2 * blocks + (ridges == ADAPTIVE), 0)
+        groups = np.where(ridges < 0, 3 * blocks - ridges.astype(np.intp), 0)
         return np.vstack(self._features), np.where(groups, 1.0, ridges), groups
 
     def functions(self, coefficients: Floats) -> Functions:
@@ -92,8 +129,8 @@ class Design:
         )
         return Functions(intercepts[:, 0], list(zip(self.blocks, loadings, strict=True)))
 
-    def interactions(self, residuals: Floats) -> list[Block]:
-        """The strongest of those that the residuals show, which are (function, row)."""
+    def _interactions(self, residuals: Floats) -> list[Block]:
+        """The strongest of those that the residuals show."""
         inputs = list(self.covariates)
         labels = [at for at in inputs if isinstance(self.covariates[at], States)]
         tables = {at: self.covariates[at].brief(self.is_log) for at in inputs}
@@ -130,9 +167,13 @@ def _chi_deviations(statistic: float, freedom: int) -> float:
     return float(((statistic / freedom) ** (1 / 3) - 1 + variance) / math.sqrt(variance))
 
 
-def _updated(ridges: Floats, groups: Ints, freedom: Floats, squares: Floats) -> Floats:
-    """MacKay's update: each group's effective parameters over its squared coefficients."""
-    wanted = np.bincount(groups, freedom) / (np.bincount(groups, squares) + 1e-12)
+def _updated(ridges: Floats, groups: Ints, freedom: Floats, squares: Floats, size: float) -> Floats:
+    """MacKay's update: each group's effective parameters over its squared coefficients.
+
+    Many ridges chosen on few rows would overfit, so a gamma prior then draws them upward.
+    """
+    prior = _SCARCITY * freedom[groups == 0].sum() / size
+    wanted = (np.bincount(groups, freedom) + prior) / (np.bincount(groups, squares) + 1e-12)
     return np.where(groups > 0, wanted.clip(_LEAST_RIDGE, _MOST_RIDGE)[groups], ridges)
 
 
@@ -140,15 +181,15 @@ def least_squares(design: Design, values: Floats) -> tuple[Regression, Floats]:
     """The regression of values that are of order one, and its residuals."""
     features, ridges, groups = design.arrays()
     weights, size = design.rows.weights, design.rows.weights.sum()
-    weighted = features * weights
-    gram, moments, total = weighted @ features.T, weighted @ values, weights @ values**2
+    scaled = features * np.sqrt(weights)
+    gram, moments, total = scaled @ scaled.T, features @ (weights * values), weights @ values**2
     for _ in range(_RIDGE_UPDATES if groups.any() else 1):
         inverse = np.linalg.inv(gram + np.diag(ridges))
         coefficients, freedom = inverse @ moments, 1 - ridges * inverse.diagonal()
         scatter = max(total - coefficients @ (2 * moments - gram @ coefficients), 1e-9 * size)
         # With no rows to spare, a variance is as uncertain as the values are.
         variance = (scatter + max(0, 2 + freedom.sum() - size)) / max(size - freedom.sum(), 2)
-        ridges = _updated(ridges, groups, freedom, coefficients**2 / variance)
+        ridges = _updated(ridges, groups, freedom, coefficients**2 / variance, size)
     functions = design.functions(coefficients[None])
     fit = Regression(functions, freedom.sum(), -size / 2 * math.log(variance), float(variance))
     return fit, values - coefficients @ features
@@ -177,9 +218,8 @@ def logits(design: Design, codes: Ints, n_classes: int) -> tuple[Regression, Flo
     shares, fit = fitted(coefficients)
     for step in range(_MAX_NEWTON_STEPS):
         curvatures = weights * shares * (1 - shares) * n_classes / max(n_classes - 1, 1)
-        grams = [
-            (features * own) @ features.T for own in curvatures[: 1 if n_classes == 2 else None]
-        ]
+        scaled = (features * np.sqrt(own) for own in curvatures[: 1 if n_classes == 2 else None])
+        grams = [own @ own.T for own in scaled]
         inverses = np.linalg.inv(np.array(grams) + np.diag(ridges))
         gradient = (weights * (is_class - shares)) @ features.T - ridges * (coefficients - start)
         move, before = (inverses @ gradient[..., None])[..., 0], fit - penalty(coefficients)
@@ -193,5 +233,5 @@ def logits(design: Design, codes: Ints, n_classes: int) -> tuple[Regression, Flo
         if gain < _NEWTON_GAIN * (1 + len(codes) / 500) and step >= _RIDGE_UPDATES * groups.any():
             break
         if step:
-            ridges = _updated(ridges, groups, freedom, (coefficients**2).sum(axis=0))
+            ridges = _updated(ridges, groups, freedom, (coefficients**2).sum(axis=0), counts.sum())
     return Regression(design.functions(coefficients), freedom.sum(), fit), is_class - shares

@@ -97,6 +97,13 @@ class Sensitivity:
     def mean(self, values: Floats) -> Floats:
         return values @ self._weights
 
+    def width_loss(self, largest: Floats, total: Floats) -> Floats | float:
+        """The cost of added variance, from the inputs' `(Δ/σ)**2` as (..., normal, row)."""
+        if not self._normals:
+            return 0.0
+        losses = self._normals[2] * width_loss(widening(largest, total))
+        return self.mean(self._body * losses.sum(axis=-2))
+
     def reach(self, high: float) -> tuple[float, float] | None:
         """The least and greatest of the child's means at the knots on either side of the rows."""
         if not (self._mixture and self._normals):
@@ -114,13 +121,9 @@ class Sensitivity:
         key = tuple([rounding.level - (rounding in coarser) for rounding in self.roundings])
         if key not in self._totals:
             levels = [r.levels[level] for r, level in zip(self.roundings, key, strict=True)]
-            self._totals[key] = sum([level.loss for level in levels])
-            if self._normals:
-                steps = np.array([level.steps for level in levels])
-                excess = width_loss(widening(steps.max(axis=0), steps.sum(axis=0)))
-                self._totals[key] += float(
-                    self.mean(self._body * (self._normals[2] * excess).sum(axis=0))
-                )
+            steps = np.array([level.steps for level in levels])
+            widened = self.width_loss(steps.max(axis=0), steps.sum(axis=0))
+            self._totals[key] = sum([level.loss for level in levels]) + float(widened)
         return self._totals[key]
 
 
@@ -213,10 +216,9 @@ class Rounding:
             ends[:, trial] = own[below], own[below + 1]
         losses, steps, variances = self._losses(ends, True)
         losses = np.maximum.accumulate(self.sensitivity.mean(losses)[::-1])[::-1]
-        self.level = int(np.argmax(losses <= losses[-1] + TOLERANCE))
-        levels = map(
-            Level, counts.tolist(), losses, steps.swapaxes(0, 1), self.sensitivity.mean(variances)
-        )
+        totals = losses + self.sensitivity.width_loss(*[steps := steps.swapaxes(0, 1)] * 2)
+        self.level = int(np.argmax(totals <= totals[-1] + TOLERANCE))
+        levels = map(Level, counts.tolist(), losses, steps, self.sensitivity.mean(variances))
         self.levels = list(levels)[: self.level + 1]
         self.sensitivity.roundings.append(self)
 

@@ -82,7 +82,9 @@ def foreseen_cost(
     """In nats a row, for families whose parents, by position, have these strengths."""
     graph = _Graph(variables, strengths, limit)
     sizes, finest = [int(size) for size in graph.sizes], np.array(graph.finest)
-    cliques = [list(c) for c in cliques_of(graph.scopes, sizes, min(limit, FREE_ENTRIES))]
+    cliques = [
+        list(c) for c in cliques_of(graph.scopes, sizes, min(limit, FREE_ENTRIES), is_quick=True)
+    ]
     cliques += [own for own in graph.tables if math.prod(sizes[at] for at in own) > FREE_ENTRIES]
     entries = [math.prod(float(sizes[at]) for at in clique) for clique in cliques]
     if not cliques or not graph.roundings:

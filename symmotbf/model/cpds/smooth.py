@@ -303,26 +303,13 @@ class SmoothCPD(CPD):
 
     def description(self) -> regression.Description:
         """How each parent acts, and the shape around that, with the others at typical values."""
-        typical = {
-            p.name: _as_column(p, own.typical)
-            for p, own in zip(self.parents, self.inputs, strict=True)
-        }
-        centre = {name: values[len(values) // 2, None] for name, values in typical.items()}
-        curves = []
-        for parent in self.parents:
-            x = (
-                np.arange(len(parent.states))
-                if isinstance(parent, Discrete)
-                else typical[parent.name]
-            )
-            rows = {name: value.repeat(len(x)) for name, value in centre.items()}
-            curves.append(regression.Curve(parent, x, self.responses(rows | {parent.name: x})))
         functions = filter(None, [self.classes, *(experts.functions for experts in self.mixtures)])
-        pairs = {term.inputs for f in functions for term in f.terms if len(term.inputs) > 1}
-        interactions = [[self.parents[at] for at in inputs] for inputs in sorted(pairs)]
-        return regression.Description(
-            self.child, centre, self.responses(centre)[0], curves, interactions, self._shape(centre)
-        )
+        groups = {term.inputs for f in functions for term in f.terms if len(term.inputs) > 1}
+        inputs = [*self.parents, Continuous("the weaker parents")]
+        interactions = [[inputs[at] for at in group] for group in sorted(groups)]
+        typical = [own.typical for own in self.inputs]
+        found = regression.described(self.child, self.parents, typical, self.responses)
+        return found._replace(interactions=interactions, shape=self._shape(found.centre))
 
     def _shape(self, row: Columns) -> list[regression.Component]:
         """The normals and atoms at one row of the parents, interpolated between their knots."""
@@ -382,10 +369,6 @@ def _size(parent: Variable, own: Input) -> int:
 
 def _are_knots(knots: Floats) -> bool:
     return knots.ndim == 1 and len(knots) > 1 and bool((np.diff(knots) > 0).all())
-
-
-def _as_column(parent: Variable, values: Floats) -> np.ndarray:
-    return values.astype(np.intp) if isinstance(parent, Discrete) else values
 
 
 def _stacked(table: Floats) -> Floats:

@@ -20,13 +20,15 @@ from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.parsing import parse
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
-from symmotbf.display.reports import document, notebook
+from symmotbf.display.reports import document, notebook, regression
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpd import CPD, STATEMENT, family
 from symmotbf.model.cpds.arguments import Prepared, by_parent_states, check_shape
 from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.distributions import point_form, state_index
 from symmotbf.model.validation import described, exactly_normalized, validated
+
+_MAX_CHARACTERS = 4500
 
 
 class TabularCPD(FormCPD):
@@ -85,7 +87,22 @@ class TabularCPD(FormCPD):
         return pd.DataFrame(rows, index=index, columns=state_index([self.child]))
 
     def _text(self) -> str:
-        return self.to_frame().to_string(float_format="{:.4g}".format)
+        """The table; or, if it was learned and is too long to read, how each parent acts."""
+        text = self.to_frame().to_string(float_format="{:.4g}".format)
+        if (
+            len(text) <= _MAX_CHARACTERS
+            or not (self.n_rows and self.parents)
+            or self.counts is None
+        ):
+            return text
+        totals, table = self.counts.sum(axis=-1), np.asarray(self.probabilities, float)
+        commonest = np.array(np.unravel_index(totals.argmax(), totals.shape))[:, None]
+
+        def responses(columns: Columns) -> np.ndarray:
+            return table[tuple(columns[parent.name] for parent in self.parents)]
+
+        description = regression.described(self.child, self.parents, list(commonest), responses)
+        return f"{regression.as_text(description)}\nto_frame() has all {totals.size:,} rows"
 
     def _repr_html_(self) -> str | None:
         return notebook.table_html(self)

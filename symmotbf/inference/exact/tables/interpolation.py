@@ -80,24 +80,25 @@ class Points:
         self._nodes = np.flatnonzero(is_new)
         self.size = len(self._nodes)
 
-    def _blocks(self, part: int) -> Floats:
-        rules = (_interpolation(degree, self._is_continuous)[part] for degree in self._degrees)
-        matrix = np.zeros((self.messages.size,) * 2)
-        for start, block in zip(self.messages.starts, rules, strict=False):
-            matrix[start : start + len(block), start : start + len(block)] = block
-        return matrix
+    def _blocks(self, part: int, rows: Ints) -> sparse.csr_array:
+        """The transpose of a matrix with one block for each region, whose rows go to `rows`."""
+        blocks = [_interpolation(degree, self._is_continuous)[part] for degree in self._degrees]
+        widths = np.repeat(sizes := np.array(self._degrees) + 1, sizes)
+        ends, starts = np.cumsum(widths), np.repeat(self.messages.starts[:-1], sizes)
+        columns = rows[np.arange(ends[-1]) + np.repeat(starts - ends + widths, widths)]
+        entries = np.concatenate([block.T.ravel() for block in blocks])
+        return sparse.csr_array((entries, columns, np.append(0, ends)))
 
     @cached_property
-    def _conversion(self) -> tuple[Floats, Floats]:
+    def _conversion(self) -> tuple[sparse.csr_array, sparse.csr_array]:
         """Two matrices that in turn take values at the states to coefficients in `messages`."""
-        first = np.zeros((self.size, self.messages.size))
-        np.add.at(first, self._state_of_node, self._blocks(1))
-        return first, self._blocks(2)
+        return self._blocks(1, self._state_of_node), self._blocks(2, np.arange(self.messages.size))
 
     def coefficients(self, values: Floats) -> Floats:
         """The polynomials with these values along the last axis, in the basis `messages`."""
         first, second = self._conversion
-        return values @ first @ second
+        columns = values.reshape(-1, self.size).T
+        return (second @ (first @ columns)).T.reshape(*values.shape[:-1], -1)
 
     @cached_property
     def products(self) -> tuple[Ints, Ints, sparse.csr_array]:
@@ -129,7 +130,7 @@ class Points:
     def weights(self) -> Floats:
         """Each own function's weight in each state."""
         first, second = self._conversion
-        return self.moments @ second.T @ first.T
+        return self.moments @ second @ first
 
     def own_table(self, array: np.ndarray, axis: int) -> np.ndarray:
         return numbers.along(array, axis, self.weights)

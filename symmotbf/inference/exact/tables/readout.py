@@ -46,11 +46,12 @@ class DensityReadout(Readout):
         self.n_boxes, self._grid, self._to_basis = n_boxes, grid, None
         if isinstance(grid, Points):
             self.basis, (self._functions, self._states, self._to_basis) = grid.fine, grid.products
+            self._to_basis = self._to_basis.T.tocsr()  # a product from the right would do this anew
         elif isinstance(grid, Cells):
             self.basis, array = grid.fine, grid.refine(array, array.ndim - 1)
             self._functions, self._states = np.arange(grid.fine.size), grid.state_of_fine
         elif isinstance(own, SplineBasis):
-            self.basis, self._to_basis = own.pieces, own.expansion
+            self.basis, self._to_basis = own.pieces, own.expansion.T
         else:
             self.basis = own
         bases = {parent: basis for parent, basis in density.bases.items() if parent != name}
@@ -61,18 +62,18 @@ class DensityReadout(Readout):
     def __call__(self, results: np.ndarray, source: np.ndarray) -> np.ndarray:
         messages = results.reshape(len(results), self.n_boxes, -1)
         densities = source.reshape(-1, self.n_boxes, self._size)
-        if isinstance(self._grid, Points):
-            messages = self._grid.coefficients(messages)
+        convert = self._grid.coefficients if isinstance(self._grid, Points) else np.asarray
         if self._grid is None:
             is_shared = len(densities) == 1
             terms = (
                 messages[:, :, 0] @ densities[0] if is_shared else (messages.mT @ densities)[:, 0]
             )
         elif self.n_boxes <= _FEW_BOXES:
-            terms = (messages[:, :, self._states] * densities[:, :, self._functions]).sum(axis=1)
+            pairs = convert(messages)[:, :, self._states] * densities[:, :, self._functions]
+            terms = pairs.sum(axis=1)
         else:
-            terms = (messages.mT @ densities)[:, self._states, self._functions]
-        return terms if self._to_basis is None else terms @ self._to_basis
+            terms = convert(densities.mT @ messages)[:, self._functions, self._states]
+        return terms if self._to_basis is None else (self._to_basis @ terms.T).T
 
 
 class JointReadout(Readout):
