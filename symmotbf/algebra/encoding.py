@@ -9,6 +9,7 @@ import numpy as np
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.variables import (
+    Continuous,
     Discrete,
     Name,
     Variable,
@@ -21,7 +22,8 @@ def encoded(variable: Variable, value: Any) -> numbers.Number:
     """A state's code, or a continuous variable's value as a number."""
     if isinstance(variable, Discrete):
         return variable.code(value)
-    return numbers.real(value, f"the value of {variable.name!r}")
+    number = numbers.real(value, f"the value of {variable.name!r}")
+    return variable.twins.get(number, number) if isinstance(number, float) else number
 
 
 def encoded_array(variable: Variable, values: Any) -> np.ndarray:
@@ -31,9 +33,17 @@ def encoded_array(variable: Variable, values: Any) -> np.ndarray:
         codes = {state: variable.code(state) for state in set(states.flat)}
         return np.fromiter(map(codes.get, states.flat), np.intp, states.size).reshape(states.shape)
     try:
-        return np.asarray(values, dtype=float)
+        return without_twins(variable, numbers.widened(values))
     except (TypeError, ValueError) as error:
         raise SymMoTBFError(f"the values of {variable.name!r} must be numbers: {error}") from None
+
+
+def without_twins(variable: Continuous, values: numbers.Floats) -> numbers.Floats:
+    """The values, with any that is an atom or an end in single precision moved onto it."""
+    for twin, point in variable.twins.items():
+        if (is_twin := values == twin).any():
+            values = np.where(is_twin, point, values)
+    return values
 
 
 def by_name(values: Any) -> dict[Name, Any]:

@@ -23,6 +23,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer]
 Bools: TypeAlias = NDArray[np.bool_]
 
+_POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])  # all that a float holds exactly
+
 
 class Arithmetic(enum.Enum):
     """How coefficients are held and shown."""
@@ -56,6 +58,8 @@ def real(value: Any, what: str) -> Number:
     """A user's real number as an `mpq`, if it is rational, or else as a float."""
     if type(value) is float and value == value:
         return value
+    if isinstance(value, np.float32 | np.float16):
+        value = widened(value).item()
     if isinstance(value, numbers.Rational):
         return mpq(int(value.numerator), int(value.denominator))
     if isinstance(value, Decimal) and value.is_finite():
@@ -67,6 +71,41 @@ def real(value: Any, what: str) -> Number:
     if math.isnan(number):
         raise SymMoTBFError(f"{what} must be a real number, not {value!r}")
     return number
+
+
+def widened(values: Any) -> Floats:
+    """Numbers as floats. A narrower float is the shortest decimal that it shows, such as 0.7."""
+    narrow = np.asarray(values)
+    if narrow.dtype not in (np.float32, np.float16):
+        return np.asarray(values, dtype=float)
+    flat = narrow.ravel()
+    wide, sizes = flat.astype(float), np.abs(flat)
+    is_unread = np.isfinite(flat) & (flat != 0)
+    if narrow.dtype == np.float32 and narrow.ndim:
+        # Printing is slow, so try 6 to 9 digits, wherever the powers of ten for that are exact.
+        rows = np.flatnonzero((sizes > 1e-13) & (sizes < 1e6))
+        is_unread[rows] = False
+        places = 5 - np.floor(np.log10(np.abs(wide[rows]))).astype(np.intp)
+        for _ in range(4):
+            scale = _POWERS_OF_TEN[places]
+            decimals = np.rint(wide[rows] * scale) / scale
+            fits = decimals.astype(np.float32) == flat[rows]
+            wide[rows[fits]] = decimals[fits]
+            rows, places = rows[~fits], places[~fits] + 1
+    wide[is_unread] = [float(str(x)) for x in flat[is_unread]]
+    return wide.reshape(narrow.shape)
+
+
+def single_twin(value: float) -> float | None:
+    """The other float that is the same float32: 0.699999988079071 for 0.7, and 0.7 for that.
+
+    pandas makes the long one when it takes a row from a frame. Whole numbers have no twin.
+    """
+    if not abs(value) < 2**23:
+        return None
+    single = np.float32(value)
+    pair = {single.item(), widened(single).item()}
+    return (pair - {value}).pop() if value in pair and len(pair) == 2 else None
 
 
 def is_float(value: Number) -> bool:

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 import sympy
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.latex import latex_text
+from symmotbf.algebra.states import State, plain, position, positions
 from symmotbf.errors import SymMoTBFError, abridged
 
 Name: TypeAlias = Any  # a str, or an int as a frame's column label may be
-State: TypeAlias = Any  # a str, int, float or bool
 
 
 class Label(sympy.AtomicExpr):
@@ -58,12 +57,8 @@ class Label(sympy.AtomicExpr):
         return latex_text(self.state)
 
 
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
-
-
 def _checked_name(name: Name) -> Name:
-    name = name.name if isinstance(name, sympy.Symbol) else _plain(name)
+    name = name.name if isinstance(name, sympy.Symbol) else plain(name)
     if not isinstance(name, str | int):
         raise SymMoTBFError(f"a variable's name must be text or an integer, not {name!r}")
     return name
@@ -134,6 +129,13 @@ class Continuous(_Named):
     def has_floats(self) -> bool:
         return any(map(numbers.is_float, (self.low, self.high, *self.atoms)))
 
+    @cached_property
+    def twins(self) -> dict[float, float]:
+        """The atoms and ends, by the other float that a float32 column makes of each."""
+        points = self._key[1:]
+        pairs = ((numbers.single_twin(point), point) for point in points)
+        return {twin: point for twin, point in pairs if twin is not None and twin not in points}
+
     def ends(self, exact: bool) -> tuple[numbers.Number, numbers.Number]:
         return numbers.convert(self.low, exact), numbers.convert(self.high, exact)
 
@@ -153,12 +155,6 @@ def _python_number(value: Any, what: str) -> int | Fraction | float:
     return fraction.numerator if fraction.denominator == 1 else fraction
 
 
-@lru_cache(maxsize=256)
-def _positions(states: tuple[State, ...]) -> dict[State, int]:
-    """Shared, since a large network has thousands of variables with the same states."""
-    return {state: code for code, state in enumerate(states)}
-
-
 @dataclass(frozen=True, repr=False)
 class Discrete(_Named):
     """A variable with finitely many states, which are labels and never positions."""
@@ -171,20 +167,21 @@ class Discrete(_Named):
         name = _checked_name(self.name)
         if isinstance(self.states, str | set | frozenset) or not isinstance(self.states, Iterable):
             raise SymMoTBFError(f"the states of {name!r} must be a list, not {self.states!r}")
-        states = tuple(int(s) if isinstance(s, sympy.Integer) else _plain(s) for s in self.states)
+        states = tuple(map(plain, self.states))
         if not states:
             raise SymMoTBFError(f"{name!r} needs at least one state")
         for state in states:
-            if not isinstance(state, str | int | float) or state != state:
+            if not isinstance(state, str | int | float | pd.Interval) or state != state:
                 raise SymMoTBFError(
-                    f"a state of {name!r} must be text, a number or a Boolean, not {state!r}"
+                    f"a state of {name!r} must be text, a number, a Boolean or an interval, "
+                    f"not {state!r}"
                 )
         if len(set(states)) < len(states):
             repeated = Counter(states).most_common(1)[0][0]
             raise SymMoTBFError(f"{name!r} has the state {repeated!r} more than once")
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "states", states)
-        object.__setattr__(self, "codes", _positions(states))
+        object.__setattr__(self, "codes", positions(states))
 
     has_floats = False
 
@@ -193,29 +190,26 @@ class Discrete(_Named):
 
     @cached_property
     def is_numeric(self) -> bool:
-        return not any(isinstance(state, str) for state in self.states)
+        return all(isinstance(state, int | float) for state in self.states)
 
     def find(self, value: Any) -> int | None:
         """The position of the state that a value stands for, if there is one."""
         value = value.state if isinstance(value, Label) else value
-        if isinstance(value, pd.Interval):  # as `pandas.cut` makes them; states hold their text
-            value = str(value)
-        if isinstance(value, Hashable) and value in self.codes:
+        if type(value) in (str, int) and value in self.codes:  # by far the most common
             return self.codes[value]
-        if isinstance(value, sympy.Number | Fraction | float | np.floating) and abs(value) < 1e38:
-            single = np.float32(value)
-            is_single = isinstance(value, float | np.floating) and single.item() == value
-            return self.codes.get(float(str(single)) if is_single else float(value))
-        return None
+        return position(self.states, value, repr(self.name))
 
     def code(self, state: State) -> int:
         """The position of a state along this variable's axes."""
         if (code := self.find(state)) is None:
-            known = abridged(self.states)
-            raise SymMoTBFError(
-                f"{_plain(state)!r} is not a state of {self.name!r}, whose states are {known}"
-            )
+            raise self.unknown(state)
         return code
+
+    def unknown(self, value: Any) -> SymMoTBFError:
+        known = abridged(self.states)
+        return SymMoTBFError(
+            f"{plain(value)!r} is not a state of {self.name!r}, whose states are {known}"
+        )
 
     def equals(self, state: State) -> sympy.Eq:
         """The SymPy condition that the variable is in `state`."""
@@ -224,10 +218,11 @@ class Discrete(_Named):
     @cached_property
     def values(self) -> tuple[sympy.Expr, ...]:
         """The states as SymPy sees them."""
-        peers = frozenset(self.states) - {str(self.name)}
+        states = [str(s) if isinstance(s, pd.Interval) else s for s in self.states]
+        peers = frozenset(states) - {str(self.name)}
         return tuple(
             Label(s, peers) if isinstance(s, str | bool) else numbers.expression(s, "a state")
-            for s in self.states
+            for s in states
         )
 
     def exact(self) -> Discrete:

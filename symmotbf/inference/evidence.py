@@ -212,7 +212,7 @@ def _read_all(model: Model, evidence: Evidence) -> Findings:
 def _read(model: Model, variable: Variable, value: object, findings: Findings) -> None:
     name = variable.name
     if type(value) is float and value == value and isinstance(variable, Continuous):
-        findings.points[name] = value
+        findings.points[name] = variable.twins.get(value, value)
     elif isinstance(value, sympy.Symbol):
         findings.symbols[name] = value
     elif (form := weights_of(variable, value)) is not None:

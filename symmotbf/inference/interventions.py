@@ -29,6 +29,13 @@ def intervened(model: Model, interventions: Mapping[Name, Any]) -> list[CPD]:
     ]
 
 
+def held_names(model: Model) -> list[Name]:
+    """The variables that are set to one value, whatever a frame recorded for them."""
+    tables = (cpd for cpd in model.cpds if isinstance(cpd, TabularCPD))
+    inputs = (name for name, cpd in model.inputs.items() if cpd.value is not None)
+    return [*(table.child.name for table in tables if table.is_held), *inputs]
+
+
 def _root(old: CPD, setting: Any) -> CPD:
     variable = old.child
     if isinstance(setting, CPD):
@@ -42,7 +49,9 @@ def _root(old: CPD, setting: Any) -> CPD:
         return ExpressionCPD(variable, renamed)
     if isinstance(variable, Discrete):
         is_soft = isinstance(setting, Mapping | pd.Series) or pd.api.types.is_list_like(setting)
-        return TabularCPD(variable, setting if is_soft else {setting: 1})
+        if is_soft:
+            return TabularCPD(variable, setting)
+        return TabularCPD(variable, {variable.states[variable.code(setting)]: 1}, is_held=True)
     if isinstance(setting, sympy.Symbol):
         raise SymMoTBFError(f"do() cannot hold {variable.name!r} at a symbol; give it a number")
     if regression_of(old) is not None and _is_normal(setting):  # which keeps the network Gaussian

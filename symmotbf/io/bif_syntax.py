@@ -7,6 +7,9 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import pandas as pd
+
+from symmotbf.algebra.states import read_interval
 from symmotbf.errors import SymMoTBFError
 
 QUOTED = r'"[^"\n]*"'
@@ -19,6 +22,7 @@ STATE_TYPES: dict[type, Callable[[str], Any]] = {
     bool: {"True": True, "False": False}.__getitem__,
     int: int,
     float: float,
+    pd.Interval: read_interval,
 }
 
 # A token costs far more than a character, so a token is a whole list, or a run of plain rows.

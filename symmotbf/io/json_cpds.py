@@ -91,7 +91,8 @@ def _write_probabilities(cpd: FormCPD) -> Fields:
 
 def _write_table(cpd: TabularCPD) -> Fields:
     counts = None if cpd.counts is None else write_array(cpd.counts)
-    return _write_probabilities(cpd) | {"counts": counts, "n_rows": cpd.n_rows}
+    held = {"held": True} if cpd.is_held else {}
+    return _write_probabilities(cpd) | {"counts": counts, "n_rows": cpd.n_rows} | held
 
 
 def _read_table(
@@ -102,13 +103,14 @@ def _read_table(
     probabilities: object,
     counts: object = None,
     n_rows: object = None,
+    held: object = False,
 ) -> CPD:
     if not all(isinstance(variable, Discrete) for variable in (child, *parents)):
         raise SymMoTBFError("a table needs discrete variables")
     form = read_form([*parents, child], {}, read_arithmetic(arithmetic), probabilities)
     counts = None if counts is None else read_array(counts)
     n_rows = None if n_rows is None else whole(n_rows, "a number of rows")
-    return TabularCPD(child, Prepared(_checked(form)), parents, counts, n_rows)
+    return TabularCPD(child, Prepared(_checked(form)), parents, counts, n_rows, held is True)
 
 
 def _write_threshold(cpd: ThresholdCPD) -> Fields:

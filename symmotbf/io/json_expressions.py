@@ -12,12 +12,14 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import pandas as pd
 import sympy
 from gmpy2 import mpq
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symmotbf.algebra.constants import MAX_TERMS
 from symmotbf.algebra.numbers import Number
+from symmotbf.algebra.states import read_interval
 from symmotbf.algebra.variables import Label, State
 from symmotbf.errors import SymMoTBFError
 from symmotbf.io.guards import check_limit, listed, unexpected
@@ -107,6 +109,8 @@ def read_number(value: object) -> Number:
 
 
 def write_state(state: State) -> object:
+    if isinstance(state, pd.Interval):
+        return {"interval": str(state)}
     is_infinite = isinstance(state, float) and math.isinf(state)
     return {"number": str(state)} if is_infinite else state
 
@@ -114,6 +118,8 @@ def write_state(state: State) -> object:
 def read_state(value: object) -> State:
     if value in ({"number": "inf"}, {"number": "-inf"}):
         return float(value["number"])
+    if isinstance(value, dict) and value.keys() == {"interval"}:
+        return read_interval(value["interval"])
     if not isinstance(value, str | int | float):
         raise unexpected(value, "text, a number or a Boolean")
     return value

@@ -65,8 +65,9 @@ def _cpd(table: Any, variables: dict[Name, Discrete]) -> TabularCPD:
     values = np.moveaxis(np.asarray(table.values, float), 0, -1)
     for axis, parent in enumerate(parents):  # each of pgmpy's tables has its own order of states
         states = table.state_names[parent.name]
-        if len(states) != len(parent.states) or set(states) != set(parent.states):
+        codes = list(map(parent.find, states))
+        if len(codes) != len(parent.states) or set(codes) != set(range(len(codes))):
             raise SymMoTBFError(f"{what} gives {parent} the states {states}")
-        values = values.take(np.argsort([parent.code(state) for state in states]), axis)
+        values = values.take(np.argsort(np.array(codes)), axis)
     rows = without_rounding(values.reshape(-1, len(child.states)), lambda _: what)
     return TabularCPD(child, rows.reshape(values.shape), parents)

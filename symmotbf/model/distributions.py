@@ -28,7 +28,7 @@ from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variab
 from symmotbf.checks import check_count, checked_size, generator
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
 from symmotbf.model.draws import Densities, draw_rest
-from symmotbf.model.summaries import Plottable, Quantiles, Scored
+from symmotbf.model.summaries import Modal, Plottable, Quantiles, Scored
 from symmotbf.model.validation import require_non_negative
 
 _LOST_MASS = 1e-6  # a total further than this from one is more than rounding
@@ -142,7 +142,7 @@ def expectation(form: Form, variable: Variable, order: int, origin: numbers.Numb
     return form.contracted(variable.name, numbers.array(powers, form.exact))
 
 
-class ContinuousDistribution(_Univariate, Quantiles, Scored):
+class ContinuousDistribution(_Univariate, Modal, Quantiles, Scored):
     """The distribution of one continuous variable. At an atom, `pdf` is a mass."""
 
     def _at(self, form: Form, x: Any, below: int = 0, above: int = 0) -> Any:
@@ -205,13 +205,16 @@ class ContinuousDistribution(_Univariate, Quantiles, Scored):
     def _quantiles(self, levels: Floats) -> Floats:
         return self._densities.quantiles(np.zeros(len(levels), np.intp), levels)
 
-    def mode(self) -> float:
-        """Where the density is highest; or the heaviest atom, since a mass outweighs it."""
-        if atoms := [atom for atom in self.variable.atoms_as(False) if self.pdf(atom) > 0]:
-            return max(atoms, key=self.pdf)
+    @cached_property
+    def _atom_masses(self) -> dict[float, float]:
+        return {atom: float(self.pdf(atom)) for atom in self.variable.atoms_as(False)}
+
+    def _peak(self) -> tuple[float, float]:
         form = self._floats
-        heights, places = extrema.suprema(form.bases[self.variable.name], form.coefficients[None])
-        return float(places[0, heights[0].argmax()])
+        basis = form.bases[self.variable.name]
+        (heights,), (places,) = extrema.suprema(basis, form.coefficients[None])
+        heights[len(basis.terms) :][np.isin(basis.points, list(self._atom_masses))] = 0
+        return float(heights.max()), float(places[heights.argmax()])
 
     @cached_property
     def support(self) -> tuple[float, float]:

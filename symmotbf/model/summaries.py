@@ -13,6 +13,11 @@ from symmotbf.algebra.encoding import encoded_array
 from symmotbf.algebra.numbers import Floats
 from symmotbf.errors import SymMoTBFError
 
+# A mass and a density have different units, so they are compared as a histogram would show them:
+# its tallest bar holds about this share of the density's mass.
+_PEAK_SHARE = 0.1
+_NO_MASS = 1e-12  # what rounding may leave of one, once the atoms are taken away
+
 
 class Plottable:
     def plot(
@@ -72,6 +77,30 @@ class Quantiles(abc.ABC):
         """The central interval that holds `level` of the mass."""
         low, high = self.icdf(central_levels(level))
         return float(low), float(high)
+
+
+class Modal(abc.ABC):
+    """A density with atoms beside it."""
+
+    @property
+    @abc.abstractmethod
+    def _atom_masses(self) -> dict[float, float]: ...
+
+    @abc.abstractmethod
+    def _peak(self) -> tuple[float, float]:
+        """The density's greatest height apart from the atoms, and where that is."""
+
+    def mode(self) -> float:
+        """The heaviest atom, if it has a tenth of the density's mass; or the density's peak."""
+        masses = self._atom_masses
+        if max(masses.values(), default=0) >= _PEAK_SHARE * (1 - sum(masses.values())):
+            return max(masses, key=masses.__getitem__)
+        return self._peak()[1]
+
+    def atom_width(self) -> float:
+        """The width over which `mode` in effect spreads an atom, to compare it with the density."""
+        body = 1 - sum(self._atom_masses.values())
+        return _PEAK_SHARE * body / self._peak()[0] if body > _NO_MASS else 1.0
 
 
 def central_levels(level: float) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from symmotbf.algebra.frames import as_floats, without_unseen
 from symmotbf.algebra.variables import Discrete, Name, as_tuple
 from symmotbf.errors import SymMoTBFError
 from symmotbf.fitting.networks import fit
@@ -152,7 +153,7 @@ class NetworkEstimator(BaseEstimator):
                     if isinstance(variable, Discrete)
                     else values.clip(*self._ranges[name])
                 )
-        return evidence
+        return without_unseen(variables, evidence)  # a fold may hold only new labels
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -163,7 +164,7 @@ def holds_numbers(column: pd.Series) -> bool:
 
 def _floats(column: pd.Series) -> np.ndarray:
     try:
-        return column.to_numpy(dtype=float, na_value=np.nan)
+        return as_floats(column)
     except (TypeError, ValueError) as error:
         raise SymMoTBFError(f"column {column.name!r} must hold numbers: {error}") from None
 

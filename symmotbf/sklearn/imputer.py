@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from symmotbf.algebra.frames import as_categories
+from symmotbf.algebra.states import plain
 from symmotbf.algebra.variables import Discrete, Name, State
 from symmotbf.checks import generator
 from symmotbf.learning.data.graphs import Structure
@@ -123,8 +123,9 @@ def _filled(column: pd.Series, guesses: np.ndarray) -> pd.Series:
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
     if isinstance(column.dtype, pd.CategoricalDtype):
-        new = as_categories(new, column.dtype)
-        column = column.cat.add_categories(new[~new.isin(column.cat.categories)].unique())
+        own = {plain(category): category for category in column.cat.categories}
+        new = new.astype(object).map(lambda state: own.get(state, state))
+        column = column.cat.add_categories([x for x in new.unique() if plain(x) not in own])
     elif column.dtype.kind in "iuf" and holds_numbers(new):
         new = (new if column.dtype.kind == "f" else new.round()).astype(column.dtype)
     elif pd.api.types.infer_dtype(new) != pd.api.types.infer_dtype(column):

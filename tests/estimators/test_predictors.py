@@ -58,6 +58,7 @@ def test_frames_arrays_and_lists_agree_with_the_network(mixed):
     assert_allclose(model.predict_proba(mixed), expected)
     plain = mixed.drop(columns="category")
     expected = model.fit(plain, y).predict_proba(plain)
+    plain["float32"] = [float(str(x)) for x in plain["float32"].to_numpy()]  # as they are read
     array = plain.astype(object).where(plain.notna(), np.nan).to_numpy()
     for X in (array, array.tolist(), pd.DataFrame(array)):
         assert_allclose(model.fit(X, y).predict_proba(X), expected)

@@ -95,3 +95,27 @@ def test_a_normal_intervention_keeps_a_network_gaussian():
     bn = sm.BayesianNetwork([sm.GaussianCPD(a, 0, 1), sm.GaussianCPD(b, 1, 0.25, [2], [a])])
     effect = bn.do({"a": stats.norm(1, 2)}).query("b")
     assert (effect.mean(), effect.variance()) == approx((3, 16.25))
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+@pytest.mark.parametrize(("dry", "mode"), [(0.0002, 50), (0.05, 50), (0.15, 0), (0.9, 0)])
+@pytest.mark.parametrize("is_smooth", [False, True])
+def test_an_atom_is_the_mode_only_if_it_is_probable_in_any_units(unit, dry, mode, is_smooth):
+    rain = sm.Continuous("rain", 0, 100 * unit, atoms=[0])
+    t = rain.symbol / (100 * unit)
+    body = (1 - dry) * 30 * t**2 * (1 - t) ** 2 / (100 * unit)
+    cpds = [sm.ExpressionCPD(rain, sympy.Piecewise((dry, sympy.Eq(rain.symbol, 0)), (body, True)))]
+    # A smooth child sends `mpe` to its search. At y = 1/2 it says nothing of the rain.
+    cpds += [sm.ExpressionCPD(Y, 1 + (t - 0.5) * (2 * y - 1), [rain])] * is_smooth
+    bn, evidence = sm.BayesianNetwork(cpds), {"y": 0.5} if is_smooth else {}
+    found = bn.query("rain").mode(), bn.map("rain", evidence)["rain"], bn.mpe(evidence)["rain"]
+    assert np.array(found) / unit == approx(mode, abs=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+@pytest.mark.parametrize(("dry", "mode"), [(0.0002, 50), (0.6, 0)])
+def test_nor_is_an_improbable_gaussian_of_no_variance(unit, dry, mode):
+    rain = sm.GaussianCPD(sm.Continuous("rain"), [0, 50 * unit], [0, 25 * unit**2], parents=[A])
+    bn = sm.BayesianNetwork([sm.TabularCPD(A, [dry, 1 - dry]), rain])
+    assert bn.query("rain").mode() / unit == approx(mode, abs=1e-4)
+    assert bn.mpe()["rain"] / unit == approx(mode, abs=1e-4)

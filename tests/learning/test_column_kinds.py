@@ -39,7 +39,7 @@ def with_gaps(values, dtype):
             pd.Categorical(np.where(LIKERT > 2, "hi", "lo"), ["lo", "mid", "hi"]),
             ("lo", "mid", "hi"),
         ),
-        (pd.cut(LIKERT, [0, 2, 5]), ("(0, 2]", "(2, 5]")),
+        (pd.cut(LIKERT, [0, 2, 5]), (pd.Interval(0, 2), pd.Interval(2, 5))),
         ([0, "0", 2] * 40, (0, 2, "0")),
         (np.full(N, 2.5), (2.5,)),
     ],

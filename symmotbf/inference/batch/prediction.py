@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from symmotbf.algebra.frames import as_categories, decoded, encode, gaps
-from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.algebra.frames import decoded, decoded_like, encode, gaps
+from symmotbf.algebra.numbers import Arithmetic, Floats
+from symmotbf.algebra.variables import Continuous, Discrete, Name
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.batch.posteriors import answer_rows, as_encoded, draw_gaps, summaries
 from symmotbf.inference.exact.route import RowPosteriors
+from symmotbf.inference.interventions import held_names
 from symmotbf.model.distributions import state_index
 from symmotbf.model.model import Model
 from symmotbf.model.summaries import central_levels
@@ -43,6 +45,33 @@ def logpdf(model: Model, frame: pd.DataFrame, unseen: str, n_jobs: int | None) -
     return pd.Series(np.concatenate(parts), index=frame.index, name="logpdf")
 
 
+def _evidence(model: Model, columns: dict[Name, np.ndarray]) -> dict[Name, np.ndarray]:
+    """The columns as predictions take them: within reach of the data that the model has seen."""
+    return {
+        name: _within_domain(model, variable, column)
+        if isinstance(variable := model.variables[name], Continuous) and model[name].n_rows
+        else column
+        for name, column in columns.items()
+    }
+
+
+def _within_domain(model: Model, variable: Continuous, values: Floats) -> Floats:
+    """A learned domain ends where the data did, so a value a little beyond it counts as the end.
+
+    One further off than the data are wide, such as a code of -999, stays impossible.
+    """
+    low, high = variable.ends(False)
+    if not ((values < low) | (values > high)).any():
+        return values
+    bases = (
+        f.bases.get(variable.name) for f in model.factors(variable.name, Arithmetic.FLOAT) or ()
+    )
+    cuts = [float(cut) for basis in bases if basis for cut in basis.cuts if np.isfinite(cut)]
+    reach = max(cuts, default=0) - min(cuts, default=0)
+    is_near = (values >= low - reach) & (values <= high + reach)
+    return np.where(is_near, values.clip(low, high), values)
+
+
 def _of_target(
     model: Model,
     frame: pd.DataFrame,
@@ -54,7 +83,7 @@ def _of_target(
     unseen, n_jobs = options
     if name in model.inputs:
         raise SymMoTBFError(f"{name!r} is an input, so there is nothing to predict")
-    columns = encode(model.variables, frame, unseen, ignored=name)
+    columns = _evidence(model, encode(model.variables, frame, unseen, {name, *held_names(model)}))
 
     def job(columns: dict, size: int) -> np.ndarray:
         return summaries(model, columns, size, [name], summary, shape)[name]
@@ -71,7 +100,16 @@ def _point(posteriors: RowPosteriors) -> np.ndarray:
 def predict(model: Model, frame: pd.DataFrame, name: Name, *options: Any) -> pd.Series:
     variable = model.variables[name]
     values = as_encoded(variable, _of_target(model, frame, name, _point, (), options))
-    return pd.Series(decoded(variable, values), index=frame.index, name=name)
+    predicted = pd.Series(decoded(variable, values), index=frame.index, name=name)
+    column = frame.get(name)
+    if column is None or column.dtype == predicted.dtype != object or column.isna().all():
+        return predicted
+    if isinstance(variable, Continuous) and column.dtype.kind != "f":
+        return predicted
+    own = decoded_like(variable, values, column)
+    # pandas refuses to compare columns whose categories differ.
+    is_wider = own.dtype == "category" and own.dtype != column.dtype
+    return own.astype(object).infer_objects() if is_wider else own
 
 
 def predict_proba(model: Model, frame: pd.DataFrame, name: Name, *options: Any) -> pd.DataFrame:
@@ -103,7 +141,9 @@ def impute(
         n for n in model.order if n in columns and n not in model.inputs and gaps(columns[n]).any()
     ]
     incomplete = np.flatnonzero(np.any([gaps(columns[name]) for name in targets], axis=0))
-    given = {name: column[incomplete] for name, column in columns.items()}
+    given = _evidence(model, {name: column[incomplete] for name, column in columns.items()})
+    for name in given.keys() & held_names(model):
+        given[name] = as_encoded(model.variables[name], np.full(len(incomplete), np.nan))
     if rng is None:
         parts = _in_jobs(
             lambda part, size: summaries(model, part, size, targets, _point),
@@ -120,24 +160,7 @@ def impute(
         draw_gaps(model, given, targets, generator(rng))
     filled = frame.copy()
     for name in targets:
-        columns[name] = columns[name].copy()
-        columns[name][incomplete] = given[name]
-        filled[name] = _like(frame[name], decoded(model.variables[name], columns[name]))
+        values = columns[name].copy()
+        values[incomplete] = np.where(gaps(values[incomplete]), given[name], values[incomplete])
+        filled[name] = decoded_like(model.variables[name], values, frame[name])
     return filled
-
-
-def _like(original: pd.Series, values: Any) -> pd.Series:
-    """The values in the column's own dtype, where that holds them unchanged."""
-    filled = pd.Series(values, index=original.index)
-    if isinstance(original.dtype, pd.CategoricalDtype):
-        filled = as_categories(filled, original.dtype)
-        new = [value for value in filled.dropna().unique() if value not in original.cat.categories]
-        return filled.astype(original.cat.add_categories(new).dtype)
-    if filled.dtype == original.dtype:
-        return filled
-    try:
-        recast = filled.astype(original.dtype)
-        new, old = (c.astype(object).where(c.notna(), None).tolist() for c in (recast, filled))
-    except (TypeError, ValueError, OverflowError, NotImplementedError):
-        return filled
-    return recast if new == old else filled

@@ -14,8 +14,11 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engine import Engine
 from symmotbf.inference.evidence import Evidence, Findings, read_evidence
 from symmotbf.inference.exact.choice import route_for
+from symmotbf.inference.exact.engines import VariableElimination
 from symmotbf.inference.exact.query import Query, Task
 from symmotbf.inference.exact.route import Route
+from symmotbf.model.cpd import CPD
+from symmotbf.model.cpds.gaussian import regression_of
 from symmotbf.model.model import Model
 
 
@@ -25,7 +28,24 @@ def _route(model: Model, findings: Findings, names: Sequence[Name], task: Task) 
         raise SymMoTBFError("this needs numbers, not symbols or parameters; use subs() first")
     evidence = _in_floats(findings).pattern
     names = model.ancestors([*names, *evidence.names])
-    return route_for(Query(model, names, evidence, (), model.max_entries, task=task))
+    widths = _atom_widths(model, _in_floats(findings)) if task is Task.MPE else {}
+    return route_for(
+        Query(model, names, evidence, (), model.max_entries, task=task, atom_widths=widths)
+    )
+
+
+def _atom_widths(model: Model, findings: Findings) -> dict[Name, float]:
+    """Those of each posterior's `mode`, so that the explanation does not depend on the units."""
+    names = [name for name in model if name not in findings.points and _has_atoms(model[name])]
+    posteriors = VariableElimination(model).posteriors(tuple(zip(names)), findings)
+    return {name: posterior.atom_width() for name, posterior in zip(names, posteriors, strict=True)}
+
+
+def _has_atoms(cpd: CPD) -> bool:
+    """Whether the child can have both a mass and a density."""
+    if (regression := regression_of(cpd)) is not None:
+        return bool(regression.variance.any() and not regression.variance.all())
+    return isinstance(cpd.child, Continuous) and bool(cpd.child.atoms)
 
 
 def _in_floats(findings: Findings) -> Findings:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from symmotbf.algebra.basis import Basis
@@ -42,6 +42,8 @@ class Query:
         "auto", or "algebra" to do every step by products and integrals of potentials.
     n_rows
         How many rows of a frame will be answered; None for one set of evidence at a time.
+    atom_widths
+        For `Task.MPE`: by variable, what divides an atom's mass to compare it with a density.
     """
 
     model: Model
@@ -53,6 +55,7 @@ class Query:
     task: Task = Task.POSTERIORS
     method: str = "auto"
     n_rows: int | None = None
+    atom_widths: Mapping[Name, float] = field(default_factory=dict)
 
     def pruned(self) -> Query:
         """The query without barren variables, whose CPDs sum to one (Shachter, 1986)."""

@@ -78,6 +78,10 @@ class SearchRoute(Route):
     def _logs(self, name: Name, columns: Columns, findings: Findings) -> Floats:
         """The log of a CPD, times any weight on its child."""
         logs = self.query.model[name].log_density(columns)
+        if (width := self.query.atom_widths.get(name)) is not None:
+            logs = logs - math.log(width) * np.isin(
+                columns[name], self.query.model[name].child.atoms_as(False)
+            )
         if (weight := findings.weights.get(name)) is not None:
             logs = logs + real_logs(logs_at(weight.as_float(), {name: columns[name]}))
         return logs

@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from symmotbf.algebra.frames import refuse_totals
+from symmotbf.algebra.frames import as_floats, refuse_totals
+from symmotbf.algebra.states import plain
 from symmotbf.algebra.variables import Name, State, as_tuple, name_of, unknown_name
 from symmotbf.errors import SymMoTBFError
 
@@ -138,12 +139,12 @@ def _read(column: pd.Series, declared: str | None) -> Reading:
         return _EMPTY
     labels = [_label(value) for value in found.tolist()]
     for label in labels:
-        if not isinstance(label, str | int | float):
+        if not isinstance(label, str | int | float | pd.Interval):
             return _refused(
                 f"holds {type(label).__name__} values such as {str(label)!r}; drop it, or "
                 "convert it to numbers or to a few labels"
             )
-    if not any(isinstance(label, str | bool) for label in labels):
+    if not any(isinstance(label, str | bool | pd.Interval) for label in labels):
         if not is_category or declared == "continuous":
             numbers = np.array(labels) if codes.min() >= 0 else np.array([*labels, np.nan])
             return _read_numbers(pd.Series(numbers[codes], name=column.name), declared)
@@ -162,9 +163,7 @@ def _read(column: pd.Series, declared: str | None) -> Reading:
 
 def _label(value: object) -> State:
     """A value in the plain Python type that a state has, if there is one."""
-    if isinstance(value, pd.Interval):
-        return str(value)
-    value = value.item() if isinstance(value, np.generic) else value
+    value = plain(value)
     return (
         float(value) if isinstance(value, Decimal | Real) and not isinstance(value, int) else value
     )
@@ -182,7 +181,7 @@ def _discrete(reason: str, codes: NDArray, states: list[State]) -> Reading:
 
 
 def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
-    x = column.to_numpy(dtype=float, na_value=np.nan)
+    x = as_floats(column)
     seen = ~np.isnan(x)
     distinct, rows = np.unique(x[seen]), int(seen.sum())
     if not (count := len(distinct)):
@@ -198,7 +197,7 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
     if declared == "discrete" or (few and not declared):
         codes, found = pd.factorize(column, sort=True)
         if column.dtype.kind == "f":  # a float32 state is the decimal that it shows
-            found = pd.Index([float(str(state)) for state in found.to_numpy()])
+            found = pd.Index(as_floats(pd.Series(found)))
         # pandas stores whole numbers as floats as soon as one is missing.
         as_type = int if whole and rows < len(x) else _label
         return _discrete(reason, codes, [as_type(state) for state in found.tolist()])

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import gammaln
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.frames import encode, gaps, refuse_totals
+from symmotbf.algebra.frames import encode, gaps, refuse_totals, without_unseen
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import generator
@@ -72,7 +72,7 @@ def randomized(
 ) -> list[CPD]:
     """The CPDs with random values; see `BayesianNetwork.randomize`."""
     space = ParameterSpace(model, tied, fixed)
-    columns = {} if frame is None else read_frame(model, frame, "ignore")  # only for scales
+    columns = {} if frame is None else read_frame(model, without_unseen(model.variables, frame))
     cpds = space.cpds(space.randomized(generator(rng), columns, keep_zeros=False))
     for at, (name, cpd) in enumerate(zip(model, cpds, strict=True)):
         m_step = space.m_steps.get(name)
@@ -122,7 +122,7 @@ def log_marginal_likelihood(
 ) -> float:
     """The log probability of complete data, with the free tables integrated out."""
     model, total = space.model, 0.0
-    columns = read_frame(model, frame, "ignore")
+    columns = read_frame(model, without_unseen(model.variables, frame))
     for name in model:
         if name not in columns or gaps(columns[name]).any():
             unknown = frame[name][gaps(columns[name])].dropna().tolist() if name in columns else []

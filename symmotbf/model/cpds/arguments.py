@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from symmotbf.algebra.states import position
 from symmotbf.algebra.variables import Discrete, State, Variable
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.validation import described
@@ -88,9 +89,14 @@ def _in_order(entry: object, columns: Sequence[State] | None, what: str) -> obje
         return entry
     if columns is None:
         raise SymMoTBFError(f"{what} cannot be read by the labels {list(entry)}; give an array")
-    if unknown := [label for label in entry if label not in columns]:
-        raise SymMoTBFError(f"{unknown[0]!r} in {what} is not a state among {list(columns)}")
-    return [entry.get(label, 0) for label in columns]
+    states, by_code = tuple(columns), {}
+    for label, value in entry.items():
+        if (code := position(states, label, what)) is None:
+            raise SymMoTBFError(f"{label!r} in {what} is not a state among {list(columns)}")
+        if code in by_code:
+            raise SymMoTBFError(f"{what} has two entries for the state {states[code]!r}")
+        by_code[code] = value
+    return [by_code.get(code, 0) for code in range(len(states))]
 
 
 def check_shape(

@@ -124,7 +124,7 @@ def _tabulated(function: object, child: Discrete, parents: Sequence[Discrete]) -
     check_size([*parents, child], [rows, len(child.states)], exact=True)
 
     def code(value: State) -> int:
-        is_truth = isinstance(value, bool | np.bool_) and value not in child.codes
+        is_truth = isinstance(value, bool | np.bool_) and child.find(value) is None
         return int(value) if is_truth and len(child.states) == 2 else child.code(value)
 
     if isinstance(function, Mapping):

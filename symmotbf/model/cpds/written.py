@@ -41,6 +41,9 @@ class TabularCPD(FormCPD):
         The Dirichlet counts behind the probabilities, of the same shape, for sequential updating.
     n_rows
         The number of rows that the table was learned from.
+    is_held
+        Whether an intervention set the child to its one possible state, so that predictions pass
+        over a frame's own values of it.
     """
 
     def __init__(
@@ -50,12 +53,14 @@ class TabularCPD(FormCPD):
         parents: Iterable[Discrete] = (),
         counts: object = None,
         n_rows: int | None = None,
+        is_held: bool = False,
     ) -> None:
         if isinstance(probabilities, Prepared):
             super().__init__(probabilities.value)
         else:
             super().__init__(_table_form(child, probabilities, parents))
         self.n_rows = n_rows
+        self.is_held = is_held and len(self.form.coefficients.nonzero()[0]) == 1  # until refitted
         self.counts = None if counts is None else np.array(counts, dtype=float)
         if self.counts is not None and self.counts.shape != self.form.coefficients.shape:
             what = f"the counts of {child.name!r}"

@@ -32,7 +32,7 @@ from symmotbf.model.distributions import distribution_of
 from symmotbf.model.mixtures.base import Mixture, chain_rule_terms, is_symbolic
 from symmotbf.model.mixtures.normals import Normals, outweighed
 from symmotbf.model.mixtures.quantiles import grid_quantiles
-from symmotbf.model.summaries import Quantiles, Scored
+from symmotbf.model.summaries import Modal, Quantiles, Scored
 
 _MAX_MODE_STARTS = 64  # the mode is looked for around this many of the tallest components
 _MODE_REFINEMENTS = 8  # each narrows the grid 32-fold
@@ -57,7 +57,7 @@ def mixture_of(
     return kind(variables, states, weights, normals)
 
 
-class GaussianMixture(Mixture, Quantiles, Scored):
+class GaussianMixture(Mixture, Modal, Quantiles, Scored):
     r"""One variable's density :math:`\sum_k w_k N(x; m_k, v_k)`.
 
     A component of no variance is an atom, where `pdf` is a mass.
@@ -176,11 +176,20 @@ class GaussianMixture(Mixture, Quantiles, Scored):
             before, moments = moments, means * moments + k * variances * before
         return float(weights @ (shares * moments).sum(axis=1))
 
-    def mode(self) -> float:
-        """Where the density is highest; or the heaviest atom, since a mass outweighs it."""
+    @cached_property
+    def _atom_masses(self) -> dict[float, float]:
+        return {atom: self.pdf(atom) for atom in self.means[self.variances == 0].tolist()}
+
+    def _peak(self) -> tuple[float, float]:
         means, deviations = self.means, np.sqrt(self.variances)
-        if self.is_normal or not deviations.all():
-            return float(max(means[deviations == deviations.min()], key=self.pdf))
+        if not deviations.all():
+            (states, weights, normals), rest = self._components, np.flatnonzero(deviations)
+            mass = weights[rest].sum()
+            parts = states[rest], weights[rest] / mass, normals.among(rest)
+            height, place = GaussianMixture(self._variables, *parts)._peak()
+            return mass * height, place
+        if self.is_normal:
+            return self.pdf(means[0]), float(means[0])
         tallest = np.argsort(deviations / self.weights)[:_MAX_MODE_STARTS]
         grid = np.unique(means[tallest] + np.linspace(-3, 3, 49)[:, None] * deviations[tallest])
         for _ in range(_MODE_REFINEMENTS):
@@ -188,7 +197,7 @@ class GaussianMixture(Mixture, Quantiles, Scored):
             peak = grid[best]
             around = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
             grid = np.unique([*np.linspace(*around, 65), peak])
-        return float(peak)
+        return self.pdf(peak), float(peak)
 
     def sample(self, size: int, rng: Any = None) -> Floats:
         """Independent draws."""

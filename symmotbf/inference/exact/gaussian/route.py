@@ -203,6 +203,10 @@ class GaussianRoute(Route):
             tables = system.log_likelihoods(self._order, equations, maximize)
         else:
             tables = [system.shaped(0.0, part) for part in range(len(system.counts))]
+        widths = self.query.atom_widths
+        for cpd, equation in zip(system.cpds, equations, strict=True) if widths else ():
+            shift = math.log(widths.get(cpd.child.name, 1)) * (equation.rank > 0)
+            tables[equation.part] = tables[equation.part] - system.shaped(shift, equation.part)
         for name, (mean, deviation) in self._bounded_normals(equations).items():
             low, high, log_height = self._intervals[name]
             ends = standardized(low, high, mean, deviation)

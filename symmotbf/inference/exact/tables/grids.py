@@ -81,9 +81,11 @@ class Cells:
         """Another factor's value in each state."""
         return array if basis == self.steps else maps.embedding(basis, self.steps)(array, axis)
 
-    def suprema(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def suprema(self, rows: np.ndarray, atom_width: float) -> tuple[np.ndarray, np.ndarray]:
         """For rows of the own density's coefficients: its height in each state, and where."""
         heights, places = extrema.suprema(self.fine, self.refine(rows, 1))
+        is_atom = np.isin(self.fine.points, self.variable.atoms_as(False))
+        heights[:, len(self.fine.terms) :] /= np.where(is_atom, atom_width, 1)
         best = np.column_stack(
             [
                 np.where(self.region_of_fine == s, heights, -np.inf).argmax(1)

@@ -130,7 +130,8 @@ class TableRoute(Route):
         states, peaks = self._whole(best, findings, 1), {}
         for name, grid in self.tabulation.grids.items() if self.query.task is Task.MPE else ():
             assert isinstance(grid, Cells)
-            places = grid.suprema(_given_parents(self.tabulation.density(name), states))[1]
+            rows = _given_parents(self.tabulation.density(name), states)
+            places = grid.suprema(rows, self.query.atom_widths.get(name, 1.0))[1]
             peaks[name] = places[0, states[name]]
         return states | peaks
 

@@ -269,7 +269,7 @@ class Tabulation:
                 form = (
                     _masses(form, grid, self._is_positive)
                     if peaks_at is None
-                    else _peaks(form, grid, peaks_at)
+                    else _peaks(form, grid, peaks_at, self.query.atom_widths.get(head, 1.0))
                 )
             elif head in form.bases:  # keep an observed density at most one, as all other factors
                 form, log_scale = rescaled(form, log_scale)
@@ -366,13 +366,15 @@ def _without_auxiliaries(query: Query) -> list[Form]:
 _cells, _points = lru_cache(maxsize=256)(Cells), lru_cache(maxsize=256)(Points)
 
 
-def _peaks(density: Form, grid: Grid, points: Mapping[Name, Number]) -> Form:
+def _peaks(density: Form, grid: Grid, points: Mapping[Name, Number], width: float) -> Form:
     assert isinstance(grid, Cells)
     for name in [name for name in density.names if name in points]:
         density = density.restricted(name, points[name])
     *shape, size = density.coefficients.shape
     rows, inverse = np.unique(density.coefficients.reshape(-1, size), axis=0, return_inverse=True)
-    return _with_table(density, np.maximum(grid.suprema(rows)[0], 0)[inverse].reshape(*shape, -1))
+    return _with_table(
+        density, np.maximum(grid.suprema(rows, width)[0], 0)[inverse].reshape(*shape, -1)
+    )
 
 
 def _at_states(form: Form, columns: Columns) -> Floats:
