@@ -27,11 +27,13 @@ class CurveFitter(Fitter):
         return fit_cdfs([values], [weights], support, self.kind.shared(), size)
 
     def joint(
-        self, rows: Floats, supports: Sequence[Support], sizes: Sequence[TermCount]
+        self, rows: Floats, counts: Floats, supports: Sequence[Support], sizes: Sequence[TermCount]
     ) -> tuple[Floats, list[JointAxis]]:
         family = self.kind.shared()
         low, high = np.array([(support.low, support.high) for support in supports]).T
-        tensor = fit_tensor((rows - low) / (high - low), family, [*map(family.candidates, sizes)])
+        tensor = fit_tensor(
+            (rows - low) / (high - low), counts, family, [*map(family.candidates, sizes)]
+        )
         return tensor, [
             JointAxis(
                 (a, b), [family.terms(n, b - a)], family.to_terms(n).T / (b - a), np.eye(n)[0]

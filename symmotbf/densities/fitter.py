@@ -58,6 +58,7 @@ class Fitter(abc.ABC):
     """
 
     name: ClassVar[str]
+    joint_takes_atoms_and_gaps: ClassVar[bool] = False
 
     def __init_subclass__(cls, basis: str | None = None) -> None:
         if basis is not None:
@@ -78,7 +79,10 @@ class Fitter(abc.ABC):
         return self.each([values], support, size)
 
     def joint(
-        self, rows: Floats, supports: Sequence[Support], sizes: Sequence[TermCount]
+        self, rows: Floats, counts: Floats, supports: Sequence[Support], sizes: Sequence[TermCount]
     ) -> tuple[Floats, list[JointAxis]]:
-        """The coefficient of each product of functions, and those functions by variable."""
+        """The coefficient of each product of functions, and those functions by variable.
+
+        Each row stands for its count. On each axis, the atoms come after the functions.
+        """
         raise SymMoTBFError(f"basis={self.name!r} cannot fit a joint density")

@@ -31,7 +31,9 @@ _FIXED_COST = 60_000
 _PENALTY = 0.15  # Times log N, and at least AIC's 1: it grows so that idle terms go.
 
 
-def fit_tensor(t: Floats, family: BasisFamily, candidates: Sequence[range]) -> Floats:
+def fit_tensor(
+    t: Floats, counts: Floats, family: BasisFamily, candidates: Sequence[range]
+) -> Floats:
     """Coefficients of products of the family's orthonormal functions, for rows in the unit cube.
 
     Each axis takes a size from its `candidates`, by penalised likelihood.
@@ -49,8 +51,12 @@ def fit_tensor(t: Floats, family: BasisFamily, candidates: Sequence[range]) -> F
         for cuts, width in zip(edges, widths, strict=True)
     ]
     # One pseudo-count, spread evenly, decides what the sample leaves open.
-    shares = (grid_counts(t, edges) + reduce(np.kron, widths)) / (len(t) + 1)
-    penalty = max(1, _PENALTY * math.log(len(t)))
+    bins = [np.searchsorted(cuts[1:-1], x) for cuts, x in zip(edges, t.T, strict=True)]
+    total = counts.sum()
+    shares = (grid_counts(bins, [*map(len, widths)], counts) + reduce(np.kron, widths)) / (
+        total + 1
+    )
+    penalty = max(1, _PENALTY * math.log(total))
 
     @cache
     def program(sizes: Sizes, pieces: int) -> LikelihoodProgram:
@@ -71,7 +77,7 @@ def fit_tensor(t: Floats, family: BasisFamily, candidates: Sequence[range]) -> F
         # The margin is for the way from the rough solution to the final one.
         if cancellation(coefficients, sizes) > 0.8 * _MAX_CANCELLATION:
             return -math.inf
-        return len(t) * tightest.log_likelihood(coefficients) - penalty * degrees_of_freedom
+        return total * tightest.log_likelihood(coefficients) - penalty * degrees_of_freedom
 
     sizes = _best_sizes(candidates, score)
     # A looser certificate allows less cancellation, which can rescue a size that was asked for.

@@ -1,70 +1,157 @@
-"""A mixture of tensor products of B-splines, by EM, with its size chosen by cross-validation."""
+"""A mixture of tensor products of B-splines and atoms, by EM on a grid.
+
+Each axis starts with the splines that its marginal needs, and cross-validation adds more for the
+dependence. A gap is a bin that every component fills, so a row counts for the values that it has.
+"""
 
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.densities.empirical import EmpiricalDistribution, scattered
+from symmotbf.densities.fitter import TermCount
+from symmotbf.densities.joint_steps import Steps, smoothed_shares
 from symmotbf.densities.programs import best_size
-from symmotbf.densities.spline import SIZES, Splines, splines_on
+from symmotbf.densities.spline import SIZES, Splines, best_layout, splines_on
 from symmotbf.densities.support import Support
 from symmotbf.densities.tensors import Kronecker, grid_counts, grid_shape
 from symmotbf.errors import TooLargeError
 
 MAX_ENTRIES = 1 << 22  # Of the closed form, which has three for each cell of each axis.
-_MAX_SEARCHED = 1 << 20  # Entries of the largest size that is tried unasked.
-# Of the histogram that stands for the sample, so that EM's cost is independent of N.
-_BINS = 1 << 16
-_EVENNESS = 0.5  # Knots half-way between following the data and even spacing.
+_LEAST_SPLINES = 7  # Fewer cannot hold both a bell and its dependence; flat cells then do better.
+# Of the histogram that stands for the sample, so that EM's cost is independent of N: in all, and
+# on one axis.
+_BINS, _AXIS_BINS = 1 << 16, 160
+_EVENNESS = 0.5  # Knots are at most half-way from following the data to even spacing.
 _FOLDS = 3  # Few, since each costs a fit for every size.
 _STEPS = 30  # EM stops well short of the maximum, which would be rough.
+_MAX_COPIES = 1 << 18  # Rows into which a table of frequencies is expanded.
+
+
+class _Axis:
+    """One column: its splines at each size, and the bins in which its values are counted."""
+
+    def __init__(self, x: Floats, counts: Floats, support: Support, n_terms: int | None) -> None:
+        self.x, self.support, self.n_terms = x, support, n_terms
+        self.in_body, self.has_gaps = support.in_body(x), bool(np.isnan(x).any())
+        self.marginal = EmpiricalDistribution.of(x, support, counts * ~np.isnan(x))
+        self.needed, evenness = best_layout(self.marginal, TermCount(n_terms))
+        self.evenness = min(evenness, _EVENNESS)
+
+    @property
+    def n_extra(self) -> int:
+        """The coefficients of its atoms and tails."""
+        tails = self.support.lower, self.support.upper
+        return len(self.support.atoms) + sum(len(tail.coefficients) for tail in tails if tail)
+
+    def n_cells(self, wanted: int) -> int:
+        """One cell is enough for a column that is all atoms."""
+        return wanted if self.in_body.any() else 1
+
+    def splines(self, size: int) -> Splines:
+        if self.n_terms or not self.in_body.any():
+            return splines_on(self.marginal, self.n_terms or 1, self.evenness)
+        return splines_on(self.marginal, size, self.evenness, with_gap_edges=size > 3)
+
+    def entries(self, size: int) -> int:
+        """Its coefficients in the closed form."""
+        splines = self.splines(size)
+        return len(splines.terms) * (splines.degree + 1) + self.n_extra
+
+    def edges(self, bins: int) -> Floats:
+        size = self.n_cells(bins) + 2
+        return splines_on(self.marginal, size, self.evenness, True, is_rounded=False).knots
+
+    def bins(self, edges: Floats) -> Ints:
+        """Each row's bin: those between the edges, then one for each atom, then one for gaps."""
+        bins = len(edges) - 1 + np.searchsorted(self.support.atoms, self.x)
+        spread = self.marginal.spread(self.x[self.in_body])
+        bins[self.in_body] = np.searchsorted(edges[1:-1], spread)
+        return bins
+
+    def masses(self, size: int, edges: Floats) -> Floats:
+        """The mass of each spline and atom in each bin: (bin, component)."""
+        masses = block_diag(self.splines(size).bin_masses(edges).T, np.eye(len(self.support.atoms)))
+        return np.vstack([masses, np.ones(masses.shape[1])]) if self.has_gaps else masses
 
 
 def fit_spline_tensor(
-    rows: Floats, supports: Sequence[Support], n_terms: Sequence[int | None]
-) -> tuple[list[Splines], Floats]:
-    """Each axis's splines, and the weight of each of their products."""
-    least = [size or 1 for size in n_terms]
-    if _entries(least) > MAX_ENTRIES:
-        raise TooLargeError(
-            f"a joint spline of {tuple(least)} terms has up to {_entries(least):,} coefficients, "
-            f"and the limit is {MAX_ENTRIES:,}; a network from fit() scales further"
-        )
-    marginals = [
-        EmpiricalDistribution.of(x, support) for x, support in zip(rows.T, supports, strict=True)
+    rows: Floats, counts: Floats, supports: Sequence[Support], n_terms: Sequence[int | None]
+) -> tuple[Sequence[Splines | Steps], Floats]:
+    """Each axis's splines, and the weight of each product of them and the atoms."""
+    rows, counts = _expanded(rows, counts)
+    axes = [
+        _Axis(x, counts, support, n)
+        for x, support, n in zip(rows.T, supports, n_terms, strict=True)
     ]
-    rows = np.column_stack(
-        [marginal.spread(x) for marginal, x in zip(marginals, rows.T, strict=True)]
-    )
-    edges = [
-        splines_on(marginal, bins + 2, _EVENNESS, is_rounded=False).knots
-        for marginal, bins in zip(marginals, grid_shape(least, _BINS), strict=True)
-    ]
-    fold = (scattered(len(rows)) * _FOLDS).astype(int)
-    held_out = [grid_counts(rows[fold == k], edges) for k in range(_FOLDS)]
-    counts = np.sum(held_out, axis=0)
+    shapes = _shapes(axes)
+    if not any(n_terms) and max(shapes[-1]) < _LEAST_SPLINES:
+        return _flat_cells(axes, counts)
+    n_bins = grid_shape(shapes[0], _BINS, _AXIS_BINS)
+    shapes = [shape for shape in shapes if np.less_equal(shape, n_bins).all()]
+    edges = list(map(_Axis.edges, axes, n_bins))
+    bins = list(map(_Axis.bins, axes, edges))
 
-    def axes(sizes: Sequence[int]) -> tuple[list[Splines], Kronecker]:
-        splines = [splines_on(m, size, _EVENNESS) for m, size in zip(marginals, sizes, strict=True)]
-        masses = [own.bin_masses(cuts).T for own, cuts in zip(splines, edges, strict=True)]
-        return splines, Kronecker(masses)
+    def masses(sizes: Sequence[int]) -> Kronecker:
+        return Kronecker(list(map(_Axis.masses, axes, sizes, edges)))
+
+    grid = [len(factor) for factor in masses(shapes[0]).factors]
+    fold = (scattered(len(rows)) * _FOLDS).astype(int)
+    held_out = [grid_counts(bins, grid, counts * (fold == k)) for k in range(_FOLDS)]
+    total = np.sum(held_out, axis=0)
 
     def score(sizes: Sequence[int]) -> float:
-        masses = axes(sizes)[1]
-        return sum(c @ np.log(masses @ _weights(masses, counts - c) + 1e-300) for c in held_out)
+        own = masses(sizes)
+        return math.fsum(c @ np.log(own @ _weights(own, total - c) + 1e-300) for c in held_out)
 
-    finest = min(map(len, edges))
-    shapes = [tuple(size or n for size in n_terms) for n in SIZES if n < finest]
-    shapes = list(dict.fromkeys(shapes[:1] + [s for s in shapes if _entries(s) <= _MAX_SEARCHED]))
-    splines, masses = axes(best_size(shapes, score, patience=3) if len(shapes) > 1 else shapes[0])
-    return splines, _weights(masses, counts).reshape([own.size for own in splines])
+    sizes = best_size(shapes, score, patience=3) if len(shapes) > 1 else shapes[0]
+    best = masses(sizes)
+    weights = _weights(best, total).reshape([factor.shape[1] for factor in best.factors])
+    return list(map(_Axis.splines, axes, sizes)), weights
 
 
-def _entries(sizes: Sequence[int]) -> int:
-    """The coefficients of the closed form, with one for each tail."""
-    return math.prod(max(3 * (size - 2), size) + 2 for size in sizes)
+def _flat_cells(axes: Sequence[_Axis], counts: Floats) -> tuple[list[Steps], Floats]:
+    """As many steps on each axis as there is room for, and the weight of each product."""
+    n_cells = max(
+        n
+        for n in range(1, _AXIS_BINS)
+        if math.prod(axis.n_cells(n) + axis.n_extra for axis in axes) <= MAX_ENTRIES
+    )
+    steps = [Steps(splines_on(a.marginal, a.n_cells(n_cells) + 2, 0).knots) for a in axes]
+    bins = [axis.bins(own.knots) for axis, own in zip(axes, steps, strict=True)]
+    shape = [own.size + len(axis.support.atoms) for axis, own in zip(axes, steps, strict=True)]
+    return steps, smoothed_shares(bins, shape, counts)
+
+
+def _expanded(rows: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """Frequencies as repeated rows, so that each is shared among the folds as its rows would be."""
+    if (counts != np.round(counts)).any() or (counts == 1).all():
+        return rows, counts
+    copies = np.ceil(counts * min(1, _MAX_COPIES / counts.sum())).astype(int)
+    return np.repeat(rows, copies, axis=0), np.repeat(counts / copies, copies)
+
+
+def _shapes(axes: Sequence[_Axis]) -> list[tuple[int, ...]]:
+    """The sizes to try: what the marginals need, or the most that there is room for, and larger."""
+
+    def entries(shape: Sequence[int]) -> int:
+        return math.prod(map(_Axis.entries, axes, shape))
+
+    growing = [tuple(axis.n_terms or min(axis.needed, n) for axis in axes) for n in SIZES]
+    growing += [tuple(axis.n_terms or max(axis.needed, n) for axis in axes) for n in SIZES]
+    least, *others = dict.fromkeys(growing)
+    if entries(least) > MAX_ENTRIES:
+        raise TooLargeError(
+            f"a joint spline of {least} terms has up to {entries(least):,} coefficients, "
+            f"and the limit is {MAX_ENTRIES:,}; a network from fit() scales further"
+        )
+    shapes = [least, *takewhile(lambda shape: entries(shape) <= MAX_ENTRIES, others)]
+    needed = tuple(axis.needed for axis in axes)
+    return shapes[shapes.index(needed) if needed in shapes else -1 :]
 
 
 def _weights(masses: Kronecker, counts: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Prior knowledge of one continuous variable, pooled with densities learned from data.
 
 The posterior is a linear pool, w·prior + (1 − w)·data, as in Pérez-Bernabé et al., The R Journal,
-RJ-2021-019. The uniform density is the uninformed one against which each side earns its weight.
+RJ-2021-019. The prior weighs as the rows that it is worth, unless the sample contradicts it.
 
 The functions here take *stacks*: forms whose last variable is the one in question, after a
 discrete one that says which density. A conditional is a stack of its leaves.
@@ -28,7 +28,10 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.model.distributions import ContinuousDistribution
 
 _TOLERANCE = 1e-4  # Of a SciPy prior's translation. No expert is surer than that.
-_FAR = 1e-3  # The prior's mass past which the uniform density of reference does not follow a tail.
+_END_PARAMETERS = 2  # A density's range is learned too, which flatters it as two more terms would.
+_UNSEEN_WEIGHT = 0.999  # Of the prior where there is no sample; the rest keeps the data's tails.
+_REJECTION = 1.92  # Nats by which another weight must win: a likelihood-ratio test at 5%.
+_HALVINGS = 40  # Of the interval that holds a weight: twelve digits.
 
 
 class Blend(NamedTuple):
@@ -88,27 +91,20 @@ def blend(
     prior: Form,
     samples: Sequence[Floats],
     counts: Sequence[Floats],
+    n_parameters: float,
     share: float,
     domain: Domain,
 ) -> Blend:
     """Pool each density of a stack with its prior, weighted on that density's own sample.
 
-    Of the prior's mass outside the data's range, the `share` nearest to it is kept. Each side's
-    weight is in proportion to how far its log-likelihood exceeds that of the uniform density.
-    Where there is no sample, the prior stands alone.
+    The prior is worth `share` of the data's rows, so its weight is at most share / (1 + share).
+    `n_parameters` counts those of one fitted density.
     """
     own: Continuous = data.variable(data.names[-1])
     pooled = ContinuousDistribution.of(
         prior.contracted(prior.names[0], np.full(len(samples), 1 / len(samples)))
     )
-    seen = np.concatenate(samples)
-    least, most = float(seen.min()), float(seen.max())
-    low, high = stated_limits(domain)
-    if share > 0:
-        low = max(low, min(least, pooled.icdf((1 - share) * pooled.cdf(least))))
-        high = min(high, max(most, pooled.icdf(1 - (1 - share) * pooled.sf(most))))
-    else:
-        low, high = least, most
+    low, high = _prior_range(pooled, np.concatenate(samples), share, domain)
     atoms = (*own.atoms, *(a for a in pooled.variable.atoms_as(False) if low <= a <= high))
     variable = Continuous(own.name, min(own.low, low), max(own.high, high), atoms)
     data, prior = (
@@ -122,17 +118,10 @@ def blend(
         )
     prior = prior.with_coefficients(prior.coefficients / np.where(masses > 0, masses, 1)[:, None])
 
-    near = np.clip(pooled.icdf([_FAR, 1 - _FAR]), low, high)
-    is_end = (domain is not None) & np.isfinite([variable.low, variable.high])
-    ends = np.where(
-        is_end, [variable.low, variable.high], [min(least, near[0]), max(most, near[1])]
-    )
-    prior_gain, data_gain = (
-        _gains(form, samples, counts, ends[1] - ends[0]) for form in (prior, data)
-    )
-    total = prior_gain + data_gain
-    weights = np.divide(prior_gain, total, out=np.full(len(total), 0.5), where=total > 0)
-    weights[[not len(sample) for sample in samples]] = 1
+    weights = np.zeros(len(samples))
+    if share:
+        weights = _weights(prior, data, samples, counts, n_parameters, share / (1 + share))
+        weights[[not len(sample) for sample in samples]] = _UNSEEN_WEIGHT
     weights[masses <= 0] = 0
     first, second = common_basis([prior, data])
     mixed = weights[:, None] * first.coefficients + (1 - weights[:, None]) * second.coefficients
@@ -147,23 +136,59 @@ def stated_limits(domain: Domain) -> tuple[float, float]:
     return low, high
 
 
-def _gains(
-    densities: Form, samples: Sequence[Floats], counts: Sequence[Floats], width: float
-) -> Floats:
-    """How far each log-likelihood exceeds the uniform one, if at all.
+def _prior_range(
+    prior: ContinuousDistribution, seen: Floats, share: float, domain: Domain
+) -> tuple[float, float]:
+    """Where the prior is kept: on the whole domain, unless that is the data's range.
 
-    Atoms are left out on both sides, since a mass cannot be compared with a density.
+    The paper's rule widens that range by the nearest `share` of the prior's mass outside it.
     """
-    which, name = densities.names
+    least, most = float(seen.min()), float(seen.max())
+    if not share:
+        return least, most
+    dropped = 1 - share if isinstance(domain, str) else 0.0
+    low, high = stated_limits(domain)
+    return (
+        max(low, min(least, prior.icdf(dropped * prior.cdf(least)))),
+        min(high, max(most, prior.icdf(1 - dropped * prior.sf(most)))),
+    )
+
+
+def _weights(
+    prior: Form,
+    data: Form,
+    samples: Sequence[Floats],
+    counts: Sequence[Floats],
+    n_parameters: float,
+    most: float,
+) -> Floats:
+    """For each sample `most`, or a smaller w if that has a clearly higher likelihood.
+
+    The log-likelihood is Σ log(w·prior + (1 − w)·data·e^(−k/N)).
+    A density with k parameters overrates its own N rows by about k nats (Akaike), which the last
+    factor takes back. The sum is concave in w, so bisection on its slope finds the top.
+    """
+    which, name = data.names
     x, count = np.concatenate(samples), np.concatenate(counts)
     leaf = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
-    kept = (count > 0) & ~np.isin(x, densities.variable(name).atoms)
-    x, count, leaf = x[kept], count[kept], leaf[kept]
-    smooth = densities.coefficients @ densities.bases[name].integrals
-    logs = real_logs(logs_at(densities, {which: leaf, name: x}))
-    logs += np.log(width / np.where(smooth > 0, smooth, 1))[leaf]
-    gains = np.bincount(leaf, count * logs, minlength=len(samples))
-    return np.where(gains > 1e-9 * count.sum(), gains, 0.0)  # Rounding alone must not win.
+    known, fitted = (real_logs(logs_at(form, {which: leaf, name: x})) for form in (prior, data))
+    fitted -= (n_parameters + _END_PARAMETERS) / np.bincount(leaf, count)[leaf]
+    odds = np.subtract(known, fitted, out=np.zeros(len(x)), where=known != fitted)
+    lead = np.tanh(odds / 2)  # (prior − data) / (prior + data), which is finite where one is zero
+
+    def pooled(weights: Floats) -> Floats:
+        return 1 - lead + 2 * weights[leaf] * lead
+
+    def by_sample(terms: Floats) -> Floats:
+        return np.bincount(leaf, count * terms, minlength=len(samples)).astype(float)
+
+    stated = np.full(len(samples), most)
+    low, high = np.zeros(len(samples)), stated
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        rises = by_sample(lead / pooled(middle)) > 0
+        low, high = np.where(rises, middle, low), np.where(rises, high, middle)
+    return np.where(by_sample(np.log(pooled(low) / pooled(stated))) > _REJECTION, low, stated)
 
 
 def _truncated(densities: Form, variable: Continuous, low: float, high: float) -> Form:

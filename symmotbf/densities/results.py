@@ -26,7 +26,7 @@ class BlendedDistribution(FittedDistribution):
 
     @property
     def prior_density(self) -> ContinuousDistribution:
-        """The prior as an MoTBF, cut to the support that `prior_rows` allows."""
+        """The prior as an MoTBF, cut to the domain."""
         return self._facts["prior_density"]
 
     @property
@@ -41,7 +41,8 @@ class FittedJoint(AnnotatedDistribution, JointDistribution, Scored):
     @property
     def n_terms(self) -> dict[Name, int]:
         """The number of terms in each variable."""
-        return dict(zip(self.form.names, self._facts["sizes"], strict=True))
+        sizes = zip(self.form.names, self._facts["sizes"], strict=True)
+        return {name: size - len(self.form.variable(name).atoms) for name, size in sizes}
 
     @property
     def n_parameters(self) -> int:

@@ -36,6 +36,31 @@ def as_column(sample: object, name: Name) -> Floats:
     return encode({name: Continuous(name)}, column.to_frame(name))[name]
 
 
+def as_weights(weights: object, sample: object, size: int) -> Floats:
+    """One weight for each of a sample's rows, matched by index if both have one."""
+    column = as_column(_aligned(weights, sample), "weights")
+    if len(column) != size:
+        raise SymMoTBFError(f"there are {size} values but {len(column)} weights")
+    return column
+
+
+def _aligned(weights: object, x: object) -> object:
+    """The weights in the order of the values, if both have an index."""
+    labelled = pd.Series, pd.DataFrame
+    if not (isinstance(weights, labelled) and isinstance(x, labelled)):
+        return weights
+    if weights.index.equals(x.index):
+        return weights
+    advice = "give them one index, or pass weights.to_numpy() to go by position"
+    if not weights.index.is_unique:
+        raise SymMoTBFError(f"the weights' index repeats and differs from the values'; {advice}")
+    places = weights.index.get_indexer(x.index)
+    if (places < 0).any():
+        label = x.index[places < 0].tolist()[0]
+        raise SymMoTBFError(f"the weights' index lacks the values' label {label!r}; {advice}")
+    return weights.iloc[places]
+
+
 def fit_form(
     values: Floats, weights: Floats | None, support: Support, basis: str, size: TermCount
 ) -> tuple[Form, int]:

@@ -164,17 +164,9 @@ def splines_on(
     return Splines(np.union1d(cuts.clip(*ends), ends), min(size - 1, 2))
 
 
-def fit_spline(
-    values: ArrayLike, weights: ArrayLike | None, support: Support, size: TermCount
-) -> Fit:
-    """Fit ``f = Σ wⱼ Bⱼ``, a mixture of `n_terms` quadratic B-splines, by maximum likelihood.
-
-    The knots' spacing, and by default their number up to `max_terms`, maximise
-    ``Σ log f(x) − 0.3 · n_terms · log N``.
-    """
+def best_layout(empirical: EmpiricalDistribution, size: TermCount) -> tuple[int, float]:
+    """The number of splines and the evenness of their knots, by penalised likelihood."""
     n_terms = fixed_size(size)
-    x = np.asarray(values, dtype=float)
-    empirical = EmpiricalDistribution.of(x, support, row_counts(weights, len(x)))
     with_gap_edges = size.is_free  # Those add terms, so not when the user limits them.
     most = min(
         size.max_terms or MAX_TERMS, 4 + empirical.size / _ROWS_PER_TERM, len(empirical.values) + 2
@@ -186,8 +178,20 @@ def fit_spline(
     ]
     bins = empirical.knots(empirical.edges(_BINS))
     penalty = max(1, _PENALTY * math.log(empirical.size))
-    best = best_mixture(empirical, candidates, bins, penalty, _RANKING_STEPS)[0]
-    splines = splines_on(empirical, *layouts[best], with_gap_edges)
+    return layouts[best_mixture(empirical, candidates, bins, penalty, _RANKING_STEPS)[0]]
+
+
+def fit_spline(
+    values: ArrayLike, weights: ArrayLike | None, support: Support, size: TermCount
+) -> Fit:
+    """Fit ``f = Σ wⱼ Bⱼ``, a mixture of `n_terms` quadratic B-splines, by maximum likelihood.
+
+    The knots' spacing, and by default their number up to `max_terms`, maximise
+    ``Σ log f(x) − 0.3 · n_terms · log N``.
+    """
+    x = np.asarray(values, dtype=float)
+    empirical = EmpiricalDistribution.of(x, support, row_counts(weights, len(x)))
+    splines = splines_on(empirical, *best_layout(empirical, size), size.is_free)
     bins = subdivided(splines.knots, max(4, _BINS // len(splines.terms)))
     counts = empirical.histogram(bins)
     mixture = mixture_weights(splines.bin_masses(bins), counts, PSEUDO_COUNT, _FINAL_STEPS)

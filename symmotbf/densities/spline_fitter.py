@@ -25,6 +25,8 @@ _SHARED_CELLS, _BINS_IN_CELL, _STEPS = 12, 8, 50
 
 
 class SplineFitter(Fitter, basis="spline"):
+    joint_takes_atoms_and_gaps = True
+
     def each(self, samples: Sequence[Floats], support: Support, size: TermCount) -> Fit:
         empirical = EmpiricalDistribution.of(np.unique(np.concatenate(samples)), support)
         splines = Splines(empirical.knots(empirical.cuts(_SHARED_CELLS)[1]), 2)
@@ -39,9 +41,11 @@ class SplineFitter(Fitter, basis="spline"):
         return fit_spline(values, weights, support, size)
 
     def joint(
-        self, rows: Floats, supports: Sequence[Support], sizes: Sequence[TermCount]
+        self, rows: Floats, counts: Floats, supports: Sequence[Support], sizes: Sequence[TermCount]
     ) -> tuple[Floats, list[JointAxis]]:
-        axes, tensor = fit_spline_tensor(rows, supports, [fixed_size(size) for size in sizes])
+        axes, tensor = fit_spline_tensor(
+            rows, counts, supports, [fixed_size(size) for size in sizes]
+        )
         return tensor, [
             JointAxis(s.knots.tolist(), s.terms, s.coefficients(np.eye(s.size)), np.ones(s.size))
             for s in axes

@@ -7,7 +7,7 @@ for a density becomes a point mass. The tails give new data outside the body a p
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -107,7 +107,12 @@ class Support:
 
     @classmethod
     def of(
-        cls, name: Name, values: ArrayLike, domain: Domain = None, weights: ArrayLike | None = None
+        cls,
+        name: Name,
+        values: ArrayLike,
+        domain: Domain = None,
+        weights: ArrayLike | None = None,
+        find_atoms: Callable[[Floats, Floats], Bools] | None = None,
     ) -> Support:
         """The support for a sample of finite numbers.
 
@@ -117,10 +122,12 @@ class Support:
             By default each side has a tail of mass about ``1 / (N + 1)``, and the lower one stops
             at zero if no value is negative. ``"data"`` is the sample's range. A finite bound is
             an end of the body, and an infinite one gets a tail.
+        find_atoms
+            A rule in place of `heavy_ties`.
         """
         distinct, counts, repeats = _tally(name, values, weights)
         bounds = _bounds(name, domain, distinct)
-        is_atom = _heavy_ties(counts, repeats)
+        is_atom = (find_atoms or heavy_ties)(counts, repeats)
         body = ~is_atom if (~is_atom).sum() > 1 else np.ones_like(is_atom)
         x, w = distinct[body], counts[body]
         low, high = bounds
@@ -266,7 +273,7 @@ def _bounds(name: Name, domain: Domain, distinct: Floats) -> tuple[float, float]
     return low, high
 
 
-def _heavy_ties(counts: Floats, repeats: Floats) -> Bools:
+def heavy_ties(counts: Floats, repeats: Floats, with_jumps: bool = True) -> Bools:
     """Which distinct values become atoms.
 
     Either the jump in the CDF is too big for a curve to follow, or the value towers over its
@@ -279,7 +286,7 @@ def _heavy_ties(counts: Floats, repeats: Floats) -> Bools:
     spike = (counts >= _SPIKE_RATIO * around) & (repeats >= _SPIKE_REPEATS)
     least = np.full(len(counts), _SPIKE_SHARE * size)
     least[[0, -1]] = _END_SPIKE_SHARE * size
-    heavy = (jump & (repeats >= _JUMP_REPEATS)) | (spike & (counts >= least))
+    heavy = (with_jumps & jump & (repeats >= _JUMP_REPEATS)) | (spike & (counts >= least))
     if heavy.sum() > MAX_ATOMS:
         heavy &= counts > np.sort(counts[heavy])[-MAX_ATOMS - 1]
     return heavy

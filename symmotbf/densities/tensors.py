@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.numbers import Floats, Ints
 
 _MAX_EVEN_BINS = 64  # On one axis, unless its number of functions calls for more.
 
@@ -40,14 +40,13 @@ class Kronecker:
         return gram.reshape(self.shape[1], -1)
 
 
-def grid_counts(rows: Floats, edges: Sequence[Floats]) -> np.ndarray:
-    """How many rows lie in each box of a grid, flattened."""
-    shape = [len(cuts) - 1 for cuts in edges]
-    bins = [np.searchsorted(cuts[1:-1], x) for cuts, x in zip(edges, rows.T, strict=True)]
-    return np.bincount(np.ravel_multi_index(bins, shape), minlength=math.prod(shape))
+def grid_counts(bins: Sequence[Ints], shape: Sequence[int], counts: Floats) -> Floats:
+    """How many rows lie in each box of a grid, flattened, given their bins on each axis."""
+    boxes = np.ravel_multi_index(tuple(bins), tuple(shape))
+    return np.bincount(boxes, counts, math.prod(shape)).astype(float)
 
 
-def grid_shape(sizes: Sequence[int], boxes: int) -> list[int]:
+def grid_shape(sizes: Sequence[int], boxes: int, most: int = _MAX_EVEN_BINS) -> list[int]:
     """Bins on each axis: about `boxes` in all, but enough to tell `sizes` functions apart."""
-    even = min(round(boxes ** (1 / len(sizes))), _MAX_EVEN_BINS)
+    even = min(round(boxes ** (1 / len(sizes))), most)
     return [max(even, size * 3 // 2) for size in sizes]

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.variables import Name
 from symmotbf.densities import priors
 from symmotbf.densities.fitter import TermCount
 from symmotbf.densities.results import BlendedDistribution, FittedDistribution
-from symmotbf.densities.samples import as_column, fit_form
+from symmotbf.densities.samples import as_column, as_weights, fit_form
 from symmotbf.densities.support import Domain, Support, row_counts
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.distributions import ContinuousDistribution
@@ -51,8 +50,8 @@ def fit_density(
         A sample, one of our distributions or a frozen SciPy one. The result is then
         `prior_weight * prior_density + (1 - prior_weight) * data_density`.
     prior_rows
-        The confidence s in the prior, from 0 to the default N, the number of rows. Of the
-        prior's mass outside the data's range, the share s/N is kept.
+        What the prior is worth: s rows, from 0 to the default N, the number of rows. Its weight
+        is s / (s + N), or less if the data contradict it.
     name
         The variable's name: by default that of the Series, or "x".
 
@@ -66,9 +65,7 @@ def fit_density(
     values = as_column(x, name)
     kept = ~np.isnan(values)
     if weights is not None:
-        weights = as_column(_aligned(weights, x), "weights")
-        if len(weights) != len(values):
-            raise SymMoTBFError(f"there are {len(values)} values but {len(weights)} weights")
+        weights = as_weights(weights, x, len(values))
         kept &= weights != 0
         weights = weights[kept]
     values = values[kept]
@@ -87,7 +84,7 @@ def fit_density(
     )
     known = priors.prior_form(prior, name, values, basis, domain)
     data, known = priors.repeated(form, 1), priors.repeated(known, 1)
-    blend = priors.blend(data, known, [values], [counts], share, domain)
+    blend = priors.blend(data, known, [values], [counts], size, share, domain)
     return BlendedDistribution.of(
         _only(blend.posterior),
         n_parameters=size + 1,
@@ -95,23 +92,6 @@ def fit_density(
         prior_density=ContinuousDistribution.of(_only(blend.prior)),
         data_density=FittedDistribution.of(_only(blend.data), n_parameters=size),
     )
-
-
-def _aligned(weights: object, x: object) -> object:
-    """The weights in the order of the values, if both have an index."""
-    labelled = pd.Series, pd.DataFrame
-    if not (isinstance(weights, labelled) and isinstance(x, labelled)):
-        return weights
-    if weights.index.equals(x.index):
-        return weights
-    advice = "give them one index, or pass weights.to_numpy() to go by position"
-    if not weights.index.is_unique:
-        raise SymMoTBFError(f"the weights' index repeats and differs from the values'; {advice}")
-    places = weights.index.get_indexer(x.index)
-    if (places < 0).any():
-        label = x.index[places < 0].tolist()[0]
-        raise SymMoTBFError(f"the weights' index lacks the values' label {label!r}; {advice}")
-    return weights.iloc[places]
 
 
 def _name_of(x: object) -> Name:

@@ -29,8 +29,7 @@ def test_the_posterior_is_the_stated_mixture(kind, basis):
     density = fit_density(FEW, basis, domain="data", prior=PRIORS[kind], prior_rows=10)
     weight, parts = density.prior_weight, (density.prior_density, density.data_density)
     low, high = density.support
-    gains = [max(part.log_likelihood(FEW) + 13 * np.log(high - low), 0) for part in parts]
-    assert 0 < weight == pytest.approx(gains[0] / sum(gains))
+    assert weight == pytest.approx(10 / 23)
     x = np.append(np.linspace(low, high, 200), FEW)
     assert density.pdf(x) == pytest.approx(
         weight * parts[0].pdf(x) + (1 - weight) * parts[1].pdf(x)
@@ -59,15 +58,75 @@ def test_a_good_prior_helps_and_a_bad_one_is_ignored():
     assert misled.pdf(unseen) == pytest.approx(alone.pdf(unseen))
 
 
-def test_two_uninformed_densities_weigh_the_same():
-    assert fit_density(FEW, "mop", 1, domain=(0, 9), prior=stats.uniform(0, 9)).prior_weight == 0.5
+def test_a_contradicted_prior_gets_the_weight_that_predicts_best():
+    x = np.random.default_rng(0).normal(5, 1, 3000)
+    density = fit_density(x, prior=stats.norm(5.5, 0.7))
+    known, alone = stats.norm(5.5, 0.7).pdf(x), fit_density(x)
+    fitted = alone.pdf(x) * np.exp(-(alone.n_parameters + 2) / len(x))
+    grid = np.linspace(0, 0.5, 501)
+    best = max(grid, key=lambda w: np.log(w * known + (1 - w) * fitted).sum())
+    assert density.prior_weight == pytest.approx(best, abs=0.002)
+    assert density.mean() == pytest.approx(x.mean(), abs=0.02)
 
 
-def test_a_prior_puts_no_mass_on_the_datas_atoms():
+def test_a_prior_worth_no_rows_changes_nothing():
+    at = np.linspace(-5, 15, 41)
+    density = fit_density(FEW, "mop", prior=TRUTH, prior_rows=0)
+    assert density.pdf(at) == pytest.approx(fit_density(FEW, "mop").pdf(at))
+
+
+def by_density(x, basis, **known):
+    return fit_density(x, basis, **known)
+
+
+def by_network(x, basis, prior=None, prior_rows=None):
+    known = {} if prior is None else {"prior": {"x": prior}, "prior_rows": prior_rows}
+    return sm.fit(pd.DataFrame({"x": x}), [], basis, continuous=["x"], **known).query("x")
+
+
+@pytest.mark.parametrize("basis", ["mop", "mte", "spline"])
+@pytest.mark.parametrize("fit", [by_density, by_network])
+def test_a_correct_prior_helps_on_ecolis_held_out_rows(shared, fit, basis):
+    aac, gains = np.loadtxt(shared / "data/ecoli.data", usecols=5), []
+    for seed in range(10):
+        few, test = np.split(np.random.default_rng(seed).permutation(aac)[:80], [13])
+        informed = fit(few, basis, prior=stats.norm(0.5, 0.13), prior_rows=5)
+        gains.append(informed.log_likelihood(test) - fit(few, basis).log_likelihood(test))
+    assert np.isfinite(gains).all()
+    assert np.mean(gains) > 1
+    # A network's spline is already near a normal curve, so a draw can leave nothing to gain.
+    assert min(gains) > (-1 if (fit, basis) == (by_network, "spline") else 0)
+
+
+@pytest.mark.parametrize("basis", ["mop", "mte", "spline"])
+@pytest.mark.parametrize("fit", [by_density, by_network])
+@pytest.mark.parametrize("prior_rows", [1, 13])
+def test_a_bounded_prior_leaves_the_tails(fit, basis, prior_rows):
+    x, far = FEW - 5, [-8.0, -4.0, 4.0, 8.0]
+    informed = fit(x, basis, prior=stats.triang(0.5, -2.5, 5), prior_rows=prior_rows)
+    assert (informed.logpdf(far) >= fit(x, basis).logpdf(far) - np.log(2.001)).all()
+
+
+@pytest.mark.parametrize("basis", ["mop", "mte", "spline"])
+@pytest.mark.parametrize("as_frame", [True, False])
+def test_a_correct_prior_helps_a_conditional(basis, as_frame):
+    known, test = population(1000, 98)[["x", "y"]], population(1000, 99)
+    prior, gains = known if as_frame else dict(known.items()), []
+    for seed in range(6):
+        few = population(20, seed)[["x", "y"]]
+        alone, informed = (
+            sm.fit(few, [("x", "y")], basis, **keywords).log_likelihood(test)
+            for keywords in ({}, {"prior": prior, "prior_rows": 10})
+        )
+        gains.append(informed - alone)
+    assert np.isfinite(gains).all()
+    assert np.median(gains) > 0
+
+
+def test_a_prior_without_the_datas_atom_does_not_dilute_it():
     rain = np.append(np.zeros(60), stats.expon.rvs(size=20, random_state=0))
     density = fit_density(rain, prior=stats.expon())
-    assert 0 < density.prior_weight < 1
-    assert density.cdf(0.0) == pytest.approx((1 - density.prior_weight) * 0.75, abs=0.02)
+    assert density.cdf(0.0) == pytest.approx(0.75, abs=0.03)
     assert float(density.marginalize("x")) == pytest.approx(1)
 
 

@@ -153,7 +153,8 @@ def _pooled_densities(
     assert cpd.basis is not None
     data = Form.stack(child, cpd.basis, cpd.leaves)
     counts = [np.ones(len(sample)) for sample in samples]
-    return priors.blend(data, known, samples, counts, share, domain).posterior
+    size = cpd.n_parameters / len(samples)
+    return priors.blend(data, known, samples, counts, size, share, domain).posterior
 
 
 def _pooled_tables(cpd: TreeCPD, frame: pd.DataFrame, prior: Any, prior_rows: float) -> np.ndarray:

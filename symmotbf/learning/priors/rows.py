@@ -13,6 +13,7 @@ from symmotbf.algebra.frames import encode, gaps
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.densities import priors
+from symmotbf.densities.empirical import scattered
 from symmotbf.densities.samples import as_column
 from symmotbf.densities.support import Domain, Support
 from symmotbf.errors import SymMoTBFError
@@ -26,7 +27,7 @@ _N_QUANTILES = 500  # that stand for a distribution
 def with_prior_rows(
     table: Table, frame: pd.DataFrame, children: list[int], prior: Any, prior_rows: Any, domain: Any
 ) -> Table:
-    """The table with the prior's rows after the data's. They have gaps where it says nothing."""
+    """The table with the prior's rows after the data's. They count only where it speaks."""
     worth = priors.confidence(prior_rows, len(frame)) * len(frame)
     prior = checked_prior(prior, [table.names[at] for at in children], list(frame.columns))
     if not worth:
@@ -37,13 +38,15 @@ def with_prior_rows(
         if column.variable.name in prior
     }
     size = len(prior) if isinstance(prior, pd.DataFrame) else max(map(len, known.values()))
+    donors = (scattered(size) * len(frame)).astype(np.intp)
     variables, columns, weights = [], [], {}
     for at, column in enumerate(table.columns):
         variable, data = column.variable, column.encoded
         extra = known.get(at, np.full(size, np.nan if isinstance(variable, Continuous) else -1))
-        if not isinstance(prior, pd.DataFrame):  # each column's prior is independent of the others
-            extra = np.random.default_rng(at).permutation(np.resize(extra, size))
         is_known = ~gaps(extra)
+        if not isinstance(prior, pd.DataFrame):
+            is_known = np.full(size, at in known)
+            extra = _ranked_like(data[donors], extra, at) if at in known else data[donors]
         weights[at] = np.append(table.weights_of(at), is_known * worth / max(is_known.sum(), 1))
         columns.append(joined := np.append(data, extra))
         if isinstance(variable, Continuous) and is_known.any():
@@ -54,6 +57,18 @@ def with_prior_rows(
             variable = replace(wider, atoms=tuple(atoms))
         variables.append(variable)
     return replace(Table.of_columns(variables, columns, weights), n_data_rows=len(frame))
+
+
+def _ranked_like(data: np.ndarray, known: np.ndarray, seed: int) -> np.ndarray:
+    """A prior's values in the order of a column's, with ties and gaps in a random order.
+
+    A prior by column says nothing of dependence, so its rows take that of the data.
+    """
+    rng = np.random.default_rng(seed)
+    known = np.sort(known[~gaps(known)])
+    keys = np.where(gaps(data), rng.choice(data[~gaps(data)], len(data)), data)
+    ranks = np.lexsort((rng.random(len(data)), keys)).argsort()
+    return known[(2 * ranks + 1) * len(known) // (2 * len(data))]
 
 
 def _domain_of(variable: Variable, domain: Any) -> Domain:
