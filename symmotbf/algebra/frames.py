@@ -33,6 +33,11 @@ def decoded(variable: Variable, column: np.ndarray) -> Any:
     return labels.take(column, allow_fill=bool((column == GAP).any()))
 
 
+def as_seen(variable: Variable, column: np.ndarray) -> Any:
+    """Encoded draws as a user would observe them: `decoded`, and whole if the variable is."""
+    return decoded(variable, column) if isinstance(variable, Discrete) else variable.rounded(column)
+
+
 @lru_cache(maxsize=1024)
 def _labels(states: tuple, types: tuple[type, ...]) -> Any:
     labels = pd.Series(states, dtype=None if len(set(types)) == 1 else object).array
@@ -87,7 +92,7 @@ def _cast(values: pd.Series, dtype: Any) -> pd.Series:
 
 
 def to_frame(variables: Iterable[Variable], columns: Columns, index: Any = None) -> pd.DataFrame:
-    labelled = {variable.name: decoded(variable, columns[variable.name]) for variable in variables}
+    labelled = {variable.name: as_seen(variable, columns[variable.name]) for variable in variables}
     return pd.DataFrame(labelled, index=index, copy=False)
 
 

@@ -10,6 +10,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 import sympy
 
@@ -19,6 +20,9 @@ from symmotbf.algebra.states import State, plain, position, positions
 from symmotbf.errors import SymMoTBFError, abridged
 
 Name: TypeAlias = Any  # a str, or an int as a frame's column label may be
+_OPEN_REACH = (
+    3  # times its states: a count further past an open variable's last is taken for a code
+)
 
 
 class Label(sympy.AtomicExpr):
@@ -57,6 +61,11 @@ class Label(sympy.AtomicExpr):
         return latex_text(self.state)
 
 
+def is_whole_number(value: object) -> bool:
+    value = plain(value)
+    return type(value) is int or (type(value) is float and value.is_integer())
+
+
 def _checked_name(name: Name) -> Name:
     name = name.name if isinstance(name, sympy.Symbol) else plain(name)
     if not isinstance(name, str | int):
@@ -88,13 +97,15 @@ class Continuous(_Named):
     """A real variable on [low, high].
 
     Its measure is length plus a count at each of `atoms`: there a potential's value is a mass,
-    which integrals add.
+    which integrals add. If it `is_whole`, it is seen only as the nearest whole number: its
+    probabilities, intervals, quantiles and draws are those of whole numbers.
     """
 
     name: Name
     low: Any = -math.inf
     high: Any = math.inf
     atoms: tuple[Any, ...] = ()
+    is_whole: bool = False
 
     def __post_init__(self) -> None:
         name = _checked_name(self.name)
@@ -116,14 +127,19 @@ class Continuous(_Named):
         return self.name, *map(float, (self.low, self.high, *self.atoms))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Continuous) and self._key == other._key
+        return (
+            isinstance(other, Continuous)
+            and self._key == other._key
+            and self.is_whole == other.is_whole
+        )
 
     def __hash__(self) -> int:
         return hash(self._key)
 
     def __repr__(self) -> str:
         atoms = f", atoms={self.atoms}" if self.atoms else ""
-        return f"Continuous({self.name!r}, {self.low}, {self.high}{atoms})"
+        whole = ", is_whole=True" if self.is_whole else ""
+        return f"Continuous({self.name!r}, {self.low}, {self.high}{atoms}{whole})"
 
     @property
     def has_floats(self) -> bool:
@@ -142,9 +158,20 @@ class Continuous(_Named):
     def atoms_as(self, exact: bool) -> tuple[numbers.Number, ...]:
         return tuple(numbers.convert(atom, exact) for atom in self.atoms)
 
+    def rounded(self, values: Any) -> Any:
+        """Values as they are seen: if it is whole, the nearest whole numbers in the domain."""
+        if not self.is_whole:
+            return values
+        low, high = self.ends(False)
+        return np.clip(np.floor(values + 0.5), np.ceil(low), np.floor(high)) + 0.0
+
+    def largest_seen_as(self, values: Any) -> Any:
+        """The upper end of all that is seen as at most these values."""
+        return np.floor(values) + 0.5 if self.is_whole else values
+
     def exact(self) -> Continuous:
         """The same variable with rational bounds and atoms."""
-        return Continuous(self.name, *self.ends(True), self.atoms_as(True))
+        return Continuous(self.name, *self.ends(True), self.atoms_as(True), self.is_whole)
 
 
 def _python_number(value: Any, what: str) -> int | Fraction | float:
@@ -157,10 +184,14 @@ def _python_number(value: Any, what: str) -> int | Fraction | float:
 
 @dataclass(frozen=True, repr=False)
 class Discrete(_Named):
-    """A variable with finitely many states, which are labels and never positions."""
+    """A variable with finitely many states, which are labels and never positions.
+
+    If it `is_open`, its states are rising counts, and as evidence any higher count is the last.
+    """
 
     name: Name
     states: tuple[State, ...]
+    is_open: bool = field(default=False, compare=False)
     codes: Mapping[State, int] = field(init=False, compare=False)  # each state's position
 
     def __post_init__(self) -> None:
@@ -179,6 +210,8 @@ class Discrete(_Named):
         if len(set(states)) < len(states):
             repeated = Counter(states).most_common(1)[0][0]
             raise SymMoTBFError(f"{name!r} has the state {repeated!r} more than once")
+        if self.is_open and not all(isinstance(state, int | float) for state in states):
+            raise SymMoTBFError(f"{name!r} is open, so its states must be counts")
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "states", states)
         object.__setattr__(self, "codes", positions(states))
@@ -197,7 +230,11 @@ class Discrete(_Named):
         value = value.state if isinstance(value, Label) else value
         if type(value) in (str, int) and value in self.codes:  # by far the most common
             return self.codes[value]
-        return position(self.states, value, repr(self.name))
+        code = position(self.states, value, repr(self.name))
+        if code is None and self.is_open and is_whole_number(value):
+            is_near = 0 < value - self.states[-1] <= _OPEN_REACH * len(self.states)
+            return len(self.states) - 1 if is_near else None
+        return code
 
     def code(self, state: State) -> int:
         """The position of a state along this variable's axes."""

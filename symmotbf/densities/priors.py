@@ -106,7 +106,7 @@ def blend(
     )
     low, high = _prior_range(pooled, np.concatenate(samples), share, domain)
     atoms = (*own.atoms, *(a for a in pooled.variable.atoms_as(False) if low <= a <= high))
-    variable = Continuous(own.name, min(own.low, low), max(own.high, high), atoms)
+    variable = Continuous(own.name, min(own.low, low), max(own.high, high), atoms, own.is_whole)
     data, prior = (
         _truncated(data, variable, own.low, own.high),
         _truncated(prior, variable, low, high),

@@ -113,6 +113,7 @@ class Support:
         domain: Domain = None,
         weights: ArrayLike | None = None,
         find_atoms: Callable[[Floats, Floats], Bools] | None = None,
+        is_whole: bool = False,
     ) -> Support:
         """The support for a sample of finite numbers.
 
@@ -124,10 +125,12 @@ class Support:
             an end of the body, and an infinite one gets a tail.
         find_atoms
             A rule in place of `heavy_ties`.
+        is_whole
+            Whether each value is a count, and so stands for the interval of length one around it.
         """
         distinct, counts, repeats = _tally(name, values, weights)
         bounds = _bounds(name, domain, distinct)
-        is_atom = (find_atoms or heavy_ties)(counts, repeats)
+        is_atom = (find_atoms or (_heavy_counts if is_whole else heavy_ties))(counts, repeats)
         body = ~is_atom if (~is_atom).sum() > 1 else np.ones_like(is_atom)
         x, w = distinct[body], counts[body]
         low, high = bounds
@@ -143,12 +146,13 @@ class Support:
             elif low > scale:
                 lower = Tail.down_to_zero(low, scale)
             else:
-                low = 0.0
+                low = -0.5 if is_whole and x[0] == 0 else 0.0
         variable = Continuous(
             name,
             lower.cuts[0] if lower else low,
             math.inf if upper else high,
             tuple(distinct[is_atom].tolist()),
+            is_whole,
         )
         parts = np.array([bool(lower), max(counts[~is_atom].sum(), 0.5), bool(upper)])
         parts = np.concatenate([parts, counts[is_atom]])
@@ -289,6 +293,13 @@ def heavy_ties(counts: Floats, repeats: Floats, with_jumps: bool = True) -> Bool
     heavy = (with_jumps & jump & (repeats >= _JUMP_REPEATS)) | (spike & (counts >= least))
     if heavy.sum() > MAX_ATOMS:
         heavy &= counts > np.sort(counts[heavy])[-MAX_ATOMS - 1]
+    return heavy
+
+
+def _heavy_counts(counts: Floats, repeats: Floats) -> Bools:
+    """Of whole numbers, which all repeat: the spikes, and an end that outweighs its neighbour."""
+    heavy = heavy_ties(counts, repeats, with_jumps=False)
+    heavy[[0, -1]] |= heavy_ties(counts, repeats)[[0, -1]] & (counts[[0, -1]] > counts[[1, -2]])
     return heavy
 
 

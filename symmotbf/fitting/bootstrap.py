@@ -106,6 +106,8 @@ def _typed_as(
     for name, codes in encode(network.variables, frame).items():
         if isinstance(variable := network.variables[name], Discrete):
             typed[name] = pd.Categorical.from_codes(codes, pd.Index(variable.states))
+        else:
+            typed[name] = pd.array(codes, "Int64") if variable.is_whole else codes
     continuous = [name for name, v in network.variables.items() if not isinstance(v, Discrete)]
     return typed, {**options, "discrete": (), "continuous": continuous}
 

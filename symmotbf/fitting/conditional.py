@@ -80,7 +80,7 @@ def fit_conditional(
     known = prior if isinstance(prior, pd.DataFrame | Mapping | None) else {names[0]: prior}
     table = Table.of(frame[names], in_family(discrete), in_family(continuous), domain, known)
     first, *others = map(table.position, names)
-    learner = replace(learner, domain=domain)
+    learner, table = replace(learner, domain=domain), table.with_unseen_counts()
     return learner.fit(table, frame, {first: others}, MAX_CLIQUE_ENTRIES, Workers(progress=False))[
         0
     ]

@@ -100,7 +100,9 @@ def fit(
             parents = parents_in(as_dag(structure, table.names), table.names)
         # A column of another family is fitted alone here, only to settle its variable.
         own = {at: [] if n in chosen else sorted(parents[at]) for at, n in enumerate(table.names)}
-        cpds = learner.fit(table, frame, own, search.constraints.max_entries, work)
+        cpds = learner.fit(
+            table.with_unseen_counts(), frame, own, search.constraints.max_entries, work
+        )
     return BayesianNetwork(with_families(cpds, chosen, parents, frame, pseudocount))
 
 

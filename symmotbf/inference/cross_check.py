@@ -199,7 +199,8 @@ def _compared(posteriors: dict[str, Any]) -> Iterator[tuple[str, dict[str, float
     squares = sampled.average((draws - mean) ** 2)[1] / (2 * unit)
     yield "std", row(lambda d: d.std(), max(squares, spread / math.sqrt(2 * size)), unit)
     for x in sorted({_shortened(float(exact.icdf(level)), unit) for level in _LEVELS}):
-        yield f"cdf({x:.15g})", share(lambda d, x=x: d.cdf(x), draws <= x)
+        is_below = draws <= variable.largest_seen_as(x)
+        yield f"cdf({x:.15g})", share(lambda d, x=x: d.cdf(x), is_below)
 
 
 def _shortened(x: float, unit: float) -> float:

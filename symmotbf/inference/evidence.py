@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple, TypeAlias
 
+import gmpy2
 import numpy as np
 import pandas as pd
 import sympy
@@ -17,7 +20,7 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.parsing import parse
-from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variable
+from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variable, is_whole_number
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, abridged
 from symmotbf.model.distributions import point_form
 from symmotbf.model.model import Model
@@ -42,6 +45,8 @@ class Between:
 
     def form(self, variable: Variable) -> Form:
         low, high = self._ends()
+        if isinstance(variable, Continuous) and variable.is_whole:
+            return _whole_numbers(variable, low, high)
         if isinstance(variable, Continuous):
             return Form.indicator(variable, low, high)
         if not variable.is_numeric:
@@ -79,6 +84,14 @@ class Likelihood:
             raise SymMoTBFError(f"{what} must be an expression, since the variable is continuous")
         require_non_negative(form, what)
         return form
+
+
+def _whole_numbers(variable: Continuous, low: Number, high: Number) -> Form:
+    """One on all that is seen as a whole number from `low` to `high`."""
+    half = gmpy2.mpq(1, 2)
+    first = low if abs(low) == math.inf else math.ceil(low) - half
+    last = high if abs(high) == math.inf else math.floor(high) + half
+    return Form.indicator(variable, first, last)
 
 
 def _states(variable: Discrete, states: Iterable[State]) -> Form:
@@ -234,16 +247,30 @@ def weights_of(variable: Variable, value: object) -> Form | None:
         return value.form(variable)
     if not isinstance(value, set | frozenset):
         return None
+    if isinstance(variable, Continuous) and variable.is_whole and value:
+        return reduce(add, (Between(x, x).form(variable) for x in value))
     if isinstance(variable, Continuous):
         raise SymMoTBFError(f"{variable.name!r} is continuous: use Between, not a set of values")
     return _states(variable, value)
 
 
+def _as_event(variable: Variable, value: object) -> object:
+    """A whole number of a count or a scale as an interval, which may hold no state."""
+    if not is_whole_number(value):
+        return value
+    if isinstance(variable, Continuous):
+        return Between(value, value) if variable.is_whole else value
+    is_scale = len(variable.states) > 2 and all(map(is_whole_number, variable.states))
+    return Between(value, value) if is_scale else value
+
+
 def with_event(model: Model, findings: Findings, event: Evidence) -> tuple[Findings, Form]:
     """The evidence and an event together, and the event's value on what is already observed.
 
-    A point on a continuous variable is an event of no probability, unless it is an atom.
+    A point on a continuous variable has no probability, unless it is an atom or a whole number.
     """
+    if event is not None and hasattr(event, "items"):
+        event = {key: _as_event(model.variables[model.name(key)], x) for key, x in event.items()}
     occurred = _read_all(model, event)
     if occurred.symbols:
         raise SymMoTBFError("an event cannot hold a symbol")

@@ -63,9 +63,12 @@ def _fields_of(read: Callable[..., object]) -> dict[str, bool]:
 
 def write_variable(variable: Variable) -> dict[str, object]:
     if isinstance(variable, Discrete):
-        return {"name": variable.name, "states": list(map(write_state, variable.states))}
+        fields = {"name": variable.name, "states": list(map(write_state, variable.states))}
+        return fields | ({"is_open": True} if variable.is_open else {})
     low, high, *atoms = map(write_number, (variable.low, variable.high, *variable.atoms))
-    return {"name": variable.name, "low": low, "high": high} | ({"atoms": atoms} if atoms else {})
+    optional = {"atoms": atoms, "is_whole": variable.is_whole}
+    fields = {"name": variable.name, "low": low, "high": high}
+    return fields | {name: value for name, value in optional.items() if value}
 
 
 def read_variable(fields: object) -> Variable:
@@ -74,13 +77,16 @@ def read_variable(fields: object) -> Variable:
     return from_fields(_continuous, fields)
 
 
-def _discrete(*, name: object, states: object) -> Discrete:
-    return Discrete(name, tuple(map(read_state, listed(states, "a list of states"))))
+def _discrete(*, name: object, states: object, is_open: object = False) -> Discrete:
+    labels = tuple(map(read_state, listed(states, "a list of states")))
+    return Discrete(name, labels, is_open is True)
 
 
-def _continuous(*, name: object, low: object, high: object, atoms: object = None) -> Continuous:
+def _continuous(
+    *, name: object, low: object, high: object, atoms: object = None, is_whole: object = False
+) -> Continuous:
     places = map(read_number, listed(atoms or [], "a list of atoms"))
-    return Continuous(name, read_number(low), read_number(high), tuple(places))
+    return Continuous(name, read_number(low), read_number(high), tuple(places), is_whole is True)
 
 
 def write_scalar(value: Number) -> object:

@@ -19,7 +19,7 @@ from symmotbf.algebra import constants, extrema, numbers
 from symmotbf.algebra.encoding import encoded, encoded_array, flat_columns
 from symmotbf.algebra.evaluation import Columns, evaluate, logs_at, real_logs
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.frames import decoded, to_frame
+from symmotbf.algebra.frames import as_seen, to_frame
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.pieces import written_coefficients
 from symmotbf.algebra.potential import Potential, normalized
@@ -102,7 +102,7 @@ class _Univariate(Distribution):
 
     def sample(self, size: int, rng: Any = None) -> np.ndarray:
         """Independent draws."""
-        return np.asarray(decoded(self.variable, self._draw(size, rng)[self.variable.name]))
+        return np.asarray(as_seen(self.variable, self._draw(size, rng)[self.variable.name]))
 
     def _expectation(self, order: int, origin: numbers.Number = 0) -> Form:
         return expectation(self.form, self.variable, order, origin)
@@ -191,11 +191,20 @@ class ContinuousDistribution(_Univariate, Modal, Quantiles, Scored):
 
     def cdf(self, x: Any) -> Any:
         """The probability of a value of at most `x`."""
-        return self._at(self._cdf, x, above=1)
+        return self._at(self._cdf, self._threshold(x), above=1)
 
     def sf(self, x: Any) -> Any:
         """The probability of a value above `x`, accurate far into the tail."""
-        return self._at(self._sf, x, below=1)
+        return self._at(self._sf, self._threshold(x), below=1)
+
+    def _threshold(self, x: Any) -> Any:
+        """For a whole variable, the half-integer up to which all is seen as at most `x`."""
+        if not self.variable.is_whole:
+            return x
+        is_rational = self.form.exact and np.ndim(x) == 0 and not isinstance(x, float)
+        if is_rational or (isinstance(x, sympy.Expr) and not x.is_Number):
+            return sympy.floor(x) + sympy.S.Half
+        return self.variable.largest_seen_as(encoded_array(self.variable, x))
 
     @cached_property
     def _densities(self) -> Densities:
@@ -363,7 +372,7 @@ class JointDistribution(Distribution):
         self._require_discrete("mode")
         codes = np.unravel_index(self._floats.coefficients.argmax(), self.form.coefficients.shape)
         return {
-            v.name: decoded(v, np.array([c])).tolist()[0]
+            v.name: as_seen(v, np.array([c])).tolist()[0]
             for v, c in zip(self.variables, codes, strict=True)
         }
 

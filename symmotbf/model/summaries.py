@@ -61,13 +61,14 @@ class Quantiles(abc.ABC):
     def _quantiles(self, levels: Floats) -> Floats:
         """`icdf` of a flat array. What it gives at 0 and at 1 is not used."""
 
-    def icdf(self, probability: Any) -> Any:
-        """The least x whose `cdf` reaches `probability`."""
+    def icdf(self, probability: Any, rounded: bool = True) -> Any:
+        """The least x whose `cdf` reaches `probability`; whole if the variable is, if `rounded`."""
         levels = encoded_array(self.variable, probability)
         if not ((levels >= 0) & (levels <= 1)).all():
             raise SymMoTBFError("probabilities must lie between 0 and 1")
         x, (low, high) = self._quantiles(levels.ravel()).reshape(levels.shape), self.support
         x = np.where(levels == 0, low, np.where(levels == 1, high, x))
+        x = self.variable.rounded(x) if rounded else x
         return x if x.ndim else float(x)
 
     def median(self) -> float:
@@ -82,6 +83,8 @@ class Quantiles(abc.ABC):
 class Modal(abc.ABC):
     """A density with atoms beside it."""
 
+    variable: Any
+
     @property
     @abc.abstractmethod
     def _atom_masses(self) -> dict[float, float]: ...
@@ -95,7 +98,7 @@ class Modal(abc.ABC):
         masses = self._atom_masses
         if max(masses.values(), default=0) >= _PEAK_SHARE * (1 - sum(masses.values())):
             return max(masses, key=masses.__getitem__)
-        return self._peak()[1]
+        return float(self.variable.rounded(self._peak()[1]))
 
     def atom_width(self) -> float:
         """The width over which `mode` in effect spreads an atom, to compare it with the density."""

@@ -35,7 +35,7 @@ class Density(NamedTuple):
 
     @classmethod
     def of(cls, distribution: ContinuousLike) -> Density:
-        quantiles = np.asarray(distribution.icdf(LEVELS), float)
+        quantiles = np.asarray(distribution.icdf(LEVELS, rounded=False), float)
         variable = with_atoms(distribution.variable, quantiles)
         return cls(variable, distribution.pdf, quantiles, distribution.support)
 

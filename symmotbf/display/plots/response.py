@@ -83,7 +83,7 @@ def _posterior(joint: JointLike, values: Mapping[Name, Any]) -> Any:
 def _responses(target: Variable) -> list[tuple[str, int | None, Callable[[Any], list[float]]]]:
     """For each curve: its name, its state's code, and its low, middle and high in a posterior."""
     if isinstance(target, Continuous):
-        return [("mean", None, lambda d: np.insert(d.icdf(_BAND), 1, d.mean()).tolist())]
+        return [("mean", None, lambda d: np.insert(d.icdf(_BAND, False), 1, d.mean()).tolist())]
     shown = list(enumerate(target.states))[len(target.states) == 2 :]
     return [(str(state), code, lambda d, s=state: [d[s]] * 3) for code, state in shown]  # type: ignore[misc]
 

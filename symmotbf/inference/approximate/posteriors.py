@@ -181,7 +181,8 @@ class SampledContinuous(_Sampled, ContinuousDistribution):
 
     def cdf(self, x: Any) -> Any:
         values, cumulative = self._empirical
-        shares = cumulative[np.searchsorted(values, np.asarray(x, float), side="right")]
+        x = self.variable.largest_seen_as(np.asarray(x, float))
+        shares = cumulative[np.searchsorted(values, x, side="right")]
         return shares if shares.ndim else float(shares)
 
     def sf(self, x: Any) -> Any:

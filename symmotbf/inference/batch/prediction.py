@@ -124,13 +124,13 @@ def predict_proba(model: Model, frame: pd.DataFrame, name: Name, *options: Any) 
 def predict_interval(
     model: Model, frame: pd.DataFrame, name: Name, level: float, *options: Any
 ) -> pd.DataFrame:
-    if isinstance(model.variables[name], Discrete):
+    if isinstance(variable := model.variables[name], Discrete):
         raise SymMoTBFError(f"{name!r} is discrete; use predict_proba()")
     levels = central_levels(level)
     if levels[0] == 0:
         raise SymMoTBFError("level must be below 1")
     values = _of_target(model, frame, name, lambda p: p.quantiles(levels), (2,), options)
-    return pd.DataFrame(values, index=frame.index, columns=["low", "high"])
+    return pd.DataFrame(variable.rounded(values), index=frame.index, columns=["low", "high"])
 
 
 def impute(
@@ -161,6 +161,8 @@ def impute(
     filled = frame.copy()
     for name in targets:
         values = columns[name].copy()
-        values[incomplete] = np.where(gaps(values[incomplete]), given[name], values[incomplete])
-        filled[name] = decoded_like(model.variables[name], values, frame[name])
+        variable = model.variables[name]
+        guesses = given[name] if isinstance(variable, Discrete) else variable.rounded(given[name])
+        values[incomplete] = np.where(gaps(values[incomplete]), guesses, values[incomplete])
+        filled[name] = decoded_like(variable, values, frame[name])
     return filled

@@ -64,8 +64,13 @@ def _most_probable(
 ) -> dict[Name, State]:
     findings = read_evidence(model, evidence)
     row = _route(model, findings, names, task).maximum(_in_floats(findings), names)
-    pairs = ((model.variables[name], row[name].item()) for name in names)
-    return {v.name: v.states[value] if isinstance(v, Discrete) else value for v, value in pairs}
+
+    def seen(name: Name, value: float) -> State:
+        if isinstance(variable := model.variables[name], Discrete):
+            return variable.states[int(value)]
+        return value if name in findings.points else float(variable.rounded(value))
+
+    return {name: seen(name, row[name].item()) for name in names}
 
 
 def most_probable_explanation(model: Model, evidence: Evidence) -> dict[Name, State]:

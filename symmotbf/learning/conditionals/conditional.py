@@ -68,6 +68,8 @@ class Outcome:
         self.in_body = marginal.in_body & (covariate.low <= values) & (values <= covariate.high)
         body = marginal.spread[self.in_body]
         shift = log_shift(body) if body.size and covariate.variable.low >= 0 else None
+        if covariate.variable.is_whole and covariate.variable.low == -0.5:  # a count with zeros
+            shift = 1.0
         logs = [] if shift is None else [LogScale(shift)]
         self.scales = [Scale(), *logs, self._normal_scores()]
 

@@ -23,6 +23,7 @@ from symmotbf.model.cpds.written import TabularCPD
 # A table with more entries than this, and than there are rows, says no more than a regression.
 _SMALL_TABLE = 2048
 _PSEUDOCOUNT = 0.5  # Jeffreys' prior
+_FOR_AN_UNSEEN_NUMBER = 0.1  # which lies far out, where half a row would move the mean
 _PLENTY_OF_ROWS = 100  # in every row of a table, which then needs no help from the others
 _STRENGTHS = np.array([1, 2, 4, 8, 16, 64, 256, 4096.0])  # of a prior, in rows
 
@@ -49,7 +50,9 @@ def fit_table(
     if pseudocount is not None:
         return _table(variables, counts + pseudocount, n_rows)
     if len(variables) == 1 or shape[-1] == 1 or totals.min() >= _PLENTY_OF_ROWS:
-        return _table(variables, counts + _PSEUDOCOUNT, n_rows)
+        is_added = variables[-1].is_numeric & ~counts.any(axis=0)
+        pseudocounts = np.where(is_added, _FOR_AN_UNSEEN_NUMBER, _PSEUDOCOUNT)
+        return _table(variables, counts + pseudocounts, n_rows)
     *parents, classes = np.unravel_index(seen := np.flatnonzero(counts), shape)
     rows = Rows(dict(enumerate(parents)), counts.ravel()[seen])
     covariates = {at: States(variables[at], x, rows.weights) for at, x in enumerate(parents)}

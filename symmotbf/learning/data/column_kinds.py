@@ -7,7 +7,7 @@ import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 
@@ -25,6 +25,7 @@ MAX_DECLARED_STATES = 1000
 # Numbers are states if they take at most so many values, with so many rows for each on average.
 _FEW_NUMBERS, _ROWS_PER_NUMBER = 10, 2
 _FEW_WHOLE_NUMBERS, _ROWS_PER_WHOLE_NUMBER = 20, 5
+_MAX_WHOLE = 1e12  # beyond which floats are whole for lack of digits
 _LEAST_ROWS_FOR_AN_ID = 20  # in fewer, whole numbers may all differ by chance
 
 _NUMBER = re.compile(r"\s*[-+]?[$€£]?\d*[.,]?\d[\d.,]*([eE][-+]?\d+)?%?\s*")
@@ -44,6 +45,7 @@ class Reading:
     reason: str
     values: NDArray
     states: tuple[State, ...] = ()
+    is_whole: bool = False  # whether the values are counts or ratings, and not labels or lengths
 
 
 _EMPTY = Reading("empty", "has no values", np.empty(0))
@@ -55,7 +57,8 @@ def column_types(
     """Say how `fit` will read each column, and why.
 
     Text, Booleans and categories are discrete. So are numbers that repeat and take at most 10
-    values, or 20 if they are whole. Other numbers are continuous. Gaps change nothing.
+    values, or 20 if they are whole. Other numbers are continuous, and stay whole if they all are,
+    unless a column of floats is declared continuous. Gaps change nothing.
 
     Parameters
     ----------
@@ -200,7 +203,8 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
             found = pd.Index(as_floats(pd.Series(found)))
         # pandas stores whole numbers as floats as soon as one is missing.
         as_type = int if whole and rows < len(x) else _label
-        return _discrete(reason, codes, [as_type(state) for state in found.tolist()])
+        reading = _discrete(reason, codes, [as_type(state) for state in found.tolist()])
+        return replace(reading, is_whole=whole and not declared)
     if count == 1:
         return _refused(f"is always {distinct[0]}, so it cannot be continuous")
     if not declared and whole and count == rows >= _LEAST_ROWS_FOR_AN_ID:
@@ -210,7 +214,10 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
                 f"looks like an ID, with a new whole number such as {int(distinct[0])} in every "
                 "row; drop it, or name it in continuous= to keep it"
             )
-    return Reading("continuous", reason, x)
+    is_whole = whole and (not declared or column.dtype.kind in "iu")
+    return Reading(
+        "continuous", reason, x, is_whole=is_whole and float(abs(distinct).max()) < _MAX_WHOLE
+    )
 
 
 def _is_number(label: State) -> bool:

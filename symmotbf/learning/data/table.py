@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from symmotbf.densities.empirical import EmpiricalDistribution, scattered
 from symmotbf.densities.support import Domain, Support
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.column_kinds import read_columns
+from symmotbf.learning.data.counts import with_unseen_counts
 from symmotbf.learning.data.prior_columns import read_with_prior
 from symmotbf.learning.data.scales import NORMAL, Scales, log_scale
 
@@ -64,13 +65,22 @@ class Column:
 class DiscreteColumn(Column):
     variable: Discrete
 
-    def __init__(self, variable: Discrete, codes: Ints) -> None:
+    def __init__(self, variable: Discrete, codes: Ints, is_whole: bool = False) -> None:
+        self.is_whole = is_whole
         self.variable, self.codes, self.encoded = variable, codes, codes
         size = len(variable.states)
         self._axis = Axis(np.arange(size), size <= 2 or (size > 4 and variable.is_numeric))
 
     def axis(self, level: int = FINEST) -> Axis:
         return self._axis
+
+    def with_unseen_counts(self) -> DiscreteColumn:
+        """If it holds whole numbers, the column with those missing among or beside them."""
+        if not self.is_whole:
+            return self
+        variable = with_unseen_counts(self.variable, np.bincount(self.codes[self.observed]))
+        codes = np.array([*map(variable.code, self.variable.states), -1], self.codes.dtype)
+        return DiscreteColumn(variable, codes[self.codes])
 
 
 class ContinuousColumn(Column):
@@ -140,8 +150,11 @@ class ContinuousColumn(Column):
         return Scales(self.empirical, self.values)
 
 
-def continuous_column(name: Name, values: Floats, domain: Domain) -> ContinuousColumn:
-    return ContinuousColumn(Support.of(name, values[~np.isnan(values)], domain), values)
+def continuous_column(
+    name: Name, values: Floats, domain: Domain, is_whole: bool = False
+) -> ContinuousColumn:
+    support = Support.of(name, values[~np.isnan(values)], domain, is_whole=is_whole)
+    return ContinuousColumn(support, values)
 
 
 def _around_atoms(x: Floats, support: Support) -> Floats:
@@ -216,9 +229,11 @@ class Table:
         )
         table = cls(
             tuple(
-                DiscreteColumn(Discrete(name, reading.states), reading.values)
+                DiscreteColumn(Discrete(name, reading.states), reading.values, reading.is_whole)
                 if reading.kind == "discrete"
-                else continuous_column(name, reading.values, domains.get(name, default))
+                else continuous_column(
+                    name, reading.values, domains.get(name, default), reading.is_whole
+                )
                 for name, reading in readings
             )
         )
@@ -230,6 +245,13 @@ class Table:
                     f"column {name!r} has a domain but is discrete; name it in continuous="
                 )
         return table
+
+    def with_unseen_counts(self) -> Table:
+        """The table in which each few-valued count also has the states that it might have had."""
+        columns = (
+            c.with_unseen_counts() if isinstance(c, DiscreteColumn) else c for c in self.columns
+        )
+        return replace(self, columns=tuple(columns))
 
     @cached_property
     def names(self) -> tuple[Name, ...]:
