@@ -145,7 +145,7 @@ def test_the_bootstrap_is_sure_of_strong_arcs_only():
     sample = sm.bootstrap_structure(frame, 20, rng=0, score="gaussian_bic")
     assert sample.edge_probabilities.loc["c", ["a", "b"]].tolist() == [1, 1]
     assert 0 < sample.edge_probabilities.loc[["a", "b", "c"], ["d", "e"]].to_numpy().mean() < 0.3
-    assert nx.utils.edges_equal(sample.consensus(0.8).to_undirected().edges, ["ac", "bc", "de"])
+    assert {"".join(sorted(arc)) for arc in sample.consensus(0.8).edges} == {"ac", "bc", "de"}
     assert "20 DAGs" in repr(pickle.loads(pickle.dumps(sample)))
 
 
