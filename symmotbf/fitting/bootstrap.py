@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -78,21 +79,18 @@ def bootstrap(
     **options
         Those of `fit`. Unless they give a `structure`, each refit also searches for its own.
     """
-    from joblib import Parallel, delayed
-
     check_count("size", size, least=2)
     if not callable(statistic):
         raise SymMoTBFError("statistic must be a function of the network")
     progress = options.pop("progress", None)
     options = {n: list(x) if hasattr(x, "__next__") else x for n, x in options.items()}
-    network = fit(frame, progress=progress, **options)
+    network = fit(frame, n_jobs=n_jobs, progress=progress, **options)
     estimate = _numbers(statistic(network))
     frame, options = _typed_as(network, frame, options)
-    source, task = generator(rng), delayed(_refitted)
+    source = generator(rng)
     halves = (random_half(len(frame), source) for _ in range(size))
-    tasks = (task(frame.iloc[rows], statistic, _among(options, frame, rows)) for rows in halves)
     with Workers(n_jobs, progress, unit="resamples") as work:
-        found = list(map(work.counted, Parallel(n_jobs, return_as="generator")(tasks)))
+        found = work.map_long(partial(_refitted, frame, statistic, options), halves)
     if isinstance(estimate, pd.Series):
         return BootstrapResult(estimate, pd.DataFrame(found, range(size), estimate.index))
     return BootstrapResult(estimate, pd.Series(found))
@@ -118,8 +116,11 @@ def _among(options: dict[str, Any], frame: pd.DataFrame, rows: np.ndarray) -> di
     return options | {"interventions": masks}
 
 
-def _refitted(rows: pd.DataFrame, statistic: Statistic, options: dict[str, Any]) -> Any:
-    return _numbers(statistic(fit(rows, progress=False, **options)))
+def _refitted(
+    frame: pd.DataFrame, statistic: Statistic, options: dict[str, Any], rows: np.ndarray
+) -> Any:
+    network = fit(frame.iloc[rows], n_jobs=1, progress=False, **_among(options, frame, rows))
+    return _numbers(statistic(network))
 
 
 def _numbers(value: Any) -> float | pd.Series:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from symmotbf.algebra.frames import as_categories, decoded, encode, gaps
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
+from symmotbf.inference.batch.jobs import in_jobs, job_count
 from symmotbf.inference.batch.posteriors import answer_rows, as_encoded, draw_gaps, summaries
 from symmotbf.inference.exact.route import RowPosteriors
 from symmotbf.model.distributions import state_index
@@ -32,9 +32,8 @@ def _in_jobs(job: Callable, columns: dict[Name, np.ndarray], size: int, n_jobs: 
         )
         for start in range(0, max(size, 1), _JOB_ROWS)
     ]
-    if len(stretches) == 1:
-        return [job(*stretches[0])]
-    return Parallel(n_jobs)(delayed(job)(*stretch) for stretch in stretches)
+    count = job_count(n_jobs)
+    return list(in_jobs(lambda rows: job(*rows), stretches, count if len(stretches) > 1 else 1))
 
 
 def logpdf(model: Model, frame: pd.DataFrame, unseen: str, n_jobs: int | None) -> pd.Series:

@@ -1,17 +1,13 @@
-"""The threads and the progress bar that all learners share."""
+"""The workers and the progress bar that all learners share."""
 
 from __future__ import annotations
 
 import math
 import time
 from collections.abc import Callable, Iterable
-from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from symmotbf.errors import SymMoTBFError
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
+from symmotbf.inference.batch.jobs import Item, Result, in_jobs, job_count
 
 _QUIET_SECONDS = 5  # work that ends sooner needs no progress bar
 
@@ -32,9 +28,7 @@ class Workers:
     def __init__(
         self, n_jobs: int | None = None, progress: bool | None = None, unit: str = "families"
     ) -> None:
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-            raise SymMoTBFError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}")
-        self._n_jobs, self._unit = n_jobs, unit
+        self._n_jobs, self._unit = job_count(n_jobs), unit
         self._show_at = time.monotonic() + quiet_seconds(progress)
         self._done = 0
         self._bar: Any = None
@@ -46,19 +40,18 @@ class Workers:
         if self._bar is not None:
             self._bar.close()
 
-    def map(self, step: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-        """The results in order, the same for any number of threads."""
+    def map(self, step: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """The results of short steps in order, the same for any workers."""
         items = list(items)
-        results: Iterable[_Result] = map(step, items)
         # joblib polls for results, which costs more than a few small steps do.
-        if self._n_jobs not in (None, 1) and len(items) > 3:
-            from joblib import Parallel, delayed
+        n_jobs = self._n_jobs if len(items) > 3 else 1
+        return [self.counted(result) for result in in_jobs(step, items, n_jobs, "threads")]
 
-            parallel = Parallel(self._n_jobs, prefer="threads", return_as="generator")
-            results = parallel(map(delayed(step), items))
-        return [self.counted(result) for result in results]
+    def map_long(self, step: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """As `map`, for steps long enough to repay joblib's default of processes."""
+        return [self.counted(result) for result in in_jobs(step, items, self._n_jobs)]
 
-    def counted(self, result: _Result) -> _Result:
+    def counted(self, result: Result) -> Result:
         """Count one step, and pass its result on."""
         self._done += 1
         if self._bar is not None:

@@ -42,7 +42,7 @@ def learn_pag(
     names, p_value = names_and_test(frame, test, discrete, continuous)
     with Workers(n_jobs, progress, unit="edges") as work:
         skeleton = Skeleton(len(names), p_value, alpha, max_given, work)
-        skeleton.thin(_Marks(skeleton).possible_separators())
+        skeleton.thin(work, _Marks(skeleton).possible_separators())
         at = _Marks(skeleton).completed()
     pag = PAG()
     pag.add_nodes_from(names)

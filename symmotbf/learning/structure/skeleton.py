@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from numbers import Real
 
 import networkx as nx
@@ -52,19 +52,17 @@ class Skeleton:
             raise SymMoTBFError(f"alpha must be a number between 0 and 1, not {alpha!r}")
         check_count("max_given", max_given, least=0, optional=True)
         self.graph = nx.complete_graph(size)
-        self._test, self._alpha, self._work = test, float(alpha), work
+        self._test, self._alpha = test, float(alpha)
         by_default = _MAX_GIVEN_FOR_COUNTS if isinstance(test, GSquared) else size
         self._max_given = by_default if max_given is None else max_given
         self._at_once = test.at_once if isinstance(test, DataTest) else 0
         self._p_values: dict[tuple, float] = {}
         self._removals: dict[tuple[int, int], tuple[frozenset[int], frozenset[int], int]] = {}
         self._separators: dict[tuple[int, int], list[frozenset[int]]] = {}
-        self._are_near_copies = (
-            cache(test.are_near_copies) if isinstance(test, DataTest) else lambda *_: False
-        )
-        self.thin()
+        self._near_copies: dict[tuple[int, int], bool] = {}
+        self.thin(work)
 
-    def thin(self, fixed_pools: _Pools | None = None) -> None:
+    def thin(self, work: Workers, fixed_pools: _Pools | None = None) -> None:
         """Remove each edge x – y that a subset of either end's pool separates, small sets first.
 
         The pool of (x, y) is by default the neighbours of x. It includes y, so that the edges of x
@@ -89,7 +87,7 @@ class Skeleton:
             for (x, y), pool in pools.items():
                 groups[x, pool].append(y)
             separated: set[tuple[int, int]] = set()
-            self._work.map(partial(self._separate, size, separated), groups.items())
+            separated.update(*work.map(partial(self._separate, size, separated), groups.items()))
             self.graph.remove_edges_from(separated)
             for x, y in separated:
                 self._removals[x, y] = pools[x, y], pools[y, x], size
@@ -130,15 +128,20 @@ class Skeleton:
             self._separators[x, y] = [given for given, p in found.items() if p == highest]
         return self._separators[x, y]
 
-    def _separate(self, size: int, separated: set[tuple[int, int]], group: _Group) -> None:
-        """Add to `separated`, both ways round, the edges from x that a subset of its pool cuts."""
+    def _separate(
+        self, size: int, separated: set[tuple[int, int]], group: _Group
+    ) -> set[tuple[int, int]]:
+        """The edges from x that a subset of its pool cuts, both ways round.
+
+        They also join `separated`, which spares later groups their tests if memory is shared.
+        """
         (x, pool), others = group
         others = [y for y in others if (x, y) not in separated]
         columns, batch = list(self.graph), self._test
         if isinstance(batch, GSquared) and math.comb(len(pool), size) > _SETS_WORTH_NARROWING:
             batch = batch.among(columns := [x, *pool])
         place = {column: at for at, column in enumerate(columns)}
-        sets = _subsets([pool], size)
+        sets, cut = _subsets([pool], size), set()
         while others and (some := list(itertools.islice(sets, self._at_once // len(others) + 1))):
             # For this many, one pass against all the columns is quickest.
             is_wide = len(others) > 2 + len(columns) // 16 + self._at_once // 4
@@ -152,8 +155,10 @@ class Skeleton:
                 known = known or [self._p_value(x, y, given) > self._alpha for y in tested]
                 for y in itertools.compress(tested, known):
                     if not self._is_masked(x, y, given):
-                        separated |= {(x, y), (y, x)}
+                        cut |= {(x, y), (y, x)}
                         others.remove(y)
+        separated |= cut
+        return cut
 
     def _look_ahead(self, tests: Iterable[tuple[int, int, frozenset[int]]]) -> None:
         """Run tests on sets of one size together, though a few may turn out not to be needed."""
@@ -174,6 +179,12 @@ class Skeleton:
             if self._are_related(end, copy)
             and self._are_near_copies(min(end, copy), max(end, copy))
         )
+
+    def _are_near_copies(self, x: int, y: int) -> bool:
+        if (x, y) not in self._near_copies:
+            test = self._test
+            self._near_copies[x, y] = isinstance(test, DataTest) and test.are_near_copies(x, y)
+        return self._near_copies[x, y]
 
     def _are_related(self, x: int, y: int) -> bool:
         """Whether the two are dependent when nothing is given."""

@@ -148,20 +148,17 @@ def bootstrap_structure(
     whole frame. `n_jobs` is passed to `joblib.Parallel`, under whichever backend is configured, and
     does not change the result. All other options are those of `learn_structure`.
     """
-    from joblib import Parallel, delayed
-
     check_keywords("bootstrap_structure", options)
     check_count("size", size, least=1)
     table = Table.of(frame, discrete, continuous)
     search = Search.of(table, frame.index, method, score, options)
     seeds = generator(rng).integers(2**63, size=size).tolist()
-    task = delayed(_replicate)
     with Workers(n_jobs, progress, unit="resamples") as work:
-        found = Parallel(n_jobs, return_as="generator")(task(search, seed) for seed in seeds)
-        return StructureSample(table.names, Counter(map(work.counted, found)))
+        found = work.map_long(lambda seed: _replicate(search, seed), seeds)
+    return StructureSample(table.names, Counter(found))
 
 
 def _replicate(search: Search, seed: int) -> Parents:
     """The DAG of one bootstrap resample."""
     sample = random_half(search.constraints.table.n_rows, np.random.default_rng(seed))
-    return tuple(search.run(Workers(progress=False), sample))
+    return tuple(search.run(Workers(1, progress=False), sample))
