@@ -15,7 +15,6 @@ from symmotbf.algebra.variables import Discrete, Name, Variable
 from symmotbf.errors import SymMoTBFError
 
 GAP = -1  # the code of a discrete gap; a continuous one is NaN
-_FEW_ROWS = 10  # among which a row could be the sum of the others by chance
 
 
 def decoded(variable: Variable, column: np.ndarray) -> Any:
@@ -102,25 +101,6 @@ def _encoded(variable: Variable, column: pd.Series, unseen: str) -> np.ndarray:
             f'in the column {variable.name!r}, {error}; unseen="ignore" treats it as unobserved'
         ) from None
     return np.array([*codes, GAP], dtype=np.intp).take(positions)
-
-
-def refuse_totals(frame: pd.DataFrame) -> None:
-    """Refuse a last row that dwarfs the others and is their sum, in half of its numbers or more."""
-    if not any(is_number := [dtype.kind in "iuf" for dtype in frame.dtypes]):
-        return
-    x = frame.iloc[:, is_number].to_numpy(dtype=float, na_value=np.nan)
-    filled = np.flatnonzero(~np.isnan(x).all(axis=1))
-    if len(filled) <= _FEW_ROWS:
-        return
-    last, others = x[filled[-1]], x[: filled[-1]]
-    with np.errstate(all="ignore"):
-        is_total = abs(last) > 3 * np.fmax.reduce(abs(others), axis=0)
-        is_total[is_total] = abs(np.nansum(others[:, is_total], axis=0) / last[is_total] - 1) < 1e-4
-    if 2 * is_total.sum() >= np.count_nonzero(~np.isnan(last)):
-        raise SymMoTBFError(
-            f"the last row holds the sum of the others in {frame.columns[is_number][is_total][0]!r}"
-            "; drop that row of totals, or move it up if it is an observation"
-        )
 
 
 def as_categories(labels: pd.Series, dtype: pd.CategoricalDtype) -> pd.Series:

@@ -10,9 +10,10 @@ import pandas as pd
 
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form, check_size
-from symmotbf.algebra.frames import encode, refuse_totals
+from symmotbf.algebra.frames import encode
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.potential import normalized
+from symmotbf.algebra.screening import screen
 from symmotbf.algebra.variables import Continuous, Name, unknown_name
 from symmotbf.densities.fitter import Fitter, JointAxis, TermCount
 from symmotbf.densities.results import FittedJoint
@@ -60,7 +61,7 @@ def fit_joint(
     0.5
     """
     fitter = Fitter.named(basis)
-    names, rows = _complete_rows(frame)
+    names, rows = _complete_rows(frame, domain)
     if isinstance(n_terms, Sequence | np.ndarray):
         if len(n_terms) != len(names):
             raise SymMoTBFError(f"n_terms needs one number for each of {names}, not {n_terms!r}")
@@ -85,7 +86,7 @@ def fit_joint(
     return joint
 
 
-def _complete_rows(frame: object) -> tuple[list[Name], Floats]:
+def _complete_rows(frame: object, domain: object) -> tuple[list[Name], Floats]:
     if not isinstance(frame, pd.DataFrame) or frame.shape[1] < 2:
         raise SymMoTBFError(
             "fit_joint() needs a DataFrame of two or more columns; fit_density() takes one"
@@ -95,7 +96,8 @@ def _complete_rows(frame: object) -> tuple[list[Name], Floats]:
             f"a joint density has at most {MAX_VARIABLES} variables, not {frame.shape[1]}; "
             "a network from fit() scales further"
         )
-    refuse_totals(frame)
+    domains = zip(frame, _by_column(domain, list(frame)), strict=True)
+    screen(frame, [name for name, bounds in domains if np.ndim(bounds)], "domain")
     columns = encode({name: Continuous(name) for name in frame.columns}, frame)
     rows = np.column_stack(list(columns.values()))
     rows = rows[~np.isnan(rows).any(axis=1)]

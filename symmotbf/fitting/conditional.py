@@ -13,6 +13,7 @@ from symmotbf.algebra.variables import Name, as_tuple, name_of, unknown_name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.conditionals.cliques import MAX_CLIQUE_ENTRIES
 from symmotbf.learning.data.column_kinds import check_frame
+from symmotbf.learning.data.declarations import declared_names
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.learner import Learner
@@ -73,6 +74,7 @@ def fit_conditional(
         """Options may speak of the frame's other columns."""
         return [n for n in as_tuple(given) if n in names or n not in frame.columns]
 
+    discrete, continuous = (declared_names(d, frame.columns) for d in (discrete, continuous))
     if isinstance(domain, Mapping):
         domain = {name: domain[name] for name in in_family(domain)}
     elif np.ndim(domain):

@@ -13,10 +13,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from symmotbf.algebra.screening import screen
 from symmotbf.algebra.variables import Discrete, Name, as_tuple
 from symmotbf.errors import SymMoTBFError
 from symmotbf.fitting.networks import fit
 from symmotbf.learning.data.column_kinds import column_types
+from symmotbf.learning.data.declarations import declared_names, is_mask
 from symmotbf.learning.data.graphs import Structure
 
 Features: TypeAlias = pd.DataFrame | ArrayLike
@@ -90,12 +92,16 @@ class NetworkEstimator(BaseEstimator):
         return frame
 
     def _named(self, columns: Iterable[Name] | None, frame: pd.DataFrame) -> list[Name]:
-        """Columns that an option gives by name or by position."""
+        """Columns that an option gives by name, by position or by a mask."""
+        if is_mask(given := as_tuple(() if columns is None else columns)):
+            return declared_names(
+                columns if isinstance(columns, pd.Series) else given, frame.columns
+            )
         return [
             frame.columns[c]
             if isinstance(c, int | np.integer) and c in range(frame.shape[1])
             else c
-            for c in as_tuple(() if columns is None else columns)
+            for c in given
         ]
 
     def _learn(self, features: pd.DataFrame, target: pd.Series | None = None) -> None:
@@ -106,6 +112,7 @@ class NetworkEstimator(BaseEstimator):
         if target is not None:
             frame = pd.concat([frame, target], axis=1)
             discrete += [target.name] * isinstance(target.dtype, pd.CategoricalDtype)
+        screen(frame, [*discrete, *continuous])
         # A fold may hold one value of a column, or none, whatever was declared for the whole.
         continuous = [n for n in continuous if n not in frame or frame[n].nunique() > 1]
         for name, kind, reason, *_ in column_types(frame, discrete, continuous).itertuples():

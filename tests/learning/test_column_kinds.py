@@ -40,7 +40,7 @@ def with_gaps(values, dtype):
             ("lo", "mid", "hi"),
         ),
         (pd.cut(LIKERT, [0, 2, 5]), ("(0, 2]", "(2, 5]")),
-        ([0, "0", 2] * 40, (0, 2, "0")),
+        ([0, "1", 2] * 40, (0, 2, "1")),
         (np.full(N, 2.5), (2.5,)),
     ],
 )
@@ -167,5 +167,7 @@ def test_a_row_of_totals_is_named_by_every_learner():
     ):
         with pytest.raises(sm.SymMoTBFError, match="drop that row of totals"):
             learn(totalled)
-    assert len(sm.fit(totalled[::-1])) == 2
+        with pytest.raises(sm.SymMoTBFError, match="drop that row of totals"):
+            learn(totalled[::-1])
+    assert len(sm.fit(totalled, continuous=["x", "k"])) == 2
     assert len(sm.fit(pd.DataFrame({"x": 2.0 ** np.arange(40)}))) == 1

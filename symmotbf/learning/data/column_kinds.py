@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from symmotbf.algebra.frames import refuse_totals
-from symmotbf.algebra.variables import Name, State, as_tuple, name_of, unknown_name
+from symmotbf.algebra.screening import missing_codes
+from symmotbf.algebra.variables import Name, State, unknown_name
 from symmotbf.errors import SymMoTBFError
+from symmotbf.learning.data.declarations import declared_names
 
 MAX_STATES = 100  # unless the column is declared discrete
 MAX_DECLARED_STATES = 1000
@@ -59,7 +60,7 @@ def column_types(
     Parameters
     ----------
     discrete, continuous
-        Columns to read that way, whatever their values.
+        Columns to read that way, whatever their values: names, or a Boolean mask.
 
     Returns
     -------
@@ -67,10 +68,12 @@ def column_types(
     "refused" where `fit` would raise), the `reason`, its `states`, and its number of `gaps`.
     """
     check_frame(frame)
-    rows = [
-        (reading.kind, reading.reason, reading.states, int(frame[name].isna().sum()))
-        for name, reading in _readings(frame, discrete, continuous)
-    ]
+    discrete, continuous = (declared_names(d, frame.columns) for d in (discrete, continuous))
+    rows = []
+    for name, reading in _readings(frame, discrete, continuous):
+        if name not in (*discrete, *continuous) and (problem := missing_codes(frame[name])):
+            reading = _refused(problem)
+        rows.append((reading.kind, reading.reason, reading.states, int(frame[name].isna().sum())))
     return pd.DataFrame(rows, index=frame.columns, columns=["kind", "reason", "states", "gaps"])
 
 
@@ -79,7 +82,6 @@ def read_columns(
 ) -> Iterator[tuple[Name, Reading]]:
     """The usable columns. An empty one is left out with a warning, and a refused one raises."""
     check_frame(frame)
-    refuse_totals(frame)
     for name, reading in _readings(frame, discrete, continuous):
         if reading.kind == "refused":
             raise SymMoTBFError(f"column {name!r} {reading.reason}")
@@ -107,7 +109,7 @@ def _readings(
 ) -> Iterator[tuple[Name, Reading]]:
     declared: dict[Name, str] = {}
     for kind, names in (("discrete", discrete), ("continuous", continuous)):
-        for name in map(name_of, as_tuple(() if names is None else names)):
+        for name in declared_names(names, frame.columns):
             if name not in frame.columns:
                 raise unknown_name(name, frame.columns, "column")
             if declared.setdefault(name, kind) != kind:
@@ -150,6 +152,8 @@ def _read(column: pd.Series, declared: str | None) -> Reading:
     elif declared == "continuous":
         odd = next((label for label in labels if not _is_number(label)), labels[-1])
         return _refused(f"holds {odd!r}, so it cannot be continuous; convert it to numbers")
+    if twins := _text_and_value(labels):
+        return _refused(f"holds both {twins}; replace one by the other")
     if not declared and (problem := _not_labels(labels, codes[codes >= 0], is_category)):
         return _refused(f"{problem}, or name it in discrete= to keep its values as states")
     if is_category:
@@ -216,6 +220,16 @@ def _read_numbers(column: pd.Series, declared: str | None) -> Reading:
 
 def _is_number(label: State) -> bool:
     return not isinstance(label, bool) and bool(_NUMBER.fullmatch(str(label)))
+
+
+def _text_and_value(labels: list[State]) -> str | None:
+    """A number or a Boolean that the column also holds as text."""
+    values: dict[object, State] = {label: label for label in labels if not isinstance(label, str)}
+    for text in (label for label in labels if isinstance(label, str)) if values else ():
+        value = {"true": 1, "false": 0}.get(plain_spelling(text), pd.to_numeric(text, "coerce"))
+        if value in values:
+            return f"{values[value]!r} and {text!r}"
+    return None
 
 
 def _not_labels(labels: list[State], codes: NDArray, is_category: bool) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from symmotbf.algebra.variables import Name, State, as_tuple, name_of
+from symmotbf.algebra.variables import Name, State
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.column_kinds import (
     Reading,
@@ -19,6 +19,7 @@ from symmotbf.learning.data.column_kinds import (
     plain_spelling,
     read_columns,
 )
+from symmotbf.learning.data.declarations import declared_names
 from symmotbf.model.distributions import DiscreteDistribution
 
 _ALIKE = 0.8  # The share of letters in common at which a new state looks misspelt.
@@ -33,7 +34,7 @@ def read_with_prior(
     if isinstance(prior, pd.DataFrame):
         check_frame(prior)
     declared = {
-        kind: list(map(name_of, as_tuple(() if names is None else names)))
+        kind: declared_names(names, frame.columns)
         for kind, names in (("discrete", discrete), ("continuous", continuous))
     }
     samples = {}

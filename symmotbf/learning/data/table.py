@@ -14,11 +14,13 @@ from scipy.special import ndtri
 
 from symmotbf.algebra.frames import gaps
 from symmotbf.algebra.numbers import Bools, Floats, Ints, short_decimal
+from symmotbf.algebra.screening import screen
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, name_of, unknown_name
 from symmotbf.densities.empirical import EmpiricalDistribution, scattered
 from symmotbf.densities.support import Domain, Support
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.data.column_kinds import read_columns
+from symmotbf.learning.data.column_kinds import check_frame, read_columns
+from symmotbf.learning.data.declarations import declared_names
 from symmotbf.learning.data.prior_columns import read_with_prior
 from symmotbf.learning.data.scales import NORMAL, Scales, log_scale
 
@@ -203,12 +205,15 @@ class Table:
 
         A `prior` helps to type the columns, and adds the states that only it has.
         """
-        if isinstance(frame, pd.DataFrame) and len(frame) < 2:
+        check_frame(frame)
+        if len(frame) < 2:
             raise SymMoTBFError(f"learning needs at least two rows, and there are {len(frame)}")
         if not (domain is None or isinstance(domain, Mapping) or str(domain) == "data"):
             raise SymMoTBFError(f'domain must be "data" or a mapping by column, not {domain!r}')
         domains = dict(domain) if isinstance(domain, Mapping) else {}
         default = None if isinstance(domain, Mapping) else domain
+        discrete, continuous = (declared_names(d, frame.columns) for d in (discrete, continuous))
+        screen(frame, [*discrete, *continuous, *map(name_of, domains)])
         readings = (
             read_columns(frame, discrete, continuous)
             if prior is None

@@ -10,8 +10,9 @@ import pandas as pd
 from scipy.special import gammaln
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.frames import encode, gaps, refuse_totals
+from symmotbf.algebra.frames import encode, gaps
 from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.screening import refuse_totals
 from symmotbf.algebra.variables import Name
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
