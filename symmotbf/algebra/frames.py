@@ -20,7 +20,6 @@ from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.errors import SymMoTBFError
 
 GAP = -1  # the code of a discrete gap; a continuous one is NaN
-_FEW_ROWS = 10  # among which a row could be the sum of the others by chance
 _FEW_VALUES = 10  # which could all be new states by chance
 _SEPARATORS = re.compile(r"""[\s_.\-/()\[\]'"\ufeff]+""")
 
@@ -212,22 +211,3 @@ def without_unseen(variables: Mapping[Name, Variable], frame: pd.DataFrame) -> p
             if any(is_unseen := [variable.find(value) is None for value in values]):
                 known[name] = column.astype(object).mask(np.array([*is_unseen, False])[places])
     return known
-
-
-def refuse_totals(frame: pd.DataFrame) -> None:
-    """Refuse a last row that dwarfs the others and is their sum, in half of its numbers or more."""
-    if not any(is_number := [dtype.kind in "iuf" for dtype in frame.dtypes]):
-        return
-    x = frame.iloc[:, is_number].to_numpy(dtype=float, na_value=np.nan)
-    filled = np.flatnonzero(~np.isnan(x).all(axis=1))
-    if len(filled) <= _FEW_ROWS:
-        return
-    last, others = x[filled[-1]], x[: filled[-1]]
-    with np.errstate(all="ignore"):
-        is_total = abs(last) > 3 * np.fmax.reduce(abs(others), axis=0)
-        is_total[is_total] = abs(np.nansum(others[:, is_total], axis=0) / last[is_total] - 1) < 1e-4
-    if 2 * is_total.sum() >= np.count_nonzero(~np.isnan(last)):
-        raise SymMoTBFError(
-            f"the last row holds the sum of the others in {frame.columns[is_number][is_total][0]!r}"
-            "; drop that row of totals, or move it up if it is an observation"
-        )

@@ -11,9 +11,10 @@ from scipy.linalg import block_diag
 
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form, check_size
-from symmotbf.algebra.frames import encode, refuse_totals
+from symmotbf.algebra.frames import encode
 from symmotbf.algebra.numbers import Bools, Floats
 from symmotbf.algebra.potential import normalized
+from symmotbf.algebra.screening import screen
 from symmotbf.algebra.variables import Continuous, Name, unknown_name
 from symmotbf.densities.fitter import Fitter, JointAxis, TermCount
 from symmotbf.densities.joint_check import PairTable, bin_masses, pair_tables, quantile_cuts
@@ -67,7 +68,7 @@ def fit_joint(
     >>> round(joint.given({"a": 1}).mean(), 1)
     0.5
     """
-    names, rows, weights = _weighted_rows(frame, weights)
+    names, rows, weights = _weighted_rows(frame, weights, domain)
     if isinstance(n_terms, Sequence | np.ndarray):
         if len(n_terms) != len(names):
             raise SymMoTBFError(f"n_terms needs one number for each of {names}, not {n_terms!r}")
@@ -146,7 +147,7 @@ def _support(name: Name, x: Floats, weights: Floats, domain: Domain) -> Support:
     return Support.of(name, x[seen], domain, weights[seen], find_atoms)
 
 
-def _weighted_rows(frame: Any, weights: Any) -> tuple[list[Name], Floats, Floats]:
+def _weighted_rows(frame: Any, weights: Any, domain: object) -> tuple[list[Name], Floats, Floats]:
     """The variables' names; and the rows that have a value and a weight, with those weights."""
     if isinstance(frame, pd.DataFrame) and isinstance(weights, str | int | np.integer):
         if weights not in frame.columns:
@@ -161,7 +162,8 @@ def _weighted_rows(frame: Any, weights: Any) -> tuple[list[Name], Floats, Floats
             f"a joint density has at most {MAX_VARIABLES} variables, not {frame.shape[1]}; "
             "a network from fit() scales further"
         )
-    refuse_totals(frame)
+    domains = zip(frame, _by_column(domain, list(frame)), strict=True)
+    screen(frame, [name for name, bounds in domains if np.ndim(bounds)], "domain")
     columns = encode({name: Continuous(name) for name in frame.columns}, frame)
     rows = np.column_stack(list(columns.values()))
     weights = np.ones(len(rows)) if weights is None else as_weights(weights, frame, len(rows))
