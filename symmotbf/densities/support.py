@@ -22,6 +22,7 @@ from symmotbf.errors import SymMoTBFError
 Terms = tuple[tuple[float, int], ...]  # The (rate, degree) blocks of one cell.
 Domain = str | Sequence[float] | None  # "data", (low, high), or None for tails.
 
+_FEW_COUNTS = 10  # Whole numbers that take no more values are each worth an atom.
 MAX_ATOMS = 20  # Each adds a coefficient to every density; only the heaviest are kept.
 # A jump in the CDF is an atom from this share of the sample, and this many repeats, if it also
 # exceeds the 99% Kolmogorov–Smirnov band, which is this many times 1/√N.
@@ -297,8 +298,8 @@ def heavy_ties(counts: Floats, repeats: Floats, with_jumps: bool = True) -> Bool
 
 
 def _heavy_counts(counts: Floats, repeats: Floats) -> Bools:
-    """Of whole numbers, which all repeat: the spikes, and an end that outweighs its neighbour."""
-    heavy = heavy_ties(counts, repeats, with_jumps=False)
+    """Of many whole numbers, which all repeat: spikes, and an end that outweighs its neighbour."""
+    heavy = heavy_ties(counts, repeats, with_jumps=len(counts) <= _FEW_COUNTS)
     heavy[[0, -1]] |= heavy_ties(counts, repeats)[[0, -1]] & (counts[[0, -1]] > counts[[1, -2]])
     return heavy
 

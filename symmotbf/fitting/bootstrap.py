@@ -18,8 +18,9 @@ from symmotbf.checks import check_count, generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.fitting.networks import fit
 from symmotbf.learning.data.table import random_half
+from symmotbf.learning.data.weights import WeightedFrame
 from symmotbf.learning.data.workers import Workers
-from symmotbf.learning.structure.interventions import read_mask
+from symmotbf.learning.structure.interventions import among
 
 Statistic = Callable[[BayesianNetwork], Any]
 
@@ -86,7 +87,9 @@ def bootstrap(
     options = {n: list(x) if hasattr(x, "__next__") else x for n, x in options.items()}
     network = fit(frame, n_jobs=n_jobs, progress=progress, **options)
     estimate = _numbers(statistic(network))
-    frame, options = _typed_as(network, frame, options)
+    rows = WeightedFrame.of(frame, options.get("weights"))
+    options = among(options, frame.index, rows.rows) | {"weights": rows.weights}
+    frame, options = _typed_as(network, rows.frame, options)
     source = generator(rng)
     halves = (random_half(len(frame), source) for _ in range(size))
     with Workers(n_jobs, progress, unit="resamples") as work:
@@ -110,18 +113,13 @@ def _typed_as(
     return typed, {**options, "discrete": (), "continuous": continuous}
 
 
-def _among(options: dict[str, Any], frame: pd.DataFrame, rows: np.ndarray) -> dict[str, Any]:
-    """The options for some rows of the frame."""
-    if (given := options.get("interventions")) is None:
-        return options
-    masks = {name: read_mask(name, mask, frame.index)[rows] for name, mask in given.items()}
-    return options | {"interventions": masks}
-
-
 def _refitted(
     frame: pd.DataFrame, statistic: Statistic, options: dict[str, Any], rows: np.ndarray
 ) -> Any:
-    network = fit(frame.iloc[rows], n_jobs=1, progress=False, **_among(options, frame, rows))
+    options = among(options, frame.index, rows)
+    if options["weights"] is not None:
+        options = options | {"weights": options["weights"][rows]}
+    network = fit(frame.iloc[rows], n_jobs=1, progress=False, **options)
     return _numbers(statistic(network))
 
 

@@ -12,7 +12,6 @@ import pandas as pd
 from symmotbf.algebra.variables import Name, as_tuple, name_of, unknown_name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.conditionals.cliques import MAX_CLIQUE_ENTRIES
-from symmotbf.learning.data.column_kinds import check_frame
 from symmotbf.learning.data.declarations import declared_names
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.workers import Workers
@@ -35,19 +34,20 @@ def fit_conditional(
     pseudocount: float | None = None,
     prior: Any = None,
     prior_rows: float | None = None,
+    weights: Any = None,
 ) -> CPD:
     """Learn the distribution of one column given others, of either kind.
 
-    The parents choose a box, and each box holds one density or one row of probabilities. Only
-    the rows in which the child and all its parents are observed count.
+    By default that is a `SmoothCPD`, or a table if all are discrete. Only the rows in which the
+    child and all its parents are observed count.
 
     Parameters
     ----------
     max_intervals
         The most intervals into which a continuous parent is cut.
     basis : {"spline", "mop", "mte"}
-        Piecewise polynomials on shared knots; or one polynomial or one sum of exponentials in
-        each box, with `n_terms` terms or at most `max_terms`.
+        Regressions between knots; or the paper's boxes, each with one polynomial or one sum of
+        exponentials, of `n_terms` terms or at most `max_terms`.
     discrete, continuous
         Columns to read that way; see `column_types`.
     domain
@@ -55,14 +55,16 @@ def fit_conditional(
         pair for the child. By default a density has thin tails.
     pseudocount
         Added to each count of a discrete child, so that 0 is maximum likelihood. By default
-        frequencies shrink toward those of wider boxes.
+        frequencies lean on a logistic regression.
     prior, prior_rows
         A frame, a sample or a distribution for the child, and the confidence in it.
+    weights
+        One for each row, or the name of their column; see `fit`.
     """
     learner = Learner(
         basis, max_intervals, n_terms, max_terms, pseudocount, None, prior, prior_rows
     )
-    check_frame(frame)
+    frame, _, counts = learner.rows_of(frame, weights)
     names = [name_of(name) for name in (child, *as_tuple(() if parents is None else parents))]
     for name in names:
         if name not in frame.columns:
@@ -80,7 +82,9 @@ def fit_conditional(
     elif np.ndim(domain):
         domain = {names[0]: domain}
     known = prior if isinstance(prior, pd.DataFrame | Mapping | None) else {names[0]: prior}
-    table = Table.of(frame[names], in_family(discrete), in_family(continuous), domain, known)
+    table = Table.of(
+        frame[names], in_family(discrete), in_family(continuous), domain, known, counts
+    )
     first, *others = map(table.position, names)
     learner, table = replace(learner, domain=domain), table.with_unseen_counts()
     return learner.fit(table, frame, {first: others}, MAX_CLIQUE_ENTRIES, Workers(progress=False))[

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Unpack
@@ -11,16 +12,21 @@ import pandas as pd
 from symmotbf.algebra.variables import Name
 from symmotbf.bayesian_network import BayesianNetwork
 from symmotbf.errors import SymMoTBFError
+from symmotbf.fitting.parameters import fit_em
 from symmotbf.learning.data.graphs import Structure, as_dag, parents_in
+from symmotbf.learning.data.missingness import are_complete_rows_biased
 from symmotbf.learning.data.table import Table
+from symmotbf.learning.data.weights import WeightedFrame
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters.templates import Families, read_families, with_families
 from symmotbf.learning.priors.boxes import joined_table
+from symmotbf.learning.structure.interventions import among
 from symmotbf.learning.structure.options import SearchOptions, check_keywords
 from symmotbf.learning.structure.search import Search
 
 _FOR_ANY_STRUCTURE = ("interventions", "max_clique_entries")  # these also shape the CPDs
+_EM_ITERATIONS, _EM_TOLERANCE = 30, 1e-5
 
 
 def fit(
@@ -37,6 +43,7 @@ def fit(
     n_jobs: int | None = None,
     progress: bool | None = None,
     *,
+    weights: Any = None,
     families: Families | None = None,
     n_terms: int | None = None,
     max_terms: int | None = None,
@@ -47,7 +54,7 @@ def fit(
     """Learn a hybrid Bayesian network with a node for each column of a frame.
 
     The joint density is ``Π f(column | its parents)``. Each factor is learned from the rows in
-    which its family is complete.
+    which its family is complete; and then by EM, if gaps depend on observed values.
 
     Parameters
     ----------
@@ -56,8 +63,11 @@ def fit(
         By default it is learned.
     method, score, **options
         Those of `learn_structure`. Two also go with a given structure: `max_clique_entries` limits
-        how finely continuous parents are cut, and with `interventions` a conditional leaves out
+        the knots of continuous parents, and with `interventions` a conditional leaves out
         the rows in which its child was set.
+    weights
+        One for each row, or the name of their column. Whole ones are frequencies; others are
+        rescaled to their effective number of rows, as in `fit_density`.
     families
         A mapping from column to "gaussian", "softmax", "mlp", "noisy_or", "table" or, the default,
         "motbf"; or "gaussian" for every continuous column.
@@ -79,22 +89,24 @@ def fit(
     learner = Learner(
         basis, max_intervals, n_terms, max_terms, pseudocount, domain, prior, prior_rows
     )
-    table = Table.of(frame, discrete, continuous, domain, prior)
+    rows = learner.rows_of(frame, weights, must_count=families is not None)
+    frame, options = rows.frame, among(options, frame.index, rows.rows)
+    table = Table.of(frame, discrete, continuous, domain, prior, rows.weights)
     if (chosen := read_families(families, table)) and prior is not None:
         raise SymMoTBFError("prior= is for MoTBFs, and cannot go with families=")
-    searched, trusted = table, prior if prior_rows != 0 else None
-    if structure is None and isinstance(trusted, pd.DataFrame):
-        searched = joined_table([column.variable for column in table.columns], frame, trusted)
+    searched, sample = table, rows.sample()
+    if structure is None and isinstance(prior, pd.DataFrame) and prior_rows != 0:
+        variables = [column.variable for column in table.columns]
+        searched, sample = joined_table(variables, rows.resampled().frame, prior), None
     search = Search.of(searched, frame.index, method, score, options)
     if search.is_set is not None:
         if chosen or prior is not None:
             raise SymMoTBFError("interventions= cannot go with families= or prior=")
-        table = replace(
-            table, weights={at: 1.0 - is_set for at, is_set in enumerate(search.is_set)}
-        )
+        kept = {at: table.weights_of(at) * ~is_set for at, is_set in enumerate(search.is_set)}
+        table = replace(table, weights=kept)
     with Workers(n_jobs, progress) as work:
         if structure is None:
-            parents = search.run(work)
+            parents = search.run(work, sample)
         else:
             _refuse_search_options(method=method, score=score, **options)
             parents = parents_in(as_dag(structure, table.names), table.names)
@@ -103,7 +115,29 @@ def fit(
         cpds = learner.fit(
             table.with_unseen_counts(), frame, own, search.constraints.max_entries, work
         )
-    return BayesianNetwork(with_families(cpds, chosen, parents, frame, pseudocount))
+    network = BayesianNetwork(with_families(cpds, chosen, parents, frame, pseudocount))
+    if prior is None and search.is_set is None and are_complete_rows_biased(table, parents):
+        return _by_em(network, rows, pseudocount, progress)
+    return network
+
+
+def _by_em(
+    network: BayesianNetwork, rows: WeightedFrame, pseudocount: float | None, progress: bool | None
+) -> BayesianNetwork:
+    """The network that also accounts for the incomplete rows, if it can answer them exactly."""
+    try:
+        return fit_em(
+            network,
+            rows.frame,
+            max_iter=_EM_ITERATIONS,
+            tolerance=_EM_TOLERANCE,
+            pseudocount=pseudocount,
+            progress=progress,
+        ).network
+    except SymMoTBFError as error:
+        problem = "the gaps depend on other columns, which may bias the fit, and EM cannot run"
+        warnings.warn(f"{problem}: {error}", stacklevel=3)
+        return network
 
 
 def _refuse_search_options(**options: object) -> None:

@@ -28,6 +28,7 @@ from symmotbf.learning.conditionals.frequencies import (
 )
 from symmotbf.learning.conditionals.smooth import Draft, finished
 from symmotbf.learning.data.table import ContinuousColumn, DiscreteColumn, Table
+from symmotbf.learning.data.weights import WeightedFrame
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.priors.rows import with_prior_rows
 from symmotbf.model.cpd import CPD
@@ -60,6 +61,11 @@ class Learner:
             check_amount("pseudocount", self.pseudocount)
         if self.prior is None and self.prior_rows is not None:
             raise SymMoTBFError("prior_rows is the confidence in a prior, but no prior is given")
+
+    def rows_of(self, frame: pd.DataFrame, weights: Any, must_count: bool = False) -> WeightedFrame:
+        """The rows to learn from. Boxes only count rows, as other families `must_count` them."""
+        rows = WeightedFrame.of(frame, weights)
+        return rows.resampled() if must_count or self.basis != "spline" else rows
 
     def fit(
         self, table: Table, frame: pd.DataFrame, families: Families, max_entries: int, work: Workers

@@ -21,6 +21,7 @@ from symmotbf.fitting.networks import fit
 from symmotbf.learning.data.column_kinds import column_types
 from symmotbf.learning.data.declarations import declared_names, is_mask
 from symmotbf.learning.data.graphs import Structure
+from symmotbf.learning.data.weights import WeightedFrame
 
 Features: TypeAlias = pd.DataFrame | ArrayLike
 
@@ -105,7 +106,9 @@ class NetworkEstimator(BaseEstimator):
             for c in given
         ]
 
-    def _learn(self, features: pd.DataFrame, target: pd.Series | None = None) -> None:
+    def _learn(
+        self, features: pd.DataFrame, target: pd.Series | None, weights: ArrayLike | None
+    ) -> None:
         """Set `network_`, leaving out with a warning each column that cannot be a variable."""
         discrete = self._named(self.discrete, features)
         continuous = self._named(self.continuous, features)
@@ -114,6 +117,8 @@ class NetworkEstimator(BaseEstimator):
             frame = pd.concat([frame, target], axis=1)
             discrete += [target.name] * isinstance(target.dtype, pd.CategoricalDtype)
         screen(frame, [*discrete, *continuous])
+        if weights is not None:  # by position, as in all of scikit-learn
+            frame, _, weights = WeightedFrame.of(frame, np.asarray(weights))
         # A fold may hold one value of a column, or none, whatever was declared for the whole.
         continuous = [n for n in continuous if n not in frame or frame[n].nunique() > 1]
         for name, kind, reason, *_ in column_types(frame, discrete, continuous).itertuples():
@@ -132,6 +137,7 @@ class NetworkEstimator(BaseEstimator):
             continuous=continuous,
             n_jobs=self.n_jobs,
             progress=False,
+            weights=weights,
             **self._search(frame),
         )
         self._ranges = {

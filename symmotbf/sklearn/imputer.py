@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from symmotbf.algebra.states import plain
@@ -70,10 +71,10 @@ class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
         self.sample_posterior = sample_posterior
         self.random_state = random_state
 
-    def fit(self, X: Features, y: object = None) -> Self:
+    def fit(self, X: Features, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the network of `X`. `y` is ignored."""
         frame = self._frame(X, reset=True)
-        self._learn(frame)
+        self._learn(frame, None, sample_weight)
         self._defaults = {name: _default(column) for name, column in frame.items()}
         return self
 

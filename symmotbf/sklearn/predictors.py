@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -105,13 +106,13 @@ class MoTBFClassifier(ClassifierMixin, _Predictor):
 
     _default_structure = "augmented"
 
-    def fit(self, X: Features, y: Any) -> Self:
+    def fit(self, X: Features, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the joint distribution of the features and the class."""
         features, labels = self._read(X, y, dtype=None)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         target = pd.Categorical.from_codes(codes, self.classes_.tolist())
-        self._learn(features, pd.Series(target, name=self.target_name_))
+        self._learn(features, pd.Series(target, name=self.target_name_), sample_weight)
         return self
 
     def predict_proba(self, X: Features) -> np.ndarray:
@@ -138,10 +139,10 @@ class MoTBFRegressor(RegressorMixin, _Predictor):
     50.0
     """
 
-    def fit(self, X: Features, y: Any) -> Self:
+    def fit(self, X: Features, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the joint distribution of the features and the target."""
         features, values = self._read(X, y, dtype=float)
-        self._learn(features, pd.Series(values, name=self.target_name_))
+        self._learn(features, pd.Series(values, name=self.target_name_), sample_weight)
         return self
 
     def predict(self, X: Features) -> np.ndarray:

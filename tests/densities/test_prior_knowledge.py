@@ -95,7 +95,7 @@ def test_a_correct_prior_helps_on_ecolis_held_out_rows(shared, fit, basis):
     assert np.isfinite(gains).all()
     assert np.mean(gains) > 1
     # A network's spline is already near a normal curve, so a draw can leave nothing to gain.
-    assert min(gains) > (-1 if (fit, basis) == (by_network, "spline") else 0)
+    assert (np.median if (fit, basis) == (by_network, "spline") else np.min)(gains) > 0
 
 
 @pytest.mark.parametrize("basis", ["mop", "mte", "spline"])

@@ -97,7 +97,9 @@ class Design:
 
     def _add_bumps(self, number: int, at: int, residuals: Floats) -> bool:
         own, weights = self.covariates[at], self.rows.weights
-        if not isinstance(own, Values) or not len(own.bumps):
+        # Bumps need many knots, which a table for several logits and inputs could not afford.
+        is_large = len(residuals) > 1 and len(self.covariates) > 1
+        if is_large or not isinstance(own, Values) or not len(own.bumps):
             return False
         places, size = np.rint(self.rows.positions[at]).astype(np.intp), own.bumps.shape[1]
         sums = np.array([np.bincount(places, e * weights, size) for e in residuals])

@@ -26,7 +26,7 @@ from symmotbf.model.cpds.scales import NormalScores
 
 TOLERANCE = 4e-4  # nats a row for each input, which is about 0.01 in total variation
 _BLEND_COST, _MOST_BLEND_COST = 0.0014, 0.015
-_FOR_PROBABILITIES = 4  # times their divergence: they are read off a curve, where corners show
+_FOR_CORNERS = 3  # times a small divergence more: probabilities are read off a curve
 _SAMPLE_ROWS = 200
 _OWN_WIDTH = 1.0  # of a cell of a child's own density, in its deviations
 _DETAIL_WIDTH = 0.6  # of the same, in cells of the marginal behind its normal scores
@@ -74,9 +74,11 @@ class Sensitivity:
             np.array([1 - share, share]),
         )
         if self.fit.classes and self._logits is not None:
-            weight = _FOR_PROBABILITIES if isinstance(self.fit.child, Discrete) else 1
-            changes = self._changes(self.fit.classes, at, ends)
-            losses += weight * _divergence(self._logits, changes, blend)
+            losses += _divergence(self._logits, self._changes(self.fit.classes, at, ends), blend)
+            if isinstance(self.fit.child, Discrete):
+                losses += _FOR_CORNERS * (
+                    np.minimum(losses, 10 * TOLERANCE) if is_capped else losses
+                )
         if self._mixture and self._normals:
             _, deviations, shares = self._normals
             locations, logs, logits = np.split(self._changes(self._mixture.functions, at, ends), 3)

@@ -153,10 +153,16 @@ class ContinuousColumn(Column):
 
 
 def continuous_column(
-    name: Name, values: Floats, domain: Domain, is_whole: bool = False
+    name: Name,
+    values: Floats,
+    domain: Domain,
+    is_whole: bool = False,
+    weights: Floats | None = None,
 ) -> ContinuousColumn:
-    support = Support.of(name, values[~np.isnan(values)], domain, is_whole=is_whole)
-    return ContinuousColumn(support, values)
+    seen = ~np.isnan(values)
+    own = None if weights is None else weights[seen]
+    support = Support.of(name, values[seen], domain, own, is_whole=is_whole)
+    return ContinuousColumn(support, values, weights)
 
 
 def _around_atoms(x: Floats, support: Support) -> Floats:
@@ -213,6 +219,7 @@ class Table:
         continuous: Iterable[Name] = (),
         domain: Any = None,
         prior: Any = None,
+        weights: Floats | None = None,
     ) -> Table:
         """Encode a frame. `domain` is None, "data", or a mapping from column to its domain.
 
@@ -237,7 +244,7 @@ class Table:
                 DiscreteColumn(Discrete(name, reading.states), reading.values, reading.is_whole)
                 if reading.kind == "discrete"
                 else continuous_column(
-                    name, reading.values, domains.get(name, default), reading.is_whole
+                    name, reading.values, domains.get(name, default), reading.is_whole, weights
                 )
                 for name, reading in readings
             )
@@ -249,7 +256,8 @@ class Table:
                 raise SymMoTBFError(
                     f"column {name!r} has a domain but is discrete; name it in continuous="
                 )
-        return table
+        by_column = {} if weights is None else dict.fromkeys(range(len(table.columns)), weights)
+        return replace(table, weights=by_column)
 
     def with_unseen_counts(self) -> Table:
         """The table in which each few-valued count also has the states that it might have had."""

@@ -30,6 +30,7 @@ def learn_pag(
     max_given: int | None = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
+    weights: object = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> PAG:
@@ -39,7 +40,7 @@ def learn_pag(
     perfect test, the marks are all that the independences imply. The arguments are those of
     `learn_cpdag`, and here too the order of the columns does not matter.
     """
-    names, p_value = names_and_test(frame, test, discrete, continuous)
+    names, p_value = names_and_test(frame, test, discrete, continuous, weights)
     with Workers(n_jobs, progress, unit="edges") as work:
         skeleton = Skeleton(len(names), p_value, alpha, max_given, work)
         skeleton.thin(work, _Marks(skeleton).possible_separators())

@@ -36,6 +36,7 @@ def learn_cpdag(
     max_given: int | None = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
+    weights: object = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> nx.DiGraph:
@@ -54,14 +55,14 @@ def learn_cpdag(
         returns a p-value, or True for independence.
     max_given
         The most columns to condition on. By default 5 for "g2", and otherwise any number.
-    discrete, continuous, n_jobs, progress
+    discrete, continuous, weights, n_jobs, progress
         See `learn_structure`.
 
     Returns
     -------
     A DiGraph, which has both arcs for an undirected edge.
     """
-    names, p_value = names_and_test(frame, test, discrete, continuous)
+    names, p_value = names_and_test(frame, test, discrete, continuous, weights)
     with Workers(n_jobs, progress, unit="edges") as work:
         skeleton = Skeleton(len(names), p_value, alpha, max_given, work)
         graph = _PDAG(skeleton, skeleton.graph).both_ways()

@@ -30,7 +30,7 @@ from symmotbf.learning.structure.counting import is_discrete
 from symmotbf.learning.structure.exhaustive import exhaustive
 from symmotbf.learning.structure.gaussian_score import GaussianBIC
 from symmotbf.learning.structure.hill_climb import hill_climb
-from symmotbf.learning.structure.interventions import Interventions, read_interventions
+from symmotbf.learning.structure.interventions import Interventions, read_interventions, unweighted
 from symmotbf.learning.structure.k2 import k2
 from symmotbf.learning.structure.motbf_score import MoTBFScore
 from symmotbf.learning.structure.options import METHOD_OPTIONS, SearchOptions, check_keywords
@@ -95,7 +95,7 @@ def _check_arcs(score: Score, arcs: Iterable[tuple[int, int]], why: str) -> None
 class Search:
     """A method and a score by name, with the user's options read against a table.
 
-    `is_set[column, row]` marks interventions. A `sample` lists the rows to use.
+    `is_set[column, row]` marks interventions. A `sample` lists the rows to use, which may repeat.
     """
 
     constraints: Constraints
@@ -170,6 +170,7 @@ def learn_structure(
     *,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
+    weights: Any = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
     **options: Unpack[SearchOptions],
@@ -187,6 +188,8 @@ def learn_structure(
     n_jobs, progress
         Threads, which do not change the result; and whether to show a progress bar, which by
         default appears after five seconds.
+    weights
+        See `fit`. A search counts whole rows, so it resamples them by any fractional weights.
 
     Other Parameters
     ----------------
@@ -210,6 +213,7 @@ def learn_structure(
         The largest table that exact inference may need, 4,000,000 by default.
     """
     check_keywords("learn_structure", options)
+    frame, options = unweighted(frame, weights, options)
     table = Table.of(frame, discrete, continuous)
     search = Search.of(table, frame.index, method, score, options)
     with Workers(n_jobs, progress) as work:
@@ -225,6 +229,7 @@ def score_structure(
     interventions: Interventions | None = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
+    weights: Any = None,
 ) -> float:
     """The score of a DAG, given as a DiGraph, a list of arcs or a model string. Higher is better.
 
@@ -242,10 +247,13 @@ def score_structure(
     interventions
         The rows in which a column was set from outside, which its own family then leaves out:
         a Boolean frame, or a mapping from column to a mask of rows.
+    weights
+        See `learn_structure`.
     """
+    frame, options = unweighted(frame, weights, {"interventions": interventions})
     table = Table.of(frame, discrete, continuous)
     parents = parents_in(as_dag(structure, table.names), table.names)
-    is_set = read_interventions(interventions, table, frame.index)
+    is_set = read_interventions(options["interventions"], table, frame.index)
     scorer = make_score(
         Constraints.of(table), score, equivalent_sample_size, is_set, common_rows(table)
     )

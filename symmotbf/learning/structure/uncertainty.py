@@ -21,6 +21,7 @@ from symmotbf.learning.data.graphs import Parents, graph_of
 from symmotbf.learning.data.table import Table, random_half
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.counting import is_discrete
+from symmotbf.learning.structure.interventions import unweighted
 from symmotbf.learning.structure.mcmc import StructureMCMC
 from symmotbf.learning.structure.moves import arc_matrix
 from symmotbf.learning.structure.options import NOT_FOR_HILL_CLIMBING, SearchOptions, check_keywords
@@ -88,6 +89,7 @@ def sample_structures(
     burn_in: int | None = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
+    weights: Any = None,
     progress: bool | None = None,
     **options: Unpack[SearchOptions],
 ) -> StructureSample:
@@ -112,6 +114,7 @@ def sample_structures(
     check_count("size", size, least=1)
     check_count("burn_in", burn_in, least=0, optional=True)
     burn_in = size // 10 if burn_in is None else burn_in
+    frame, options = unweighted(frame, weights, options)
     table = Table.of(frame, discrete, continuous)
     score = "bdeu" if score is None and is_discrete(table) else score
     search = Search.of(table, frame.index, "hill_climb", score, options)
@@ -137,6 +140,7 @@ def bootstrap_structure(
     score: str | None = None,
     discrete: Iterable[Name] = (),
     continuous: Iterable[Name] = (),
+    weights: Any = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
     **options: Unpack[SearchOptions],
@@ -150,6 +154,7 @@ def bootstrap_structure(
     """
     check_keywords("bootstrap_structure", options)
     check_count("size", size, least=1)
+    frame, options = unweighted(frame, weights, options)
     table = Table.of(frame, discrete, continuous)
     search = Search.of(table, frame.index, method, score, options)
     seeds = generator(rng).integers(2**63, size=size).tolist()
