@@ -168,7 +168,7 @@ def mixture(train, test, n_components):
 
 def vine(train, test):
     """A vine copula on kernel margins, with parametric and kernel pairs chosen by AIC."""
-    kinds = ["c" if dtype == float else "d" for dtype in train.dtypes]
+    kinds = ["c" if train[name].dtype == float else "d" for name in train]
     x, new = (
         np.column_stack(
             [

@@ -32,7 +32,7 @@ _STEPS = 30  # EM stops well short of the maximum, which would be rough.
 _MAX_COPIES = 1 << 18  # Rows into which a table of frequencies is expanded.
 
 
-class _Axis:
+class _Marginal:
     """One column: its splines at each size, and the bins in which its values are counted."""
 
     def __init__(self, x: Floats, counts: Floats, support: Support, n_terms: int | None) -> None:
@@ -85,7 +85,7 @@ def fit_spline_tensor(
     """Each axis's splines, and the weight of each product of them and the atoms."""
     rows, counts = _expanded(rows, counts)
     axes = [
-        _Axis(x, counts, support, n)
+        _Marginal(x, counts, support, n)
         for x, support, n in zip(rows.T, supports, n_terms, strict=True)
     ]
     shapes = _shapes(axes)
@@ -93,11 +93,11 @@ def fit_spline_tensor(
         return _flat_cells(axes, counts)
     n_bins = grid_shape(shapes[0], _BINS, _AXIS_BINS)
     shapes = [shape for shape in shapes if np.less_equal(shape, n_bins).all()]
-    edges = list(map(_Axis.edges, axes, n_bins))
-    bins = list(map(_Axis.bins, axes, edges))
+    edges = list(map(_Marginal.edges, axes, n_bins))
+    bins = list(map(_Marginal.bins, axes, edges))
 
     def masses(sizes: Sequence[int]) -> Kronecker:
-        return Kronecker(list(map(_Axis.masses, axes, sizes, edges)))
+        return Kronecker(list(map(_Marginal.masses, axes, sizes, edges)))
 
     grid = [len(factor) for factor in masses(shapes[0]).factors]
     fold = (scattered(len(rows)) * _FOLDS).astype(int)
@@ -111,10 +111,10 @@ def fit_spline_tensor(
     sizes = best_size(shapes, score, patience=3) if len(shapes) > 1 else shapes[0]
     best = masses(sizes)
     weights = _weights(best, total).reshape([factor.shape[1] for factor in best.factors])
-    return list(map(_Axis.splines, axes, sizes)), weights
+    return list(map(_Marginal.splines, axes, sizes)), weights
 
 
-def _flat_cells(axes: Sequence[_Axis], counts: Floats) -> tuple[list[Steps], Floats]:
+def _flat_cells(axes: Sequence[_Marginal], counts: Floats) -> tuple[list[Steps], Floats]:
     """As many steps on each axis as there is room for, and the weight of each product."""
     n_cells = max(
         n
@@ -135,11 +135,11 @@ def _expanded(rows: Floats, counts: Floats) -> tuple[Floats, Floats]:
     return np.repeat(rows, copies, axis=0), np.repeat(counts / copies, copies)
 
 
-def _shapes(axes: Sequence[_Axis]) -> list[tuple[int, ...]]:
+def _shapes(axes: Sequence[_Marginal]) -> list[tuple[int, ...]]:
     """The sizes to try: what the marginals need, or the most that there is room for, and larger."""
 
     def entries(shape: Sequence[int]) -> int:
-        return math.prod(map(_Axis.entries, axes, shape))
+        return math.prod(map(_Marginal.entries, axes, shape))
 
     growing = [tuple(axis.n_terms or min(axis.needed, n) for axis in axes) for n in SIZES]
     growing += [tuple(axis.n_terms or max(axis.needed, n) for axis in axes) for n in SIZES]

@@ -15,9 +15,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from symmotbf.algebra.frames import as_floats, without_unseen
 from symmotbf.algebra.screening import screen
-from symmotbf.algebra.variables import Discrete, Name, as_tuple
+from symmotbf.algebra.variables import Continuous, Discrete, Name, as_tuple
 from symmotbf.errors import SymMoTBFError
 from symmotbf.fitting.networks import fit
+from symmotbf.learning.conditionals.covariates import MARGIN
 from symmotbf.learning.data.column_kinds import column_types
 from symmotbf.learning.data.declarations import declared_names, is_mask
 from symmotbf.learning.data.graphs import Structure
@@ -164,7 +165,7 @@ class NetworkEstimator(BaseEstimator):
                 evidence[name] = (
                     nearest(variable, values)
                     if isinstance(variable, Discrete)
-                    else values.clip(*self._ranges[name])
+                    else _within_reach(variable, values, *self._ranges[name])
                 )
         return without_unseen(variables, evidence)  # a fold may hold only new labels
 
@@ -180,6 +181,12 @@ def _floats(column: pd.Series) -> np.ndarray:
         return as_floats(column)
     except (TypeError, ValueError) as error:
         raise SymMoTBFError(f"column {column.name!r} must hold numbers: {error}") from None
+
+
+def _within_reach(variable: Continuous, values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Values no further out than trends go on, and within the domain."""
+    reach = MARGIN * (high - low)
+    return values.clip(low - reach, high + reach).clip(*variable.ends(False))
 
 
 def nearest(variable: Discrete, values: np.ndarray) -> np.ndarray:

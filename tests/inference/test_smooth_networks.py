@@ -176,6 +176,16 @@ def wide():
     return sm.fit(frame, [(name, "y") for name in "abcdefh"]), frame
 
 
+def test_a_joint_with_a_finely_cut_parent_takes_the_plan_that_fits():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(6, size=(2, 2000))
+    x = rng.normal(a / 4 + b / 4)
+    frame = pd.DataFrame({"a": a, "b": b, "x": x, "y": rng.normal(x + a - b, 0.3)})
+    bn = sm.fit(frame, "[a][b][x|a:b][y|a:b:x]")
+    joint = sm.BayesianNetwork(bn.cpds, max_entries=2_000_000).query(["x", "y"])
+    assert joint.given({"x": 1.0}).mean() == pytest.approx(bn.query("y", {"x": 1.0}).mean())
+
+
 def test_an_index_of_many_parents_is_answered_like_any_other_cpd():
     bn, frame = wide()
     assert bn["y"].index is not None

@@ -89,6 +89,15 @@ def test_an_unseen_count_follows_its_neighbours_as_a_parent():
     assert sum(bn.probability({"n": k}) for k in range(-2, 40)) == pytest.approx(1)
 
 
+def test_an_unseen_count_is_evidence_like_its_neighbour():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    frame = pd.DataFrame({"x": x, "n": rng.poisson(np.exp(0.5 * x))})
+    bn, most = sm.fit(frame, [("x", "n")]), int(frame.n.max())
+    seen, unseen = (bn.query("x", {"n": n}).mean() for n in (most, most + 1))
+    assert unseen == pytest.approx(seen, abs=0.3) and unseen > 0.8
+
+
 @pytest.mark.parametrize("states", [(4, 6, 8), (0, 1), (1, 2, 99), (2007, 2008, 2009)])
 def test_codes_and_even_steps_gain_no_states(states):
     assert sm.fit(pd.DataFrame({"c": states * 20})).variables["c"].states == states

@@ -21,24 +21,24 @@ from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.densities.empirical import scattered
 from symmotbf.learning.conditionals.cliques import table_room, weak_parents
 from symmotbf.learning.conditionals.covariates import (
-    Block,
     Covariate,
-    Functions,
+    Features,
+    Predictors,
     States,
     Values,
     log_shift,
 )
 from symmotbf.learning.conditionals.experts import (
     PARAMETER_COST,
-    Mixture,
+    ScaleFit,
     calibrated,
     fit_mixture,
     inflation_for,
 )
 from symmotbf.learning.conditionals.regressions import (
+    AdditiveFit,
     Design,
-    Regression,
-    Rows,
+    Sample,
     least_squares,
     logits,
 )
@@ -47,6 +47,7 @@ from symmotbf.learning.data.scales import NORMAL, Scales
 from symmotbf.learning.data.table import thinned
 from symmotbf.model.cpds.scales import LogScale, NormalScores, Scale
 
+UNSEEN_ROWS = 0.1  # that an unseen number is worth; half a row, so far out, would move the mean
 LEAST_ROWS = 8  # With fewer that are not atoms, their density ignores the parents.
 # More rows than these change little: for curves, for comparing fits, and for main effects.
 _REGRESSION_ROWS, _JUDGING_ROWS, _CALIBRATION_ROWS = 20_000, 3000, 250_000
@@ -93,7 +94,7 @@ class Outcome:
 class Summed(NamedTuple):
     """The parents that act only through the index, weakest first, each with its effect."""
 
-    effects: dict[int, Block]
+    effects: dict[int, Features]
     is_log: bool
 
 
@@ -105,11 +106,11 @@ class Conditional:
     parents: Sequence[Variable]
     covariates: dict[int, Covariate]
     columns: dict[int, np.ndarray]  # the encoded values of each input
-    rows: Rows
+    rows: Sample
     which: Ints  # those rows' numbers in the table
     summed: Summed | None = None
-    classes: Functions | None = None
-    mixtures: list[tuple[float, Mixture]] = field(default_factory=list)
+    classes: Predictors | None = None
+    mixtures: list[tuple[float, ScaleFit]] = field(default_factory=list)
     n_parameters: float = 0.0
     gain: float = 0.0  # in nats a row, over having no parents
 
@@ -135,7 +136,7 @@ def fit_family(
     own = {at: column[rows] for at, column in enumerate(columns)}
     positions = {at: covariate.locate(own[at]) for at, covariate in enumerate(covariates)}
     fit = Conditional(
-        child, parents, dict(enumerate(covariates)), own, Rows(positions, weights), rows
+        child, parents, dict(enumerate(covariates)), own, Sample(positions, weights), rows
     )
     if not isinstance(outcome, Outcome):
         assert isinstance(child, Discrete)
@@ -155,14 +156,15 @@ def fit_family(
         _fit_mixtures(fit, fit.main, fit.rows.among(body), rows[body], outcome)
     else:
         body = np.flatnonzero(outcome.in_body)
-        _fit_mixtures(fit, {}, Rows({}, np.ones(len(body))), body, outcome)
+        _fit_mixtures(fit, {}, Sample({}, np.ones(len(body))), body, outcome)
     return fit
 
 
 def _fit_classes(fit: Conditional, codes: Ints, n_classes: int, room: float) -> None:
-    regression = fit_logits(fit.main, fit.rows, codes, n_classes)
+    is_ordered = isinstance(fit.child, Discrete) and fit.child.is_numeric
+    regression = fit_logits(fit.main, fit.rows, codes, n_classes, is_ordered)
     if _sum_weak_parents(fit, regression, 1.0, False, room):
-        regression = fit_logits(fit.main, fit.rows, codes, n_classes)
+        regression = fit_logits(fit.main, fit.rows, codes, n_classes, is_ordered)
     counts = np.bincount(codes, fit.rows.weights)
     fit.classes = regression.functions
     fit.n_parameters += regression.n_parameters
@@ -172,20 +174,32 @@ def _fit_classes(fit: Conditional, codes: Ints, n_classes: int, room: float) -> 
 
 
 def fit_logits(
-    covariates: Mapping[int, Covariate], rows: Rows, codes: Ints, n_classes: int
-) -> Regression:
+    covariates: Mapping[int, Covariate], rows: Sample, codes: Ints, n_classes: int, is_ordered: bool
+) -> AdditiveFit:
     """The logits of some classes, with any details and interactions that they show."""
     rows, codes = _condensed(covariates, rows, codes, n_classes)
     design = Design(covariates, rows, False)
     regression, residuals = logits(design, codes, n_classes)
     while design.extended(residuals[int(n_classes == 2) :]):
         regression, residuals = logits(design, codes, n_classes)
-    return regression
+    if not is_ordered:
+        return regression
+    counts = np.bincount(codes, rows.weights, n_classes).astype(float)
+    return regression._replace(functions=_like_neighbours(regression.functions, counts))
+
+
+def _like_neighbours(functions: Predictors, counts: Floats) -> Predictors:
+    """Logits in which a number that no row has occurs where the nearest seen one does, rarely."""
+    seen = np.flatnonzero(counts)
+    nearest = seen[abs(np.arange(len(counts))[:, None] - seen).argmin(axis=1)]
+    rarity = np.where(counts > 0, 0, np.log(UNSEEN_ROWS / counts[nearest]))
+    parts = [(block, loadings[nearest]) for block, loadings in functions.parts]
+    return Predictors(functions.intercepts[nearest] + rarity, parts)
 
 
 def _condensed(
-    covariates: Mapping[int, Covariate], rows: Rows, codes: Ints, n_classes: int
-) -> tuple[Rows, Ints]:
+    covariates: Mapping[int, Covariate], rows: Sample, codes: Ints, n_classes: int
+) -> tuple[Sample, Ints]:
     """Fewer rows of the same total weight: equal ones merged, and common classes thinned."""
     if all(isinstance(covariate, States) for covariate in covariates.values()):
         which = codes.astype(np.intp)
@@ -211,12 +225,12 @@ class _Mean(NamedTuple):
     scale: Scale
     centre: float
     unit: float
-    regression: Regression
+    regression: AdditiveFit
 
 
 def _means(
     covariates: Mapping[int, Covariate],
-    rows: Rows,
+    rows: Sample,
     y: Floats,
     scales: Sequence[Scale],
     outcome: Outcome,
@@ -242,7 +256,7 @@ def _means(
     return sorted(means, key=lambda mean: -mean.score)
 
 
-def _robust_fit(residuals: Floats, weights: Floats, regression: Regression) -> float:
+def _robust_fit(residuals: Floats, weights: Floats, regression: AdditiveFit) -> float:
     """The log-likelihood of residuals as a normal, or as Student's t, which mixtures can follow."""
     size, squares = weights.sum(), residuals**2
     variance = scatter = weights @ squares / size + 1e-12
@@ -262,7 +276,11 @@ def _n_parameters(scale: Scale, outcome: Outcome) -> int:
 
 
 def _fit_mixtures(
-    fit: Conditional, covariates: Mapping[int, Covariate], rows: Rows, which: Ints, outcome: Outcome
+    fit: Conditional,
+    covariates: Mapping[int, Covariate],
+    rows: Sample,
+    which: Ints,
+    outcome: Outcome,
 ) -> None:
     """Fit the child's values in the rows `which` of its column."""
     y, spread, high = (
@@ -280,8 +298,8 @@ def _fit_mixtures(
         functions, n_parameters = fit_mixture(
             covariates, rows, (scale.of(spread) - centre) / unit, regression, is_log
         )
-        mixture = Mixture(scale, _rescaled(functions, centre, unit), n_parameters)
-        blocks = [Block((at,), (own.reported(is_log),)) for at, own in covariates.items()]
+        mixture = ScaleFit(scale, _rescaled(functions, centre, unit), n_parameters)
+        blocks = [Features((at,), (own.reported(is_log),)) for at, own in covariates.items()]
         mixture = calibrated(mixture, blocks, rows, y, high)
         densities = mixture.joint(some, scale.of(spread[sample])).sum(axis=0)
         logs = np.log(densities + 1e-9 / unit) + scale.log_slope(spread[sample])
@@ -303,22 +321,22 @@ def _fit_mixtures(
     fit.gain += max(-math.log(means[0].regression.variance) / 2, 0)
 
 
-def _rescaled(functions: Functions, centre: float, unit: float) -> Functions:
+def _rescaled(functions: Predictors, centre: float, unit: float) -> Predictors:
     """The functions of normals for standardised values, in the values' own units."""
     count = len(functions.intercepts) // 3
     factors, shifts = np.repeat([[unit, 1, 1], [centre, math.log(unit), 0]], count, axis=1)
     parts = [(block, factors[:, None] * loadings) for block, loadings in functions.parts]
-    return Functions(factors * functions.intercepts + shifts, parts)
+    return Predictors(factors * functions.intercepts + shifts, parts)
 
 
-def _agree(best: Mixture, other: Mixture, rows: Rows, high: float) -> bool:
+def _agree(best: ScaleFit, other: ScaleFit, rows: Sample, high: float) -> bool:
     """Whether two fits have about the same means: a slight leak across a wide gap ruins one."""
     (mean, variance), (others, _) = (mixture.moments(rows, high) for mixture in (best, other))
     return bool(np.mean((others - mean) ** 2 / (variance + 1e-300)) <= _MAX_DISAGREEMENT**2)
 
 
 def _sum_weak_parents(
-    fit: Conditional, regression: Regression, unit: float, is_log: bool, room: float
+    fit: Conditional, regression: AdditiveFit, unit: float, is_log: bool, room: float
 ) -> bool:
     """Put parents into an index until a table over the rest has `room`. Whether any went."""
     if len(fit.parents) < 3 or fit.summed:

@@ -69,7 +69,7 @@ def log_shift(x: Floats) -> float | None:
     return 0.0 if least > 0 else float(np.quantile(x[x > 0], 0.05))
 
 
-class Block(NamedTuple):
+class Features(NamedTuple):
     """Features of some inputs: the products of one row of each table, mixed by `mix` if given."""
 
     inputs: tuple[int, ...]
@@ -82,11 +82,11 @@ class Block(NamedTuple):
         features = reduce(lambda a, b: (a[:, None] * b).reshape(-1, b.shape[1]), parts)
         return features if self.mix is None else self.mix @ features
 
-    def mixed(self, mix: Floats) -> Block:
+    def mixed(self, mix: Floats) -> Features:
         """The block of these combinations of the features."""
         mix = mix if self.mix is None else mix @ self.mix
         if len(self.inputs) == 1:
-            return Block(self.inputs, (mix @ self.tables[0],))
+            return Features(self.inputs, (mix @ self.tables[0],))
         return self._replace(mix=mix)
 
 
@@ -99,11 +99,11 @@ def _looked_up(table: Floats, positions: np.ndarray) -> Floats:
     return values + table.take(below, axis=1)
 
 
-class Functions(NamedTuple):
+class Predictors(NamedTuple):
     """Several additive functions: intercepts, and for each block its features' loadings."""
 
     intercepts: Floats
-    parts: Sequence[tuple[Block, Floats]]
+    parts: Sequence[tuple[Features, Floats]]
 
     def at(self, positions: Positions, size: int) -> Floats:
         """Their values at some rows: (function, row)."""
@@ -112,9 +112,11 @@ class Functions(NamedTuple):
             values += loadings @ block.at(positions)
         return values
 
-    def involving(self, at: int) -> Functions:
+    def involving(self, at: int) -> Predictors:
         """The parts that depend on one input."""
-        return Functions(0 * self.intercepts, [part for part in self.parts if at in part[0].inputs])
+        return Predictors(
+            0 * self.intercepts, [part for part in self.parts if at in part[0].inputs]
+        )
 
     def tabulated(self, knots: Positions) -> Additive:
         """The same functions at every combination of these positions."""

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from symmotbf.algebra.numbers import Floats
-from symmotbf.learning.conditionals.covariates import Block, Covariate, Functions, States
-from symmotbf.learning.conditionals.regressions import Regression, Rows
+from symmotbf.learning.conditionals.covariates import Covariate, Features, Predictors, States
+from symmotbf.learning.conditionals.regressions import AdditiveFit, Sample
 from symmotbf.learning.data.table import thinned
 from symmotbf.model.cpds.scales import Scale
 
@@ -34,24 +34,24 @@ _CALIBRATION_STEPS = 4
 _ALIKE = 3.0  # rows whose log variances are within this of the median weigh the same
 
 
-class Mixture(NamedTuple):
+class ScaleFit(NamedTuple):
     """Normals on a scale. The `functions` are their locations, log deviations and logits."""
 
     scale: Scale
-    functions: Functions
+    functions: Predictors
     n_parameters: float
 
-    def at(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+    def at(self, rows: Sample) -> tuple[Floats, Floats, Floats]:
         """Each normal's location, deviation and weight, as (normal, row)."""
         locations, logs, logits = np.split(self.functions.at(rows.positions, rows.size), 3)
         return locations, np.exp(logs), _softmax(logits)
 
-    def joint(self, rows: Rows, values: Floats) -> Floats:
+    def joint(self, rows: Sample, values: Floats) -> Floats:
         """Each normal's weight times its density, at the child's values on the scale."""
         locations, deviations, shares = self.at(rows)
         return shares / deviations * np.exp(-(((values - locations) / deviations) ** 2) / 2)
 
-    def moments(self, rows: Rows, high: float) -> tuple[Floats, Floats]:
+    def moments(self, rows: Sample, high: float) -> tuple[Floats, Floats]:
         """The child's mean at each row, and roughly its variance."""
         locations, deviations, shares = self.at(rows)
         means, spreads = _means_and_spreads(self.scale, locations, deviations, high)
@@ -207,8 +207,8 @@ class _EM:
 
 
 def _blocks(
-    covariates: Mapping[int, Covariate], mean: Regression, is_log: bool
-) -> tuple[list[Block], Floats]:
+    covariates: Mapping[int, Covariate], mean: AdditiveFit, is_log: bool
+) -> tuple[list[Features], Floats]:
     """The features; and for each the prior mean on a location, and its three ridges."""
     blocks, prior = [], [(0, *_INTERCEPT)]
     for block, loadings in mean.functions.parts:
@@ -217,15 +217,19 @@ def _blocks(
     for at, covariate in covariates.items():
         shape, is_discrete = covariate.shape(), isinstance(covariate, States)
         lines = shape[:0] if is_discrete else covariate.linear(is_log)
-        blocks.append(Block((at,), (np.vstack([lines, shape]),)))
+        blocks.append(Features((at,), (np.vstack([lines, shape]),)))
         prior += [(0, _EFFECT, _NONE, _NONE)] * len(lines)
         prior += [(0, _EFFECT if is_discrete else _NONE, *_SHAPE)] * len(shape)
     return blocks, np.array(prior).T
 
 
 def fit_mixture(
-    covariates: Mapping[int, Covariate], rows: Rows, values: Floats, mean: Regression, is_log: bool
-) -> tuple[Functions, float]:
+    covariates: Mapping[int, Covariate],
+    rows: Sample,
+    values: Floats,
+    mean: AdditiveFit,
+    is_log: bool,
+) -> tuple[Predictors, float]:
     """The normals' functions for these values, around their `mean`; and their parameters."""
     blocks, prior = _blocks(covariates, mean, is_log)
     centre, unit = mean.functions.intercepts[0], math.sqrt(mean.variance)
@@ -249,13 +253,13 @@ def fit_mixture(
     intercepts, *loadings = np.split(
         coefficients.reshape(-1, prior.shape[1]), np.cumsum([1, *sizes])[:-1], 1
     )
-    functions = Functions(intercepts[:, 0], list(zip(blocks, loadings, strict=True)))
+    functions = Predictors(intercepts[:, 0], list(zip(blocks, loadings, strict=True)))
     return functions, state.n_parameters + mean.n_parameters - len(mean.functions.parts) - 1
 
 
 def calibrated(
-    mixture: Mixture, blocks: list[Block], rows: Rows, y: Floats, high: float
-) -> Mixture:
+    mixture: ScaleFit, blocks: list[Features], rows: Sample, y: Floats, high: float
+) -> ScaleFit:
     """The mixture moved until the child's residuals are uncorrelated with these features.
 
     Maximum likelihood on a log scale, or with long tails, does not match group means and slopes of
@@ -295,7 +299,7 @@ def calibrated(
         loadings, np.cumsum([1, *(len(b.tables[0]) for b in blocks)])[:-1], 1
     )
     old = mixture.functions
-    new = Functions(
+    new = Predictors(
         old.intercepts + intercepts[:, 0], [*old.parts, *zip(blocks, parts, strict=True)]
     )
     return mixture._replace(functions=new)

@@ -12,10 +12,10 @@ from symmotbf.algebra.form import check_size
 from symmotbf.algebra.numbers import Bools, Floats, Ints
 from symmotbf.algebra.variables import Discrete
 from symmotbf.learning.conditionals.boxes import every_combination, splits_of
-from symmotbf.learning.conditionals.conditional import fit_logits
+from symmotbf.learning.conditionals.conditional import UNSEEN_ROWS, fit_logits
 from symmotbf.learning.conditionals.covariates import States
 from symmotbf.learning.conditionals.family import Family
-from symmotbf.learning.conditionals.regressions import Rows
+from symmotbf.learning.conditionals.regressions import Sample
 from symmotbf.learning.conditionals.trees import Tree
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
@@ -23,7 +23,6 @@ from symmotbf.model.cpds.written import TabularCPD
 # A table with more entries than this, and than there are rows, says no more than a regression.
 _SMALL_TABLE = 2048
 _PSEUDOCOUNT = 0.5  # Jeffreys' prior
-_FOR_AN_UNSEEN_NUMBER = 0.1  # which lies far out, where half a row would move the mean
 _PLENTY_OF_ROWS = 100  # in every row of a table, which then needs no help from the others
 _STRENGTHS = np.array([1, 2, 4, 8, 16, 64, 256, 4096.0])  # of a prior, in rows
 
@@ -51,12 +50,12 @@ def fit_table(
         return _table(variables, counts + pseudocount, n_rows)
     if len(variables) == 1 or shape[-1] == 1 or totals.min() >= _PLENTY_OF_ROWS:
         is_added = variables[-1].is_numeric & ~counts.any(axis=0)
-        pseudocounts = np.where(is_added, _FOR_AN_UNSEEN_NUMBER, _PSEUDOCOUNT)
+        pseudocounts = np.where(is_added, UNSEEN_ROWS, _PSEUDOCOUNT)
         return _table(variables, counts + pseudocounts, n_rows)
     *parents, classes = np.unravel_index(seen := np.flatnonzero(counts), shape)
-    rows = Rows(dict(enumerate(parents)), counts.ravel()[seen])
+    rows = Sample(dict(enumerate(parents)), counts.ravel()[seen])
     covariates = {at: States(variables[at], x, rows.weights) for at, x in enumerate(parents)}
-    regression = fit_logits(covariates, rows, classes, shape[-1])
+    regression = fit_logits(covariates, rows, classes, shape[-1], variables[-1].is_numeric)
     every = dict(enumerate(np.indices(shape[:-1]).reshape(len(parents), -1)))
     shares = softmax(regression.functions.at(every, len(counts)), axis=0).T + 1e-12
     strengths = _STRENGTHS[:, None]

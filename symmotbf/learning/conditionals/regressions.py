@@ -20,10 +20,10 @@ from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.learning.conditionals.covariates import (
     ADAPTIVE,
     BUMPS,
-    Block,
     Covariate,
-    Functions,
+    Features,
     Positions,
+    Predictors,
     States,
     Values,
 )
@@ -40,7 +40,7 @@ _LOGIT_RIDGE = 0.1
 _MAX_NEWTON_STEPS, _NEWTON_GAIN = 25, 0.05  # which end once one gains less than this, in nats
 
 
-class Rows(NamedTuple):
+class Sample(NamedTuple):
     """Some weighted rows of a regression's inputs."""
 
     positions: Positions
@@ -50,15 +50,15 @@ class Rows(NamedTuple):
     def size(self) -> int:
         return len(self.weights)
 
-    def among(self, rows: Ints) -> Rows:
+    def among(self, rows: Ints) -> Sample:
         """These rows, weighted to stand for themselves only."""
-        return Rows({at: x[rows] for at, x in self.positions.items()}, self.weights[rows])
+        return Sample({at: x[rows] for at, x in self.positions.items()}, self.weights[rows])
 
 
-class Regression(NamedTuple):
+class AdditiveFit(NamedTuple):
     """A fit, with its effective number of parameters, and its log-likelihood up to a constant."""
 
-    functions: Functions
+    functions: Predictors
     n_parameters: float
     log_likelihood: float
     variance: float = 1.0  # of the residuals
@@ -67,17 +67,17 @@ class Regression(NamedTuple):
 class Design:
     """Blocks of features at some rows, after a constant; and the ridge of each feature."""
 
-    def __init__(self, covariates: Mapping[int, Covariate], rows: Rows, is_log: bool) -> None:
+    def __init__(self, covariates: Mapping[int, Covariate], rows: Sample, is_log: bool) -> None:
         self.covariates, self.rows, self.is_log = covariates, rows, is_log
-        self.blocks: list[Block] = []
+        self.blocks: list[Features] = []
         self._rounds = 0
         self._bumps: dict[int, list[int]] = {at: [] for at in covariates}
         self._features, self._ridges = [np.ones((1, rows.size))], [np.zeros(1)]
         for at, covariate in covariates.items():
             table, ridges = covariate.main(is_log)
-            self.add(Block((at,), (table,)), ridges)
+            self.add(Features((at,), (table,)), ridges)
 
-    def add(self, block: Block, ridges: Floats | float = ADAPTIVE) -> None:
+    def add(self, block: Features, ridges: Floats | float = ADAPTIVE) -> None:
         self.blocks.append(block)
         self._features.append(block.at(self.rows.positions))
         self._ridges.append(np.zeros(len(self._features[-1])) + ridges)
@@ -112,7 +112,7 @@ class Design:
         if not scores[best[0]] > _BUMP_DEVIATIONS[0] ** 2:
             return False
         self._bumps[at] += (found := best[scores[best] > _BUMP_DEVIATIONS[1] ** 2].tolist())
-        block = Block((at,), (np.vstack([*self.blocks[number].tables, own.bumps[found]]),))
+        block = Features((at,), (np.vstack([*self.blocks[number].tables, own.bumps[found]]),))
         self.blocks[number], self._features[number + 1] = block, block.at(self.rows.positions)
         self._ridges[number + 1] = np.append(self._ridges[number + 1], [BUMPS] * len(found))
         return True
@@ -124,19 +124,19 @@ class Design:
         groups = np.where(ridges < 0, 3 * blocks - ridges.astype(np.intp), 0)
         return np.vstack(self._features), np.where(groups, 1.0, ridges), groups
 
-    def functions(self, coefficients: Floats) -> Functions:
+    def functions(self, coefficients: Floats) -> Predictors:
         """The functions with these coefficients: (function, feature)."""
         intercepts, *loadings = np.split(
             coefficients, np.cumsum(list(map(len, self._ridges)))[:-1], 1
         )
-        return Functions(intercepts[:, 0], list(zip(self.blocks, loadings, strict=True)))
+        return Predictors(intercepts[:, 0], list(zip(self.blocks, loadings, strict=True)))
 
-    def _interactions(self, residuals: Floats) -> list[Block]:
+    def _interactions(self, residuals: Floats) -> list[Features]:
         """The strongest of those that the residuals show."""
         inputs = list(self.covariates)
         labels = [at for at in inputs if isinstance(self.covariates[at], States)]
         tables = {at: self.covariates[at].brief(self.is_log) for at in inputs}
-        features = {at: Block((at,), (tables[at],)).at(self.rows.positions) for at in inputs}
+        features = {at: Features((at,), (tables[at],)).at(self.rows.positions) for at in inputs}
         weighted, squares = residuals * self.rows.weights, residuals**2 * self.rows.weights
         found = []
         for group in (*itertools.combinations(inputs, 2), *itertools.combinations(labels[:6], 3)):
@@ -160,7 +160,7 @@ class Design:
             if deviations > _TEST_DEVIATIONS:
                 found.append((-round(deviations, 6), group))
         chosen = (group for _, group in sorted(found)[:_MAX_INTERACTIONS])
-        return [Block(group, tuple(tables[at] for at in group)) for group in chosen]
+        return [Features(group, tuple(tables[at] for at in group)) for group in chosen]
 
 
 def _chi_deviations(statistic: float, freedom: int) -> float:
@@ -179,7 +179,7 @@ def _updated(ridges: Floats, groups: Ints, freedom: Floats, squares: Floats, siz
     return np.where(groups > 0, wanted.clip(_LEAST_RIDGE, _MOST_RIDGE)[groups], ridges)
 
 
-def least_squares(design: Design, values: Floats) -> tuple[Regression, Floats]:
+def least_squares(design: Design, values: Floats) -> tuple[AdditiveFit, Floats]:
     """The regression of values that are of order one, and its residuals."""
     features, ridges, groups = design.arrays()
     weights, size = design.rows.weights, design.rows.weights.sum()
@@ -193,11 +193,11 @@ def least_squares(design: Design, values: Floats) -> tuple[Regression, Floats]:
         variance = (scatter + max(0, 2 + freedom.sum() - size)) / max(size - freedom.sum(), 2)
         ridges = _updated(ridges, groups, freedom, coefficients**2 / variance, size)
     functions = design.functions(coefficients[None])
-    fit = Regression(functions, freedom.sum(), -size / 2 * math.log(variance), float(variance))
+    fit = AdditiveFit(functions, freedom.sum(), -size / 2 * math.log(variance), float(variance))
     return fit, values - coefficients @ features
 
 
-def logits(design: Design, codes: Ints, n_classes: int) -> tuple[Regression, Floats]:
+def logits(design: Design, codes: Ints, n_classes: int) -> tuple[AdditiveFit, Floats]:
     """The multinomial logistic regression of classes, and its residuals as (class, row).
 
     Each class takes its own Newton step, as if the others stood still; the steps are shortened so
@@ -236,4 +236,4 @@ def logits(design: Design, codes: Ints, n_classes: int) -> tuple[Regression, Flo
             break
         if step:
             ridges = _updated(ridges, groups, freedom, (coefficients**2).sum(axis=0), counts.sum())
-    return Regression(design.functions(coefficients), freedom.sum(), fit), is_class - shares
+    return AdditiveFit(design.functions(coefficients), freedom.sum(), fit), is_class - shares

@@ -18,7 +18,7 @@ from scipy.special import log_softmax, softmax
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import Discrete
 from symmotbf.learning.conditionals.conditional import Conditional, Outcome
-from symmotbf.learning.conditionals.covariates import Block, Functions, Values
+from symmotbf.learning.conditionals.covariates import Features, Predictors, Values
 from symmotbf.learning.conditionals.knots import Spacing
 from symmotbf.learning.data.table import thinned
 from symmotbf.model.cpds.additive import LEAST_VARIANCE_FOR_A_STEP
@@ -48,7 +48,7 @@ class Sensitivity:
         self.roundings: list[Rounding] = []
         self._totals: dict[tuple[int, ...], float] = {}
 
-    def _changes(self, functions: Functions, at: int, positions: Floats) -> Floats:
+    def _changes(self, functions: Predictors, at: int, positions: Floats) -> Floats:
         """(function, end, trial, row): each function's change if the input were at `positions`."""
         own, size = functions.involving(at), self.rows.size
         inputs = {other for block, _ in own.parts for other in block.inputs}
@@ -147,7 +147,7 @@ def _divergence(logits: Floats, changes: Floats, blend: Floats) -> Floats:
     return np.maximum((np.exp(true) * (true - np.log(blended + 1e-12))).sum(axis=0), 0)
 
 
-class Level(NamedTuple):
+class Coarsening(NamedTuple):
     n_knots: int
     loss: float  # apart from the variance that it adds
     steps: Floats  # (Δ/σ)**2 for each normal and row
@@ -165,9 +165,9 @@ class Rounding:
     at: int
     values: Floats  # in the sample's rows
     covariate: Values
-    effect: Block | None = None
+    effect: Features | None = None
     knots: Floats = field(init=False)  # in order of importance
-    levels: list[Level] = field(init=False)  # from one cell to the finest that is of use
+    levels: list[Coarsening] = field(init=False)  # from one cell to the finest that is of use
     level: int = field(init=False)
 
     def _shifts(self, ends: Floats) -> Floats:
@@ -220,12 +220,12 @@ class Rounding:
         losses = np.maximum.accumulate(self.sensitivity.mean(losses)[::-1])[::-1]
         totals = losses + self.sensitivity.width_loss(*[steps := steps.swapaxes(0, 1)] * 2)
         self.level = int(np.argmax(totals <= totals[-1] + TOLERANCE))
-        levels = map(Level, counts.tolist(), losses, steps, self.sensitivity.mean(variances))
+        levels = map(Coarsening, counts.tolist(), losses, steps, self.sensitivity.mean(variances))
         self.levels = list(levels)[: self.level + 1]
         self.sensitivity.roundings.append(self)
 
     @property
-    def chosen(self) -> Level:
+    def chosen(self) -> Coarsening:
         return self.levels[self.level]
 
     @property

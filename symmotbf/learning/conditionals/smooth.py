@@ -181,7 +181,7 @@ def _range(values: Floats) -> list[float]:
     return [np.nanmin(values), np.nanmax(values)]
 
 
-class _Axis(NamedTuple):
+class _Dimension(NamedTuple):
     """A variable of the plan. Its size is fixed, or follows the finest of some roundings."""
 
     roundings: Sequence[Rounding]
@@ -206,17 +206,17 @@ class _Axis(NamedTuple):
 
 def _plan(
     drafts: Sequence[Draft], tables: Sequence[Sequence[Variable]]
-) -> tuple[list[_Axis], list[list[int]], list[list[_Axis]]]:
+) -> tuple[list[_Dimension], list[list[int]], list[list[_Dimension]]]:
     """The variables and scopes that inference will meet, and the axes of the CPDs' own tables."""
     arcs: dict[Name, list[Rounding]] = defaultdict(list)
     for draft in drafts:
         for at, rounding in draft.parents.items():
             arcs[draft.fit.parents[at].name].append(rounding)
-    axes: dict[Hashable, _Axis] = {}
+    axes: dict[Hashable, _Dimension] = {}
     ids: dict[Hashable, int] = {}
 
     def of(key: Hashable, roundings: Sequence[Rounding] = (), extra: int = 0) -> int:
-        axes.setdefault(key, _Axis(roundings, extra))
+        axes.setdefault(key, _Dimension(roundings, extra))
         return ids.setdefault(key, len(ids))
 
     def of_variable(variable: Variable) -> int:
@@ -238,11 +238,13 @@ def _plan(
                 scope.append(of_variable(parent := draft.fit.parents[item]))
                 own_axes.append(axes[parent])
                 if arc := draft.parents.get(item):
-                    own_axes[-1] = hats = _Axis([arc], len(arc.covariate.atoms))
+                    own_axes[-1] = hats = _Dimension([arc], len(arc.covariate.atoms))
                     if has_own_index(hats.size, axes[parent].size, len(inputs) + is_last):
                         scopes.append([scope[-1], of(arc, *hats)])
                         scope[-1] = ids[arc]
-            child = axes[draft.fit.child] if draft.knots is None else _Axis((), len(draft.knots))
+            child = (
+                axes[draft.fit.child] if draft.knots is None else _Dimension((), len(draft.knots))
+            )
             scopes.append(scope)
             stored.append([*own_axes, *[child] * is_last])
     return list(axes.values()), scopes, stored
@@ -266,7 +268,7 @@ def spend_budget(
 class _Clique(NamedTuple):
     """A clique or a CPD's own table: its most entries, and what one costs."""
 
-    axes: list[_Axis]
+    axes: list[_Dimension]
     limit: int
     weight: int
 
@@ -320,7 +322,7 @@ def _refined(roundings: Sequence[Rounding], cliques: Sequence[_Clique], max_entr
     return has_grown
 
 
-def _entries(axes: Sequence[_Axis]) -> int:
+def _entries(axes: Sequence[_Dimension]) -> int:
     return math.prod(axis.size for axis in axes)
 
 

@@ -29,7 +29,7 @@ _MAX_CELLS = 128
 _CAPS = (1, 1 / 3, 1 / 10, 1 / 30)  # shares of the limit to which the cliques may be shrunk
 
 
-class _Graph:
+class _ForeseenFactors:
     """The variables and factors of inference. Each rounding is seen through some of the axes."""
 
     def __init__(
@@ -80,7 +80,7 @@ def foreseen_cost(
     variables: Sequence[Variable], strengths: Sequence[Mapping[int, float]], limit: int
 ) -> float:
     """In nats a row, for families whose parents, by position, have these strengths."""
-    graph = _Graph(variables, strengths, limit)
+    graph = _ForeseenFactors(variables, strengths, limit)
     sizes, finest = [int(size) for size in graph.sizes], np.array(graph.finest)
     cliques = [
         list(c) for c in cliques_of(graph.scopes, sizes, min(limit, FREE_ENTRIES), is_quick=True)

@@ -58,7 +58,7 @@ class Moments(NamedTuple):
     roots: dict[int, dict[int, Any]]
 
 
-class _Regression(NamedTuple):
+class _Coefficients(NamedTuple):
     """A CPD's equation, before its observed variables are entered."""
 
     numbers: Any  # the intercept, the variance, then a weight for each continuous parent
@@ -92,7 +92,7 @@ class System:
                 numbers = [intercept.item(), variance.item(), *weights.tolist()]
                 self.has_exact |= numbers[1] < NEGLIGIBLE
             discrete = [parent.name for parent in cpd.discrete_parents]
-            self._regressions.append(_Regression(numbers, discrete, names, part))
+            self._regressions.append(_Coefficients(numbers, discrete, names, part))
         self.counts = [math.prod(len(s.states) for s in part) for part in self.switches]
 
     @cached_property

@@ -25,7 +25,7 @@ from symmotbf.inference.evidence import EvidenceRows, Findings
 from symmotbf.inference.exact.query import Query, Task
 from symmotbf.inference.exact.route import Cases, Route
 from symmotbf.inference.exact.tables.grids import Cells, Nodes
-from symmotbf.inference.exact.tables.interpolation import are_hats
+from symmotbf.inference.exact.tables.interpolation import PointProducts, are_hats
 from symmotbf.inference.exact.tables.rows import RowsProgram
 from symmotbf.inference.exact.tables.single import SingleProgram
 from symmotbf.inference.exact.tables.tabulation import Tabulation, unreadable_targets
@@ -34,6 +34,7 @@ from symmotbf.inference.planning.schedule import Schedule
 from symmotbf.model.draws import Densities, draw_last, sampler
 
 _MAX_DRAW_ENTRIES = 1 << 19  # coefficients that are held at once, while drawing within cells
+_WORTH_A_SECOND_PLAN = 10**7  # multiplications, for a joint posterior
 
 
 class TableRoute(Route):
@@ -42,6 +43,15 @@ class TableRoute(Route):
     def __init__(self, query: Query) -> None:
         super().__init__(query)
         self.tabulation = Tabulation(query)
+        grids = self.tabulation.grids.values()
+        if any(isinstance(grid, PointProducts) for grid in grids) and (
+            self.refusal or self.cost > _WORTH_A_SECOND_PLAN
+        ):
+            other = Tabulation(query, expands_joints=True)
+            schedule = query.scheduler(other.problem)
+            is_within = not (other.refusal or schedule.refusal)
+            if is_within and (self.refusal or schedule.cost < self.cost):
+                self.tabulation, self.schedules = other, [schedule]
 
     @classmethod
     def supports(cls, query: Query) -> bool:

@@ -86,10 +86,13 @@ class Tabulation:
 
     The MoTBF factors come first. After them a slot is in `pointwise`, as a CPD with no MoTBF form;
     in `weights`, as the name of a discrete variable with a likelihood; or it is the `shift`.
-    With `is_positive`, no table has a negative entry.
+    With `is_positive`, no table has a negative entry. With `expands_joints`, a target in a joint
+    enters its children's tables by its own states, and never by a variable for their hats.
     """
 
-    def __init__(self, query: Query, is_positive: bool = False) -> None:
+    def __init__(
+        self, query: Query, is_positive: bool = False, expands_joints: bool = False
+    ) -> None:
         self.query, evidence = query, query.evidence
         self.exact = evidence.arithmetic.held_exactly
         is_single = query.task is Task.POSTERIORS and not query.n_rows
@@ -98,7 +101,7 @@ class Tabulation:
         self.ids: dict[Name, int] = {}
         self.fixed: dict[Name, int] = {}  # a variable with one state needs no axis
         self._forms, self._log_scale = list(query.factors[0]), 0.0
-        self._is_positive = is_positive
+        self._is_positive, self._expands_joints = is_positive, expands_joints
         self.urns: list[Urn] = []
         self.grids = self._grids() if any(form.bases for form in self._forms) else {}
         self._continuous = [slot for slot, form in enumerate(self._forms) if form.bases]
@@ -157,6 +160,8 @@ class Tabulation:
         for slot, form in enumerate(tuple(self._forms)):
             parents = {n: b for n, b in form.bases.items() if n in grids and n != form.names[-1]}
             for name, basis in parents.items():
+                if self._expands_joints and isinstance(grids[name], PointProducts):
+                    continue
                 if isinstance(basis, SplineBasis) and has_own_index(
                     basis.size, grids[name].size, len(form.variables)
                 ):
