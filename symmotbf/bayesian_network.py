@@ -26,6 +26,10 @@ from symmotbf.inference.interventions import intervened
 from symmotbf.inference.planning.plan import Plan
 from symmotbf.io import files, pgmpy_models
 from symmotbf.learning.parameters import complete
+from symmotbf.learning.parameters.m_step import DirichletPrior
+from symmotbf.learning.parameters.refit import Refit
+from symmotbf.learning.parameters.space import ParameterSpace
+from symmotbf.learning.parameters.updating import updated
 from symmotbf.learning.strengths import arc_strengths
 from symmotbf.model.cpd import CPD
 from symmotbf.model.model import Model
@@ -166,16 +170,28 @@ class BayesianNetwork(Model):
         tied: Any = (),
         fixed: Any = (),
         *,
+        prior_rows: float | None = None,
         pseudocount: float | None = None,
         equivalent_sample_size: float | None = None,
-        unseen: str = "error",
+        unseen: str = "add",
+        weights: Any = None,
     ) -> BayesianNetwork:
-        """The network with the frame's counts added to its tables'; other CPDs stay as they are.
+        """The network after further rows. Every CPD that can learn moves; tables do so exactly.
 
-        A table that carries no counts starts from the given prior. See `fit_parameters`.
+        Parameters
+        ----------
+        prior_rows
+            How many rows the network as it stands is worth; by default, those it was learned from.
+        equivalent_sample_size
+            The same, only for CPDs that do not know their rows, as an expert's do not.
+        pseudocount
+            What is added to each entry of a table that carries no counts.
+        tied, fixed, unseen, weights
+            See `fit_parameters`.
         """
-        prior = pseudocount, equivalent_sample_size
-        return self._with(complete.updated(self, frame, tied, fixed, unseen, *prior))
+        prior = DirichletPrior(pseudocount, equivalent_sample_size)
+        refit = Refit(ParameterSpace(self, tied, fixed), frame, weights, unseen)
+        return self._with(updated(refit, prior_rows, prior))
 
     def to_motbf(self, tolerance: float = 1e-3) -> BayesianNetwork:
         """The network with Gaussian and softmax CPDs translated, within a total variation each."""

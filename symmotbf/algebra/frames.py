@@ -15,7 +15,7 @@ import pandas as pd
 from symmotbf.algebra.encoding import without_twins
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.numbers import Bools, Floats, widened
-from symmotbf.algebra.states import candidates, written_like
+from symmotbf.algebra.states import candidates, plain, written_like
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.errors import SymMoTBFError
 
@@ -196,6 +196,31 @@ def _may_be_new(variable: Discrete, values: list, rows: int) -> bool:
     return rows <= _FEW_VALUES and all(
         isinstance(value, str) in kinds and _letters(value) not in spellings for value in values
     )
+
+
+def new_states(variables: Mapping[Name, Variable], frame: pd.DataFrame) -> dict[Name, list]:
+    """The values that are not yet states, unless they may be old ones that are miswritten."""
+    found = {}
+    for name in _names(variables, frame):
+        if isinstance(variable := variables[name], Discrete):
+            places, values = pd.factorize(frame[name])
+            new = [plain(value) for value in values if variable.find(value) is None]
+            is_recoded = len(values) == len(new) > 1 and (places != GAP).sum() > _FEW_VALUES
+            kinds = set(map(_kind, variable.states))
+            kinds |= {int} if float in kinds else set()
+            is_alike = kinds.issuperset(map(_kind, new)) and _may_be_new(variable, new, 0)
+            if new and is_alike and not is_recoded:
+                found[name] = [int(value) if _kind(value) is int else value for value in new]
+    return {name: states for name, states in found.items() if _are_distinct(states)}
+
+
+def _kind(state: object) -> type:
+    return int if isinstance(state, float) and state.is_integer() else type(state)
+
+
+def _are_distinct(states: list) -> bool:
+    texts = [_letters(state) for state in states if isinstance(state, str)]
+    return len(set(texts)) == len(texts)
 
 
 def without_unseen(variables: Mapping[Name, Variable], frame: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -88,13 +88,14 @@ class Continuous(_Named):
     """A real variable on [low, high].
 
     Its measure is length plus a count at each of `atoms`: there a potential's value is a mass,
-    which integrals add.
+    which integrals add. If it `is_learned`, its bounds came from data, and new data may move them.
     """
 
     name: Name
     low: Any = -math.inf
     high: Any = math.inf
     atoms: tuple[Any, ...] = ()
+    is_learned: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         name = _checked_name(self.name)
@@ -144,7 +145,8 @@ class Continuous(_Named):
 
     def exact(self) -> Continuous:
         """The same variable with rational bounds and atoms."""
-        return Continuous(self.name, *self.ends(True), self.atoms_as(True))
+        low, high = self.ends(True)
+        return replace(self, low=low, high=high, atoms=self.atoms_as(True))
 
 
 def _python_number(value: Any, what: str) -> int | Fraction | float:

@@ -22,6 +22,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples, modulo one, are a low-discrep
 # Against outliers: a cap on the cells between two levels, in upper quartiles of that number, and
 # the shares of the cells that go by the root of the density and by mass.
 _ROOT_CAP, _BY_ROOT, _BY_MASS = 4, 0.7, 0.3
+_ONCE = 1 + 1e-6  # A row that was split into weighted copies is no tie, however they round.
 _LONG_GAP = 0.3  # The share of the range from which a gap in the data gets knots of its own.
 
 
@@ -56,7 +57,7 @@ class EmpiricalDistribution:
         distinct, which = np.unique(values[body], return_inverse=True)
         counts = np.bincount(which, counts[body]).astype(float)
         gaps = np.pad(np.diff(distinct), 1, constant_values=support.high - support.low)
-        half = np.minimum(gaps[:-1], gaps[1:]) / 2 * ((counts > 1) | (len(distinct) == 1))
+        half = np.minimum(gaps[:-1], gaps[1:]) / 2 * ((counts > _ONCE) | (len(distinct) == 1))
         ends = support.variable.low, support.variable.high
         return cls(support, distinct, counts, *np.clip([distinct - half, distinct + half], *ends))
 

@@ -149,6 +149,7 @@ class Support:
             lower.cuts[0] if lower else low,
             math.inf if upper else high,
             tuple(distinct[is_atom].tolist()),
+            is_learned=isinstance(domain, str) or (domain is None and distinct[0].item() >= 0),
         )
         parts = np.array([bool(lower), max(counts[~is_atom].sum(), 0.5), bool(upper)])
         parts = np.concatenate([parts, counts[is_atom]])

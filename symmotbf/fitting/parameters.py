@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.variables import Discrete, Name
@@ -13,10 +14,12 @@ from symmotbf.bayesian_network import BayesianNetwork
 from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.table import Table
+from symmotbf.learning.data.weights import read_weights
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.parameters import complete
 from symmotbf.learning.parameters.em import ExpectationMaximization, runs_of_em
-from symmotbf.learning.parameters.m_step import DirichletPrior
+from symmotbf.learning.parameters.m_step import DirichletPrior, are_repeats, as_repeats
+from symmotbf.learning.parameters.refit import Refit
 from symmotbf.learning.parameters.space import Fixed, ParameterSpace, Tied
 from symmotbf.learning.parameters.templates import under_hidden_class
 
@@ -61,12 +64,14 @@ def fit_parameters(
     *,
     pseudocount: float | None = None,
     equivalent_sample_size: float | None = None,
-    unseen: str = "error",
+    unseen: str = "add",
+    weights: Any = None,
 ) -> BayesianNetwork:
     """A network like `bn`, each CPD fitted to the rows in which its family is complete.
 
-    Each maximises ``Σ log f(child | parents)``. Kinds, trees, cuts and bases stay as they are, and
-    so do CPDs that state a rule: inputs, functions, and formulas in continuous parents.
+    Each maximises ``Σ log f(child | parents)``. What no row reaches stays as it is, and what `fit`
+    smoothed stays smooth. Learned domains, trees and bases grow to hold the data. A warning names
+    the CPDs that cannot learn: functions, and formulas in continuous parents.
 
     Parameters
     ----------
@@ -82,11 +87,15 @@ def fit_parameters(
         result is the posterior mean. `pseudocount=0` also turns off the smoothing of MoTBF leaves
         and the weight decay of perceptrons.
     unseen
-        A state that the network does not know is an "error", or a gap with "ignore".
+        What to do with a state that the network does not know: "add" it, raise an "error", or
+        "ignore" it as a gap.
+    weights
+        A weight for each row, or the name of their column. Whole weights are repeated rows.
     """
-    space = ParameterSpace(bn, tied, fixed)
     prior = DirichletPrior(pseudocount, equivalent_sample_size)
-    cpds = complete.fitted(space, complete.read_frame(bn, frame, unseen), prior)
+    refit = Refit(ParameterSpace(bn, tied, fixed), frame, weights, unseen)
+    imagined = refit.unreached()
+    cpds = complete.fitted(refit.space(imagined), refit.columns, prior, refit.weights, imagined)
     return BayesianNetwork(cpds, bn.max_entries)
 
 
@@ -120,7 +129,8 @@ def fit_em(
     tolerance: float = 1e-6,
     pseudocount: float | None = None,
     equivalent_sample_size: float | None = None,
-    unseen: str = "error",
+    unseen: str = "add",
+    weights: Any = None,
     progress: bool | None = None,
     n_jobs: int | None = None,
 ) -> EMResult:
@@ -132,7 +142,7 @@ def fit_em(
 
     Parameters
     ----------
-    tied, fixed, pseudocount, equivalent_sample_size, unseen
+    tied, fixed, pseudocount, equivalent_sample_size, unseen, weights
         See `fit_parameters`. A tied group starts from its first member.
     restarts, rng
         How many random starts to try after the given one, and their seed. The best run is kept,
@@ -143,12 +153,13 @@ def fit_em(
         Whether to show a progress bar, which by default appears after five seconds; and threads,
         which do not change the result.
     """
-    space = ParameterSpace(bn, tied, fixed)
     prior = DirichletPrior(pseudocount, equivalent_sample_size)
-    em = ExpectationMaximization(space, frame, prior, Workers(n_jobs, progress=False), unseen)
+    refit = Refit(ParameterSpace(bn, tied, fixed), frame, weights, unseen)
+    em = ExpectationMaximization(refit, prior, Workers(n_jobs, progress=False))
     runs = runs_of_em(em, max_iter, tolerance, restarts, rng, progress)
     best = max(runs, key=lambda run: run.rank)
-    network = BayesianNetwork(space.cpds(best.estimate), bn.max_entries)
+    n_rows = dict.fromkeys(em.space.summaries, refit.weights.sum())
+    network = BayesianNetwork(em.space.learned(best.estimate, n_rows), bn.max_entries)
     return EMResult(
         network, tuple(best.history), best.converged, tuple(r.history[-1] for r in runs)
     )
@@ -165,20 +176,24 @@ def fit_clusters(
     domain: Any = None,
     restarts: int = 10,
     tolerance: float = 1e-4,
+    weights: Any = None,
     **options: Any,
 ) -> EMResult:
     """Cluster rows by a hidden class: ``f(row) = Σ P(class) · Π f(column | class)``.
 
     The class is the variable `name`, with states 0, 1, …, so `network.predict(frame, name)` labels
     the rows. Continuous columns get MoTBF leaves. `basis`, `discrete`, `continuous` and `domain`
-    are those of `fit`; the other options, `rng` among them, are those of `fit_em`.
+    are those of `fit`; the other options, `rng` and `weights` among them, are those of `fit_em`.
     """
     check_count("n_clusters", n_clusters, least=1)
     check_count("restarts", restarts, least=1)
-    table = Table.of(frame, discrete, continuous, domain)
+    frame, weights = read_weights(frame, weights)
+    rows = as_repeats(weights) if are_repeats(weights) else np.flatnonzero(weights)
+    table = Table.of(frame.iloc[rows], discrete, continuous, domain)
     if name in frame.columns:
         raise SymMoTBFError(f"the frame has a column {name!r}; give the class another name=")
     if n_clusters > table.n_rows:
         raise SymMoTBFError(f"{table.n_rows} rows cannot fill {n_clusters} clusters")
     cpds = under_hidden_class(table, Discrete(name, tuple(range(n_clusters))), basis)
-    return fit_em(BayesianNetwork(cpds), frame, restarts=restarts, tolerance=tolerance, **options)
+    options |= {"restarts": restarts, "tolerance": tolerance, "weights": weights}
+    return fit_em(BayesianNetwork(cpds), frame, **options)

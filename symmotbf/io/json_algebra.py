@@ -65,7 +65,10 @@ def write_variable(variable: Variable) -> dict[str, object]:
     if isinstance(variable, Discrete):
         return {"name": variable.name, "states": list(map(write_state, variable.states))}
     low, high, *atoms = map(write_number, (variable.low, variable.high, *variable.atoms))
-    return {"name": variable.name, "low": low, "high": high} | ({"atoms": atoms} if atoms else {})
+    optional = {"atoms": atoms, "learned": variable.is_learned}
+    return {"name": variable.name, "low": low, "high": high} | {
+        name: value for name, value in optional.items() if value
+    }
 
 
 def read_variable(fields: object) -> Variable:
@@ -78,9 +81,12 @@ def _discrete(*, name: object, states: object) -> Discrete:
     return Discrete(name, tuple(map(read_state, listed(states, "a list of states"))))
 
 
-def _continuous(*, name: object, low: object, high: object, atoms: object = None) -> Continuous:
+def _continuous(
+    *, name: object, low: object, high: object, atoms: object = None, learned: object = False
+) -> Continuous:
     places = map(read_number, listed(atoms or [], "a list of atoms"))
-    return Continuous(name, read_number(low), read_number(high), tuple(places))
+    ends = read_number(low), read_number(high)
+    return Continuous(name, *ends, tuple(places), is_learned=learned is True)
 
 
 def write_scalar(value: Number) -> object:

@@ -65,11 +65,19 @@ _ROUNDING = 1e-10  # a relative change this small is not worth losing the saved 
 def write_cpd(kind: Kind, cpd: CPD) -> Fields:
     """Its fields, other than its kind, child and parents."""
     if kind.write is None:
-        return {name: np.asarray(getattr(cpd, name), float).tolist() for name in kind.arrays}
-    return {name: value for name, value in kind.write(cpd).items() if value is not None}
+        fields = {name: np.asarray(getattr(cpd, name), float).tolist() for name in kind.arrays}
+    else:
+        fields = dict(kind.write(cpd))
+    if cpd.n_rows:
+        fields.setdefault("n_rows", cpd.n_rows)
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def read_cpd(kind: Kind, child: Variable, parents: list[Variable], fields: Fields) -> CPD:
+    takes_rows = "n_rows" in kind.arrays or kind.cpd_class in (TabularCPD, TreeCPD, SmoothCPD)
+    if "n_rows" in fields and not takes_rows:
+        n_rows = whole(fields.pop("n_rows"), "a number of rows")
+        return read_cpd(kind, child, parents, fields).learned_from(n_rows)
     if kind.read is not None:
         return from_fields(kind.read, fields, child, parents)
     check_fields(fields, dict.fromkeys(kind.arrays, True))

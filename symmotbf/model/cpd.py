@@ -7,6 +7,7 @@ factors, after which an engine knows nothing of its class.
 from __future__ import annotations
 
 import abc
+import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -77,6 +78,7 @@ class CPD(abc.ABC):
     parameters: frozenset[sympy.Symbol] = frozenset()
     n_parameters = 0
     n_rows: int | None = None  # of the data that it was learned from
+    cases: Any = None  # that `update` learned it from, for the next update; they are not saved
     lost = 0.0  # the nats a row that the limit on cliques is estimated to have cost its fit
     is_singular = False  # whether the child can be an exact function of continuous parents
     is_positive = False  # True only if no value of the child is ever impossible
@@ -185,6 +187,12 @@ class CPD(abc.ABC):
         for name in names - arguments.keys():
             arguments[name] = getattr(self, name)
         return constructor(**arguments)
+
+    def learned_from(self, n_rows: int | None, cases: Any = None) -> Self:
+        """The same CPD, known to have been learned from so many rows, or from these cases."""
+        cpd = copy.copy(self)
+        vars(cpd).update(n_rows=n_rows, cases=cases)
+        return cpd
 
     @property
     def title(self) -> str:

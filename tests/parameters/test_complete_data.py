@@ -28,7 +28,7 @@ def test_tables_are_normalised_counts(prior, added):
     assert cpd.probabilities == pytest.approx(counts / counts.sum(axis=1, keepdims=True))
 
 
-@pytest.mark.parametrize("prior", [{"pseudocount": 0}, {"equivalent_sample_size": 3}])
+@pytest.mark.parametrize("prior", [{"pseudocount": 0}, {"pseudocount": 0.75}])
 def test_updating_equals_the_batch_even_through_a_file(prior, tmp_path):
     SPRINKLER.update(ROWS[:3], **prior).save(tmp_path / "bn.json")
     stepwise = sm.load(tmp_path / "bn.json").update(ROWS[3:100]).update(ROWS[100:], **prior)
@@ -229,7 +229,7 @@ def test_an_unknown_state_can_be_a_gap(learn):
     rain, is_odd = ROWS.Rain.astype(object), ROWS.index < 30
     odd, gappy = ROWS.assign(Rain=rain.mask(is_odd, "hail")), ROWS.assign(Rain=rain.mask(is_odd))
     with pytest.raises(sm.SymMoTBFError, match='unseen="ignore"'):
-        learn(odd)
+        learn(odd, unseen="error")
     assert tables(learn(odd, unseen="ignore")) == pytest.approx(tables(learn(gappy)))
 
 

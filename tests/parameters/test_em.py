@@ -83,7 +83,9 @@ def test_expected_counts_of_a_hidden_continuous_parent_match_single_queries():
     start = sm.fit(hybrid_rows(300, 0), "[k][x|k][rain|x][d|x]", "mop", max_intervals=3)
     frame = hybrid_rows(25, 1).drop(columns="x")
     frame[["k", "rain"]] = with_gaps(frame[["k", "rain"]], 0.3)
-    learned = sm.fit_em(start, frame, max_iter=1, fixed=["k", "x", "rain"]).network["d"]
+    learned = sm.fit_em(start, frame, max_iter=1, fixed=["k", "x", "rain"], pseudocount=0).network[
+        "d"
+    ]
     counts = np.zeros(learned.leaves.shape)
     for (span,), leaf in learned.boxes():
         for row in frame.to_dict("records"):
@@ -185,7 +187,8 @@ def test_learned_boxes_gain_and_stay_densities(basis, tmp_path):
     assert result.network.logpdf(fresh).mean() > start.logpdf(fresh).mean() - 0.05
     for name in ("x", "rain"):
         old, new = start[name], result.network[name]
-        assert (new.tree, new.basis, new.n_parameters) == (old.tree, old.basis, old.n_parameters)
+        assert (new.tree, new.basis) == (old.tree, old.basis)
+        assert old.n_parameters <= new.n_parameters < new.leaves.size
     for network in (result.network, start.randomize(0)):
         network.save(tmp_path / "bn.json")  # loading checks each leaf's sign and mass
         again = sm.load(tmp_path / "bn.json")
@@ -225,7 +228,7 @@ def test_a_censored_density_reaches_its_maximum_likelihood(is_stepwise):
         )
 
     best = optimize.minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 1e-9}).x
-    result = sm.fit_em(network(-0.5), frame, pseudocount=0, tolerance=1e-12)
+    result = sm.fit_em(network(-0.5), frame, fixed=["side"], pseudocount=0, tolerance=1e-12)
     assert result.network.query("u").mean() == pytest.approx(0.5 + best / 12, abs=1e-5)
 
 

@@ -22,7 +22,7 @@ from symmotbf.model.cpds.written import TabularCPD
 
 # A table with more entries than this, and than there are rows, says no more than a regression.
 _SMALL_TABLE = 2048
-_PSEUDOCOUNT = 0.5  # Jeffreys' prior
+PSEUDOCOUNT = 0.5  # Jeffreys' prior
 _PLENTY_OF_ROWS = 100  # in every row of a table, which then needs no help from the others
 _STRENGTHS = np.array([1, 2, 4, 8, 16, 64, 256, 4096.0])  # of a prior, in rows
 
@@ -49,7 +49,7 @@ def fit_table(
     if pseudocount is not None:
         return _table(variables, counts + pseudocount, n_rows)
     if len(variables) == 1 or shape[-1] == 1 or totals.min() >= _PLENTY_OF_ROWS:
-        return _table(variables, counts + _PSEUDOCOUNT, n_rows)
+        return _table(variables, counts + PSEUDOCOUNT, n_rows)
     *parents, classes = np.unravel_index(seen := np.flatnonzero(counts), shape)
     rows = Rows(dict(enumerate(parents)), counts.ravel()[seen])
     covariates = {at: States(variables[at], x, rows.weights) for at, x in enumerate(parents)}
@@ -108,7 +108,7 @@ def _shrunk_frequencies(tree: Tree, classes: Ints, size: int) -> Floats:
     tops = np.stack([counts, np.maximum(counts - 1, 0)], axis=1)[:, :, None]
     bottoms = np.maximum(counts.sum(axis=1)[:, None] - [0, 1], 0)[:, :, None, None]
     shares = np.empty((len(counts), 2, len(_STRENGTHS), size))
-    shares[0] = (tops[0] + _PSEUDOCOUNT) / (bottoms[0] + _PSEUDOCOUNT * size)
+    shares[0] = (tops[0] + PSEUDOCOUNT) / (bottoms[0] + PSEUDOCOUNT * size)
     strengths = _STRENGTHS[:, None]
     for node, above in enumerate(tree.above[1:], 1):
         shares[node] = (tops[node] + strengths * shares[above]) / (bottoms[node] + strengths)

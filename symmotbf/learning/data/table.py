@@ -82,7 +82,7 @@ class ContinuousColumn(Column):
         seen = ~np.isnan(values)
         x = values[seen]
         self.empirical = EmpiricalDistribution.of(
-            x, support, None if weights is None else weights[seen] + 1e-9
+            x, support, None if weights is None else np.maximum(weights[seen], 1e-9)
         )
         exact, rounded = np.hstack([self.empirical.cuts(FINEST), _around_atoms(x, support)])
         exact, first, self._cut_of = np.unique(exact, return_index=True, return_inverse=True)

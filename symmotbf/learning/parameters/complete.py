@@ -1,4 +1,4 @@
-"""Parameters from the rows in which each family is complete, and Bayesian updating of tables."""
+"""Parameters from the rows in which each family is complete, and their marginal likelihood."""
 
 from __future__ import annotations
 
@@ -12,23 +12,24 @@ from scipy.special import gammaln
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.frames import encode, gaps, refuse_totals, without_unseen
 from symmotbf.algebra.numbers import Floats
-from symmotbf.algebra.variables import Name
+from symmotbf.algebra.variables import Name, Variable
 from symmotbf.checks import generator
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.exact.route import Cases
 from symmotbf.learning.parameters.leaves import DensityMStep
 from symmotbf.learning.parameters.m_step import DirichletPrior
 from symmotbf.learning.parameters.space import Fixed, ParameterSpace, Tied
-from symmotbf.learning.parameters.tables import from_counts
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.model import Model
 
 
-def read_frame(model: Model, frame: pd.DataFrame, unseen: str = "error") -> dict[Name, np.ndarray]:
+def read_frame(
+    variables: Mapping[Name, Variable], frame: pd.DataFrame, unseen: str = "error"
+) -> dict[Name, np.ndarray]:
     """The frame's encoded columns, checked to be finite."""
-    columns = encode(model.variables, frame, unseen)
+    columns = encode(variables, frame, unseen)
     refuse_totals(frame)
     for name, column in columns.items():
         if np.isinf(column).any():
@@ -36,7 +37,10 @@ def read_frame(model: Model, frame: pd.DataFrame, unseen: str = "error") -> dict
     return columns
 
 
-def _complete_cases(model: Model, name: Name, columns: Columns) -> Cases:
+def complete_cases(
+    model: Model, name: Name, columns: Columns, weights: Floats | None = None
+) -> Cases:
+    """The rows that have values for all of a family."""
     names = model.family(name)
     if absent := [variable for variable in names if variable not in columns]:
         raise SymMoTBFError(
@@ -44,27 +48,43 @@ def _complete_cases(model: Model, name: Name, columns: Columns) -> Cases:
             "use fit_em for hidden variables, or list the CPD in fixed="
         )
     rows = ~np.any([gaps(columns[variable]) for variable in names], axis=0)
-    return Cases({variable: columns[variable][rows] for variable in names}, np.ones(rows.sum()))
+    own = np.ones(rows.sum()) if weights is None else weights[rows]
+    return Cases({variable: columns[variable][rows] for variable in names}, own)
 
 
-def _statistics(space: ParameterSpace, columns: Columns) -> dict[Name, list]:
-    found = {name: _complete_cases(space.model, name, columns) for name in space.summaries}
+def rows_in(cases: Cases) -> float:
+    return float(cases.weights.sum())
+
+
+def statistics_of(space: ParameterSpace, *sources: Mapping[Name, Cases]) -> dict[Name, list]:
+    """For each CPD that learns, the statistics of its cases in each source that has some."""
     return {
-        name: [summary(found[name])] if found[name].weights.size else []
+        name: [summary(own[name]) for own in sources if name in own and own[name].weights.size]
         for name, summary in space.summaries.items()
     }
 
 
-def fitted(space: ParameterSpace, columns: Columns, prior: DirichletPrior) -> list[CPD]:
-    """The CPDs after one full M-step. With a prior, a table needs no rows."""
-    statistics = _statistics(space, columns)
+def fitted(
+    space: ParameterSpace,
+    columns: Columns,
+    prior: DirichletPrior,
+    weights: Floats | None = None,
+    imagined: Mapping[Name, Cases] | None = None,
+) -> list[CPD]:
+    """The CPDs after one full M-step, on the rows and any further cases.
+
+    With a prior, a table needs no rows.
+    """
+    cases = {name: complete_cases(space.model, name, columns, weights) for name in space.summaries}
+    statistics = statistics_of(space, cases, imagined or {})
     for first, names in space.free.items():
         if not (any(map(statistics.get, names)) or space.m_steps[first].needs_no_cases(prior)):
             raise SymMoTBFError(
                 f"no row has values for all of {list(space.model.family(first))}, which form a "
                 "family; use fit_em for gaps"
             )
-    return space.cpds(space.maximized(space.start(), statistics, prior, is_full=True))
+    estimate = space.maximized(space.start(), statistics, prior, is_full=True)
+    return space.learned(estimate, {name: rows_in(own) for name, own in cases.items()})
 
 
 def randomized(
@@ -72,7 +92,9 @@ def randomized(
 ) -> list[CPD]:
     """The CPDs with random values; see `BayesianNetwork.randomize`."""
     space = ParameterSpace(model, tied, fixed)
-    columns = {} if frame is None else read_frame(model, without_unseen(model.variables, frame))
+    columns = (
+        {} if frame is None else read_frame(model.variables, without_unseen(model.variables, frame))
+    )
     cpds = space.cpds(space.randomized(generator(rng), columns, keep_zeros=False))
     for at, (name, cpd) in enumerate(zip(model, cpds, strict=True)):
         m_step = space.m_steps.get(name)
@@ -81,10 +103,10 @@ def randomized(
     return cpds
 
 
-def _counts(table: TabularCPD, prior: DirichletPrior, is_replaced: bool) -> np.ndarray:
+def _counts(table: TabularCPD, prior: DirichletPrior) -> np.ndarray:
     """A table's Dirichlet counts, a row for each state of its parents."""
     entries = table.form.coefficients
-    if prior.is_given and (is_replaced or table.counts is None):
+    if prior.is_given:
         counts = np.full(entries.shape, prior.count(entries.size))
     elif (counts := table.counts) is None:  # type: ignore[assignment]
         raise SymMoTBFError(
@@ -101,28 +123,12 @@ def _data_counts(
     return sum(counts for name in space.free[first] for counts in statistics[name])
 
 
-def updated(
-    model: Model, frame: pd.DataFrame, tied: Tied, fixed: Fixed, unseen: str, *prior: float | None
-) -> list[CPD]:
-    """The CPDs with the frame's counts added to the tables; see `BayesianNetwork.update`."""
-    space = ParameterSpace(model, tied, fixed)
-    space.free = {n: names for n, names in space.free.items() if isinstance(model[n], TabularCPD)}
-    if not space.free:
-        raise SymMoTBFError("update changes tables, and none is free here; use fit_parameters")
-    statistics, estimate = _statistics(space, read_frame(model, frame, unseen)), space.start()
-    for first in space.free:
-        before = _counts(model[first], DirichletPrior(*prior), False)
-        counts = before + _data_counts(space, statistics, first)
-        estimate[first] = from_counts(counts, estimate[first]["probabilities"])
-    return space.cpds(estimate)
-
-
 def log_marginal_likelihood(
     space: ParameterSpace, frame: pd.DataFrame, prior: DirichletPrior
 ) -> float:
     """The log probability of complete data, with the free tables integrated out."""
     model, total = space.model, 0.0
-    columns = read_frame(model, without_unseen(model.variables, frame))
+    columns = read_frame(model.variables, without_unseen(model.variables, frame))
     for name in model:
         if name not in columns or gaps(columns[name]).any():
             unknown = frame[name][gaps(columns[name])].dropna().tolist() if name in columns else []
@@ -133,9 +139,10 @@ def log_marginal_likelihood(
             raise SymMoTBFError(
                 f"the marginal likelihood is for tables; list {model[first].title} in fixed="
             )
-    statistics = _statistics(space, columns)
+    cases = {name: complete_cases(model, name, columns) for name in space.summaries}
+    statistics = statistics_of(space, cases)
     for first in space.free:
-        before = _counts(model[first], prior, True)
+        before = _counts(model[first], prior)
         if not (before > 0).all():
             raise SymMoTBFError(
                 f"the marginal likelihood needs positive prior counts, and {first!r} has a zero; "

@@ -20,9 +20,10 @@ from symmotbf.checks import check_amount, check_count, generator
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
 from symmotbf.inference.batch.expectations import Expectations
 from symmotbf.learning.data.workers import Workers, quiet_seconds
-from symmotbf.learning.parameters.complete import read_frame
+from symmotbf.learning.parameters.complete import statistics_of
 from symmotbf.learning.parameters.m_step import DirichletPrior
-from symmotbf.learning.parameters.space import Estimate, ParameterSpace
+from symmotbf.learning.parameters.refit import Refit
+from symmotbf.learning.parameters.space import Estimate
 from symmotbf.model.model import Model
 
 
@@ -43,29 +44,25 @@ class EMRun(NamedTuple):
 class ExpectationMaximization:
     """EM on a frame's distinct rows, whose inference is planned once for all starts."""
 
-    def __init__(
-        self,
-        space: ParameterSpace,
-        frame: pd.DataFrame,
-        prior: DirichletPrior,
-        work: Workers,
-        unseen: str,
-    ) -> None:
-        self.space, self.prior, self.work = space, prior, work
-        self.columns = read_frame(space.model, frame, unseen)
+    def __init__(self, refit: Refit, prior: DirichletPrior, work: Workers) -> None:
+        imagined = refit.unreached()
+        self.space = space = refit.space(imagined)
+        self.prior, self.work, self.columns = prior, work, refit.columns
+        self._imagined = statistics_of(space, imagined)
         if all(gaps(column).all() for column in self.columns.values()):
             raise SymMoTBFError("the frame has no observed value to learn from")
         table = pd.DataFrame(dict(enumerate(self.columns.values())))
         copies = table.groupby(list(table), sort=False, dropna=False).ngroup()
-        _, first, counts = np.unique(copies, return_index=True, return_counts=True)
-        self.labels = frame.index[first]
+        _, first, which = np.unique(copies, return_index=True, return_inverse=True)
+        self.labels, counts = refit.labels[first], np.bincount(which, refit.weights)
         distinct = {name: column[first] for name, column in self.columns.items()}
         self.expectations = Expectations(space.model, distinct, counts.astype(float))
 
     def e_step(self, estimate: Estimate) -> tuple[Floats, Mapping[Name, list]]:
         """The E-step: each distinct row's log density, and the expected statistics."""
         model = Model(self.space.cpds(estimate), self.space.model.max_entries)
-        return self.expectations.under(model, self.space.summaries, self.work.map)
+        logs, found = self.expectations.under(model, self.space.summaries, self.work.map)
+        return logs, {name: own and own + self._imagined[name] for name, own in found.items()}
 
     def run(
         self, estimate: Estimate, max_iter: int, tolerance: float, report: Callable[[float], None]

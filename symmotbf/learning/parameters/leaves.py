@@ -29,6 +29,7 @@ from symmotbf.learning.parameters.m_step import NEGLIGIBLE, TINY, Settings, Valu
 from symmotbf.learning.parameters.tables import LeafMStep
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.form_cpd import LeafCPD
+from symmotbf.model.cpds.tree import TreeCPD
 
 _STRENGTH_PER_COEFFICIENT = 0.05
 _LEAST_STRENGTH = 1e-3  # Newton's steps need some barrier
@@ -117,7 +118,26 @@ class DensityMStep(LeafMStep[_SparseCases]):
             found = {"coefficients": shares @ self._components, "shares": shares}
         # The prior must not cost likelihood, or EM would not be monotone.
         moves = likelihoods.logs(found["coefficients"]) >= likelihoods.logs(old)
-        return {part: np.where(moves[:, None], found[part], values[part]) for part in found}
+        rows = np.bincount(sample.leaves, sample.weights, len(old))
+        # A leaf that leans on the template's uses only a share of its coefficients.
+        used = moves * rows / (rows + strength + TINY) @ self._n_free_by_leaf
+        return {
+            **{part: np.where(moves[:, None], found[part], values[part]) for part in found},
+            "n_parameters": max(round(float(used)), values.get("n_parameters", 0)),
+        }
+
+    @cached_property
+    def _n_free_by_leaf(self) -> Floats:
+        if self._components is not None:
+            return np.full(len(self.leaves), len(self._components) - 1)
+        return np.array([self._free_functions(leaf).sum() - 1 for leaf in self.leaves])
+
+    def _free_functions(self, leaf: Floats) -> np.ndarray:
+        """A leaf gets no piece or rate that it lacks."""
+        free = leaf != 0
+        for start, block in self.basis.blocks():
+            free[start : start + block.degree + 1] = leaf[start : start + block.degree + 1].any()
+        return free
 
     @property
     def _surplus(self) -> int:
@@ -148,9 +168,7 @@ class DensityMStep(LeafMStep[_SparseCases]):
     ) -> np.ndarray:
         """A better leaf. The prior, spread over the probes, is a barrier against zero."""
         anchor = self.leaves[leaf]
-        free = anchor != 0
-        for start, block in self.basis.blocks():  # a leaf gets no piece or rate that it lacks
-            free[start : start + block.degree + 1] = anchor[start : start + block.degree + 1].any()
+        free = self._free_functions(anchor)
         flat = free / (self._measure @ free)
         masses = np.maximum(self._probes @ (anchor + _LIFT * flat), 0)
         probes = self._probes @ flat > 0
@@ -186,7 +204,9 @@ class DensityMStep(LeafMStep[_SparseCases]):
         return {"coefficients": leaves}
 
     def cpd(self, values: Values) -> CPD:
-        return self.template.with_leaves(values["coefficients"])
+        cpd, used = self.template.with_leaves(values["coefficients"]), values.get("n_parameters", 0)
+        is_undercounted = isinstance(cpd, TreeCPD) and used > cpd.n_parameters
+        return cpd.replaced(n_parameters=used) if is_undercounted else cpd
 
 
 class _Likelihoods:

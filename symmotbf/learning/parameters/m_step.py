@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import Variable
 from symmotbf.checks import check_amount
 from symmotbf.errors import SymMoTBFError
@@ -25,6 +25,7 @@ Values: TypeAlias = Mapping[str, Any]  # a CPD's numbers by part, and notes for 
 Statistics = TypeVar("Statistics")
 
 NEGLIGIBLE = 1e-14  # a weight or a share below this is rounding
+_MOST_REPEATS = 250_000  # more rows change a fit little, and cost time
 TINY = 1e-290  # stands for zero in a logarithm or a divisor, with room to multiply
 
 
@@ -104,6 +105,20 @@ class MStep(abc.ABC, Generic[Statistics]):
     def log_prior(self, values: Values, prior: DirichletPrior) -> float:
         """The term that a prior adds to what is maximised."""
         return 0.0
+
+
+def are_repeats(weights: Floats) -> bool:
+    """Whether the weights are whole, and few enough to be written out as repeated rows."""
+    return bool(weights.sum() <= _MOST_REPEATS and (weights == weights.round()).all())
+
+
+def as_repeats(weights: Floats) -> Ints:
+    """Rows that stand for weighted ones, for a learner that takes no weights."""
+    if are_repeats(weights):
+        return np.arange(len(weights)).repeat(weights.astype(np.intp))
+    order = np.random.default_rng(0).permutation(len(weights))  # so that no period is sampled
+    totals = weights[order].cumsum() * min(1, _MOST_REPEATS / weights.sum())
+    return np.sort(order.repeat(np.diff(totals.round(), prepend=0).astype(np.intp)))
 
 
 def location_and_scale(columns: Columns, variables: Sequence[Variable]) -> Floats:

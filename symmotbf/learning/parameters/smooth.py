@@ -13,14 +13,21 @@ from typing import NamedTuple
 import numpy as np
 
 from symmotbf.algebra.evaluation import Columns
-from symmotbf.algebra.numbers import Floats
+from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.exact.route import Cases
 from symmotbf.learning.conditionals.smooth import Draft, finished
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.learner import Drafter
-from symmotbf.learning.parameters.m_step import NEGLIGIBLE, MStep, Settings, Values
+from symmotbf.learning.parameters.m_step import (
+    NEGLIGIBLE,
+    MStep,
+    Settings,
+    Values,
+    are_repeats,
+    as_repeats,
+)
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.additive import Additive, Term
 from symmotbf.model.cpds.smooth import SmoothCPD
@@ -45,9 +52,12 @@ class SmoothMStep(MStep[_WeightedRows]):
         return type(self), [replace(variable, name="") for variable in self.template.variables]
 
     def statistics(self, cases: Cases) -> _WeightedRows:
-        kept = cases.weights.ravel() > NEGLIGIBLE
+        weights = cases.weights.ravel()
+        kept: Ints = np.flatnonzero(weights > NEGLIGIBLE)
+        if are_repeats(weights):  # knots and features go by the rows themselves
+            kept, weights = as_repeats(weights), np.ones(len(weights))
         columns = [cases.flat(cases.columns[v.name])[kept] for v in self.template.variables]
-        return _WeightedRows(columns, cases.weights.ravel()[kept])
+        return _WeightedRows(columns, weights[kept])
 
     def maximized(
         self, values: Values, statistics: Sequence[_WeightedRows], settings: Settings

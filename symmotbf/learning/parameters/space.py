@@ -31,6 +31,7 @@ from symmotbf.model.cpds.gaussian import GaussianCPD, MultiplexerCPD
 from symmotbf.model.cpds.noisy_or import NoisyOrCPD
 from symmotbf.model.cpds.smooth import SmoothCPD
 from symmotbf.model.cpds.softmax import MLPCPD, SoftmaxCPD
+from symmotbf.model.cpds.written import TabularCPD
 from symmotbf.model.model import Model
 
 Estimate: TypeAlias = dict[Name, Values]
@@ -77,12 +78,16 @@ class ParameterSpace:
         self.m_steps = {name: step for name in model if (step := m_step_for(model[name]))}
         self.groups = {name: [name] for name in self.m_steps}
         self._one_variance: list[list[Name]] = []
+        self._given = tied, fixed = _entries(tied), _entries(fixed)
         self._tie(tied)
         self._first = {name: first for first, names in self.groups.items() for name in names}
         self.fixed: dict[Name, set[str]] = {first: set() for first in self.groups}
-        for name, part in map(self._entry, _entries(fixed)):
+        held = {*self.m_steps, *model.inputs}
+        for name, part in map(self._entry, fixed):
+            held.add(name)
             if name in self.m_steps:
                 self._fix(name, self.m_steps[name].parts if part is None else [part])
+        self.unlearnable = [name for name in model if name not in held]  # and not declared fixed
         self._one_variance = [
             list(dict.fromkeys(map(self._first.__getitem__, names))) for names in self._one_variance
         ]
@@ -94,6 +99,10 @@ class ParameterSpace:
             for first, names in self.groups.items()
             if not self.fixed[first].issuperset(self.m_steps[first].parts)
         }
+
+    def over(self, model: Model) -> ParameterSpace:
+        """The same ties and fixed parts, in another model."""
+        return ParameterSpace(model, *self._given)
 
     def _entry(self, entry: Entry) -> tuple[Name, str | None]:
         """A checked name, and its part if one is given."""
@@ -109,9 +118,9 @@ class ParameterSpace:
             )
         return name, part
 
-    def _tie(self, tied: Tied) -> None:
+    def _tie(self, tied: list[Any]) -> None:
         seen: set[tuple] = set()
-        for group in _entries(tied):
+        for group in tied:
             if isinstance(group, str) or not isinstance(group, Iterable):
                 raise SymMoTBFError(f'tied is a list of groups, such as [["a", "b"]], not {tied!r}')
             entries = list(
@@ -213,6 +222,15 @@ class ParameterSpace:
             return m_step.cpd(values)
 
         return list(map(cpd, self.model))
+
+    def learned(self, estimate: Estimate, n_rows: Mapping[Name, float]) -> list[CPD]:
+        """`cpds`, each with the rows behind it. Tables and `SmoothCPD`s count their own."""
+        return [
+            cpd.learned_from(round(n_rows[name]))
+            if n_rows.get(name) and not isinstance(cpd, TabularCPD | SmoothCPD)
+            else cpd
+            for name, cpd in zip(self.model, self.cpds(estimate), strict=True)
+        ]
 
 
 def _check_orders(first: CPD, other: CPD) -> None:

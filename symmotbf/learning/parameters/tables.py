@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import gammaln, xlogy
 
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.inference.exact.route import Cases
+from symmotbf.learning.conditionals.frequencies import fit_table
 from symmotbf.learning.parameters.m_step import DirichletPrior, MStep, Settings, Statistics, Values
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.form_cpd import LeafCPD
 from symmotbf.model.cpds.tree import TreeCPD
 from symmotbf.model.cpds.written import TabularCPD
+
+_STRENGTHS = 4.0 ** np.arange(7)  # in rows, that a learned tree's own leaves may count for
+_ROUNDING = 1e-6  # of a count
 
 
 class LeafMStep(MStep[Statistics]):
@@ -56,9 +61,25 @@ class TableMStep(LeafMStep[Floats]):
     def maximized(
         self, values: Values, statistics: Sequence[np.ndarray], settings: Settings
     ) -> Values:
-        prior = np.full(self.leaves.shape, settings.prior.count(self.leaves.size))
-        unseen = 1 / self.leaves.shape[1] if settings.is_full else values["probabilities"]
-        return from_counts(sum(statistics, prior), unseen)
+        counts = sum(statistics, np.zeros(self.leaves.shape))
+        if settings.prior.is_given or not is_smoothed(self.template):
+            prior = settings.prior.count(self.leaves.size)
+            return from_counts(counts + prior, values["probabilities"], counts.sum())
+        return from_counts(self._smoothed(counts), values["probabilities"], counts.sum())
+
+    def _smoothed(self, counts: Floats) -> Floats:
+        """Dirichlet counts, smoothed as `fit` smoothed the template's."""
+        table = self.template
+        if not isinstance(table, TabularCPD) or table.counts is None or not counts.any():
+            return counts + _likeliest_strength(counts, self.leaves) * self.leaves
+        seen = np.flatnonzero(counts)
+        codes = np.unravel_index(seen, table.counts.shape)
+        variables: Any = table.variables
+        found = fit_table(variables, codes, counts.ravel()[seen], _pseudocount_of(table)).counts
+        assert found is not None
+        found = found.reshape(counts.shape)
+        unreached = self.leaves * found.sum(axis=1, keepdims=True)
+        return np.where(counts.any(axis=1, keepdims=True), found, unreached)
 
     def needs_no_cases(self, prior: DirichletPrior) -> bool:
         return prior.count(1) > 0
@@ -78,11 +99,35 @@ class TableMStep(LeafMStep[Floats]):
             return cpd
         counts = values.get("counts")
         shape = cpd.form.coefficients.shape
-        return cpd.replaced(counts=None if counts is None else counts.reshape(shape))
+        n_rows = cpd.n_rows and max(round(values.get("n_rows", cpd.n_rows)), 1)
+        return cpd.replaced(counts=None if counts is None else counts.reshape(shape), n_rows=n_rows)
 
 
-def from_counts(counts: Floats, unseen: Floats | float) -> Values:
-    """Rows of counts normalised; `unseen` stands for a row that has none."""
+def is_smoothed(cpd: CPD) -> bool:
+    """Whether `fit` learned these probabilities, and left no state impossible."""
+    if isinstance(cpd, TabularCPD):
+        return bool(cpd.n_rows and cpd.counts is not None and cpd.counts.all())
+    return isinstance(cpd, TreeCPD) and bool(cpd.n_rows and cpd.leaves.all())
+
+
+def _pseudocount_of(table: TabularCPD) -> float | None:
+    """What was added to each of a learned table's whole counts, if one number was."""
+    assert table.counts is not None and table.n_rows
+    added = (table.counts.sum() - table.n_rows) / table.counts.size
+    rows = table.counts - added
+    return added if added > _ROUNDING > abs(rows - rows.round()).max() else None
+
+
+def _likeliest_strength(counts: Floats, shares: Floats) -> float:
+    """The rows for which a Dirichlet prior around `shares` best predicts these counts."""
+    priors = _STRENGTHS[:, None, None] * shares
+    fits = (gammaln(counts + priors) - gammaln(priors)).sum(axis=2)
+    fits -= gammaln(counts.sum(axis=1) + _STRENGTHS[:, None]) - gammaln(_STRENGTHS[:, None])
+    return float(_STRENGTHS[fits.sum(axis=1).argmax()])
+
+
+def from_counts(counts: Floats, unseen: Floats, n_rows: float) -> Values:
+    """Rows of counts normalised; one that has none is that of `unseen`."""
     totals = counts.sum(axis=1, keepdims=True)
     shares = np.where(totals > 0, counts / np.where(totals > 0, totals, 1), unseen)
-    return {"probabilities": shares, "counts": counts}
+    return {"probabilities": shares, "counts": counts, "n_rows": n_rows}

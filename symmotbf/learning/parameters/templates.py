@@ -97,7 +97,7 @@ def with_families(
         else cpd.replaced(parents=tuple(own[parent.name] for parent in cpd.parents))
         for name, cpd, positions in zip(own, cpds, parents, strict=True)
     )
-    columns = read_frame(model, frame)
+    columns = read_frame(model.variables, frame)
     if perceptrons := [name for name in chosen if chosen[name] == "mlp"]:
         # Hidden units must differ at the start; always in one way, so `fit` needs no seed.
         space = ParameterSpace(model, fixed=[name for name in model if name not in perceptrons])

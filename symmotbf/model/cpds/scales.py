@@ -25,6 +25,9 @@ class Scale:
     def of(self, y: Floats) -> Floats:
         return y
 
+    def inverse(self, z: Floats) -> Floats:
+        return z
+
     def log_slope(self, y: Floats) -> Floats:
         """The log of the derivative of `of`."""
         return np.zeros(len(y))
@@ -43,6 +46,9 @@ class LogScale(Scale):
 
     def of(self, y: Floats) -> Floats:
         return np.log(np.maximum(y + self.shift, np.finfo(float).tiny))
+
+    def inverse(self, z: Floats) -> Floats:
+        return np.exp(z) - self.shift
 
     def log_slope(self, y: Floats) -> Floats:
         return -self.of(y)
@@ -67,6 +73,9 @@ class NormalScores(Scale):
     def of(self, y: Floats) -> Floats:
         return np.interp(y, self.values, self.scores)
 
+    def inverse(self, z: Floats) -> Floats:
+        return np.interp(z, self.scores, self.values)
+
     def log_slope(self, y: Floats) -> Floats:
         slopes = np.diff(self.scores) / np.diff(self.values)
         return np.log(slopes)[np.searchsorted(self.values[1:-1], y)]
@@ -75,7 +84,7 @@ class NormalScores(Scale):
     def _means(self) -> Floats:
         """The inverse transformation, blurred by each of the deviations."""
         scores, step = np.linspace(self.scores[0], self.scores[-1], _N_SCORES, retstep=True)
-        inverse = np.interp(scores, self.scores, self.values)
+        inverse = self.inverse(scores)
         blurred = (gaussian_filter1d(inverse, s / step, mode="nearest") for s in _DEVIATIONS[1:])
         return np.array([inverse, *blurred])
 

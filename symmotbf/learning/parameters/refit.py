@@ -1,0 +1,100 @@
+"""What `fit_parameters`, `fit_em` and `update` share: the rows, and a template that holds them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from symmotbf.algebra.frames import gaps
+from symmotbf.algebra.variables import Discrete, Name
+from symmotbf.errors import abridged
+from symmotbf.inference.exact.route import Cases
+from symmotbf.learning.data.weights import read_weights
+from symmotbf.learning.parameters.complete import complete_cases, rows_in
+from symmotbf.learning.parameters.imagined import Imagination, among
+from symmotbf.learning.parameters.regrowth import outgrown, regrown
+from symmotbf.learning.parameters.space import ParameterSpace
+from symmotbf.learning.parameters.widening import read_widened, recoded, widened
+from symmotbf.model.cpds.smooth import SmoothCPD
+from symmotbf.model.model import Model
+
+_LEAST_ROWS_TO_REGROW = 5  # fewer say less about a shape than the template does
+
+
+class Refit:
+    """A frame's `columns` and `weights`, encoded for a template's widened `variables`."""
+
+    def __init__(self, template: ParameterSpace, frame: pd.DataFrame, weights: Any, unseen: str):
+        frame, weights = read_weights(frame, weights)
+        if not weights.all():
+            frame, weights = frame[weights > 0], weights[weights > 0]
+        self.template, self.weights, self.labels = template, weights, frame.index
+        self.variables, self.columns = read_widened(template, frame, unseen)
+        self.outgrown = outgrown(template, self.variables, self.columns, weights)
+        self.imagination = Imagination(template.model, self._as_before(template.model.inputs))
+        if template.unlearnable:
+            titles = abridged(
+                [template.model[name].title for name in template.unlearnable], shown=str
+            )
+            warnings.warn(
+                f"these CPDs cannot learn, and stay as they are: {titles}; "
+                "list them in fixed= if that is meant",
+                stacklevel=3,
+            )
+
+    def _as_before(self, names: Iterable[Name]) -> dict[Name, np.ndarray]:
+        """Some columns in the template's own codes, in which a new state is a gap."""
+        columns = {name: self.columns[name] for name in names if name in self.columns}
+        for name, codes in self.template.model.codes.items():
+            if name in columns and isinstance(new := self.variables[name], Discrete):
+                columns[name] = np.array([*(codes.get(s, -1) for s in new.states), -1])[
+                    columns[name]
+                ]
+        return columns
+
+    def imagined(self, name: Name, worth: float) -> Cases:
+        """What a CPD of the template knows, as cases that are worth so many rows."""
+        cases, old = self.imagination.cases(name, worth), self.template.model.variables
+        columns = {v: recoded(x, old[v], self.variables[v]) for v, x in cases.columns.items()}
+        return Cases(columns, cases.weights)
+
+    def unreached(self) -> dict[Name, Cases]:
+        """For CPDs that are learned afresh, what they know of parents' states that no row has."""
+        model, found = self.template.model, {}
+        for name in self.template.summaries:
+            if not (isinstance(model[name], SmoothCPD) or name in self.outgrown):
+                continue
+            absent = {}
+            for parent in model.parents[name]:
+                column = self.columns.get(parent)
+                if parent in model.codes and column is not None and not gaps(column).any():
+                    size = len(self.variables[parent].states)  # type: ignore[union-attr]
+                    absent[parent] = np.bincount(column, minlength=size) == 0
+            if len(self.weights) and any(states.any() for states in absent.values()):
+                cases = self.imagined(name, model[name].n_rows or self.weights.sum())
+                kept = np.any([states[cases.columns[v]] for v, states in absent.items()], axis=0)
+                if kept.any():
+                    found[name] = among(cases, kept)
+        return found
+
+    def space(self, imagined: Mapping[Name, Cases]) -> ParameterSpace:
+        """The template's parameters, with room for the rows and for these further cases."""
+        model, cpds = self.template.model, []
+        for name, cpd in zip(model, model.cpds, strict=True):
+            is_widened = any(self.variables[v.name] != v for v in cpd.variables)
+            if name in self.outgrown:
+                cases = [imagined[name]] if name in imagined else []
+                if all(member in self.columns for member in model.family(name)):
+                    cases.append(complete_cases(model, name, self.columns, self.weights))
+                if is_widened or sum(map(rows_in, cases)) >= _LEAST_ROWS_TO_REGROW:
+                    cpd = regrown(cpd, self.variables, cases)
+            elif is_widened:
+                cpd = widened(cpd, self.variables)
+            cpds.append(cpd)
+        if all(new is old for new, old in zip(cpds, model.cpds, strict=True)):
+            return self.template
+        return self.template.over(Model(cpds, model.max_entries))
