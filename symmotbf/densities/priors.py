@@ -9,6 +9,7 @@ discrete one that says which density. A conditional is a stack of its leaves.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
 
@@ -106,7 +107,7 @@ def blend(
     )
     low, high = _prior_range(pooled, np.concatenate(samples), share, domain)
     atoms = (*own.atoms, *(a for a in pooled.variable.atoms_as(False) if low <= a <= high))
-    variable = Continuous(own.name, min(own.low, low), max(own.high, high), atoms, own.is_whole)
+    variable = replace(own, low=min(own.low, low), high=max(own.high, high), atoms=atoms)
     data, prior = (
         _truncated(data, variable, own.low, own.high),
         _truncated(prior, variable, low, high),

@@ -132,6 +132,7 @@ def _by_em(
             max_iter=_EM_ITERATIONS,
             tolerance=_EM_TOLERANCE,
             pseudocount=pseudocount,
+            weights=rows.weights,
             progress=progress,
         ).network
     except SymMoTBFError as error:

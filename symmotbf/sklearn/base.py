@@ -24,7 +24,7 @@ from symmotbf.learning.data.declarations import declared_names, is_mask
 from symmotbf.learning.data.graphs import Structure
 from symmotbf.learning.data.weights import WeightedFrame
 
-Features: TypeAlias = pd.DataFrame | ArrayLike
+FeatureTable: TypeAlias = pd.DataFrame | ArrayLike
 
 
 class NetworkEstimator(BaseEstimator):
@@ -56,7 +56,7 @@ class NetworkEstimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _frame(self, X: Features, reset: bool = False) -> pd.DataFrame:
+    def _frame(self, X: FeatureTable, reset: bool = False) -> pd.DataFrame:
         """`X` with the training columns' names, which are x0, x1, ... unless they were text."""
         if not reset:
             check_is_fitted(self, "network_")

@@ -14,7 +14,7 @@ from symmotbf.algebra.states import plain
 from symmotbf.algebra.variables import Discrete, Name, State
 from symmotbf.checks import generator
 from symmotbf.learning.data.graphs import Structure
-from symmotbf.sklearn.base import Features, NetworkEstimator, holds_numbers, nearest
+from symmotbf.sklearn.base import FeatureTable, NetworkEstimator, holds_numbers, nearest
 
 
 class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
@@ -71,14 +71,16 @@ class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
         self.sample_posterior = sample_posterior
         self.random_state = random_state
 
-    def fit(self, X: Features, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: FeatureTable, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn the network of `X`. `y` is ignored."""
         frame = self._frame(X, reset=True)
         self._learn(frame, None, sample_weight)
         self._defaults = {name: _default(column) for name, column in frame.items()}
         return self
 
-    def transform(self, X: Features) -> pd.DataFrame | np.ndarray:
+    def transform(self, X: FeatureTable) -> pd.DataFrame | np.ndarray:
         """`X` without gaps: a frame for a frame, and otherwise an array."""
         frame = self._frame(X)
         rng = generator(self.random_state) if self.sample_posterior else None

@@ -21,13 +21,13 @@ from symmotbf.algebra.variables import Discrete
 from symmotbf.bayesian_network import BayesianNetwork
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.summaries import central_levels
-from symmotbf.sklearn.base import Features, NetworkEstimator
+from symmotbf.sklearn.base import FeatureTable, NetworkEstimator
 
 
 class _Predictor(NetworkEstimator):
     """A network over the features and one more variable, `target_name_`."""
 
-    def _read(self, X: Features, y: Any, dtype: type | None) -> tuple[pd.DataFrame, np.ndarray]:
+    def _read(self, X: FeatureTable, y: Any, dtype: type | None) -> tuple[pd.DataFrame, np.ndarray]:
         """Check the training data, and give the target a name that no feature has."""
         features = self._frame(X, reset=True)
         if y is None:
@@ -55,7 +55,7 @@ class _Predictor(NetworkEstimator):
         return options
 
     def _answers(
-        self, question: Callable[..., pd.Series | pd.DataFrame], X: Features, **options: object
+        self, question: Callable[..., pd.Series | pd.DataFrame], X: FeatureTable, **options: object
     ) -> np.ndarray:
         """A method of the network for each row. An impossible row is answered as an empty one."""
         evidence = self._evidence(self._frame(X))
@@ -106,7 +106,7 @@ class MoTBFClassifier(ClassifierMixin, _Predictor):
 
     _default_structure = "augmented"
 
-    def fit(self, X: Features, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: FeatureTable, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the joint distribution of the features and the class."""
         features, labels = self._read(X, y, dtype=None)
         check_classification_targets(labels)
@@ -115,11 +115,11 @@ class MoTBFClassifier(ClassifierMixin, _Predictor):
         self._learn(features, pd.Series(target, name=self.target_name_), sample_weight)
         return self
 
-    def predict_proba(self, X: Features) -> np.ndarray:
+    def predict_proba(self, X: FeatureTable) -> np.ndarray:
         """Each row's posterior, with a column for each of `classes_`."""
         return self._answers(BayesianNetwork.predict_proba, X)
 
-    def predict(self, X: Features) -> np.ndarray:
+    def predict(self, X: FeatureTable) -> np.ndarray:
         """Each row's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
@@ -139,19 +139,19 @@ class MoTBFRegressor(RegressorMixin, _Predictor):
     50.0
     """
 
-    def fit(self, X: Features, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: FeatureTable, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the joint distribution of the features and the target."""
         features, values = self._read(X, y, dtype=float)
         self._learn(features, pd.Series(values, name=self.target_name_), sample_weight)
         return self
 
-    def predict(self, X: Features) -> np.ndarray:
+    def predict(self, X: FeatureTable) -> np.ndarray:
         """Each row's posterior mean."""
         if (states := self._target_states()) is None:
             return self._answers(BayesianNetwork.predict, X)
         return self._answers(BayesianNetwork.predict_proba, X) @ states
 
-    def predict_interval(self, X: Features, level: float = 0.95) -> np.ndarray:
+    def predict_interval(self, X: FeatureTable, level: float = 0.95) -> np.ndarray:
         """Each row's central posterior interval, as two columns: low and high."""
         if (states := self._target_states()) is None:
             return self._answers(BayesianNetwork.predict_interval, X, level=level)

@@ -85,10 +85,11 @@ def test_unseen_labels_are_gaps_and_unseen_counts_are_the_nearest(mixed, column,
     assert_allclose(model.predict_proba(mixed.assign(**{column: new})), expected)
 
 
-def test_values_outside_the_support_are_read_at_its_edge():
+def test_a_trend_goes_on_for_half_the_range_and_within_the_domain():
     x = np.random.default_rng(0).exponential(size=(200, 1))
     model = sm.MoTBFRegressor().fit(x, 3 * x[:, 0])
-    assert_allclose(model.predict([[-5], [1e300]]), model.predict([[x.min()], [x.max()]]))
+    found = model.predict([[-5], [1.2 * x.max()], [1e300]])
+    assert_allclose(found, [0, 3.6 * x.max(), 4.5 * x.max()], 0.01, 0.01)
 
 
 def test_an_impossible_row_gets_the_prior():
