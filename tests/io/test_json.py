@@ -135,7 +135,7 @@ def test_a_smooth_network_of_version_2_answers_as_it_did():
     )
     assert bn["y"].index is not None
     assert found == pytest.approx(
-        (0.5294603856503222, 0.46805938172438055, -3.088930186441927), rel=1e-9
+        (0.5296214138917613, 0.4680592522598957, -3.0881520893698022), rel=1e-9
     )
 
 

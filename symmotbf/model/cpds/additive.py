@@ -24,6 +24,7 @@ from symmotbf.model.cpds.scales import Scale
 LEAST_VARIANCE_FOR_A_STEP = 0.2
 LOG_DEVIATIONS = -700, 700  # beyond which a deviation is no float
 _CHUNK_ENTRIES = 1 << 16  # small enough to stay in the processor's cache
+_MOST_FOR_TAILS = 0.1  # of a normal's variance, that it gives back for wider splines further out
 _MAX_SHIFTS = 8  # splines by which a density may move to keep its mean
 _FLOOR_WIDTH = 12  # Student's t with three degrees of freedom, at twice a density's deviation
 
@@ -136,8 +137,12 @@ class Projection:
         steps[0] = min(steps[0], steps[1])  # a logarithm has no lower end
         middles = edges[1:] - steps / 2
         location = location.clip(middles[0], middles[-1])
-        added = np.interp(
-            location, middles, steps**2 * (self._variances / self._widths**2 + 1 / 12)
+        # Splines widen outward, so what they add is averaged over the normal, by Gauss–Hermite.
+        places = location + np.sqrt(3 * variance) * np.array([[-1], [0], [1]])
+        by_spline = steps**2 * (self._variances / self._widths**2 + 1 / 12)
+        added = np.array([1, 4, 1]) @ np.interp(places, middles, by_spline) / 6
+        added = np.minimum(
+            added, np.interp(location, middles, by_spline) + _MOST_FOR_TAILS * variance
         )
         least = LEAST_VARIANCE_FOR_A_STEP * np.interp(location, middles, steps**2)
         ends = np.where(np.isinf(self.child.ends(False)), [-np.inf, np.inf], edges[[0, -1]])
