@@ -30,6 +30,8 @@ def simulated(n_rows, n_columns):
 def against_motbfs():
     ratios = []
     for name, facts in json.loads((SHARED / "data/density/peers.json").read_text()).items():
+        if "motbfs_mop_seconds" not in facts:
+            continue
         frame = pd.read_csv(SHARED / f"data/density/{name}.csv")
         seconds = best_time(partial(fit, frame[frame.fold != 0].drop(columns="fold")), repeats=3)
         ratios.append(facts["motbfs_mop_seconds"] * machine_factor() / seconds)

@@ -34,7 +34,9 @@ def decoded(variable: Variable, column: np.ndarray) -> Any:
 
 def as_seen(variable: Variable, column: np.ndarray) -> Any:
     """Encoded draws as a user would observe them: `decoded`, and whole if the variable is."""
-    return decoded(variable, column) if isinstance(variable, Discrete) else variable.rounded(column)
+    if isinstance(variable, Continuous) and variable.is_whole:
+        return variable.rounded(column).astype(np.int64)
+    return decoded(variable, column)
 
 
 @lru_cache(maxsize=1024)

@@ -97,8 +97,8 @@ class Continuous(_Named):
     """A real variable on [low, high].
 
     Its measure is length plus a count at each of `atoms`: there a potential's value is a mass,
-    which integrals add. If it `is_whole`, it is seen only as the nearest whole number: its
-    probabilities, intervals, quantiles and draws are those of whole numbers. If it `is_learned`,
+    which integrals add. With a `step`, such as 1 for a count, it is seen only as the nearest
+    multiple of that, in probabilities, intervals, quantiles and draws. If it `is_learned`,
     its bounds came from data, and new data may move them.
     """
 
@@ -106,7 +106,7 @@ class Continuous(_Named):
     low: Any = -math.inf
     high: Any = math.inf
     atoms: tuple[Any, ...] = ()
-    is_whole: bool = False
+    step: int = 0
     is_learned: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -117,6 +117,8 @@ class Continuous(_Named):
             _python_number(value, f"a bound or atom of {name!r}")
             for value in (self.low, self.high, *self.atoms)
         )
+        if type(self.step) is not int or self.step < 0:
+            raise SymMoTBFError(f"the step of {name!r} must be a whole number, not {self.step!r}")
         if not low < high:
             raise SymMoTBFError(f"{name!r} needs low < high, not low={low} and high={high}")
         for atom in atoms:
@@ -129,18 +131,14 @@ class Continuous(_Named):
         return self.name, *map(float, (self.low, self.high, *self.atoms))
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Continuous)
-            and self._key == other._key
-            and self.is_whole == other.is_whole
-        )
+        return isinstance(other, Continuous) and self._key == other._key and self.step == other.step
 
     def __hash__(self) -> int:
         return hash(self._key)
 
     def __repr__(self) -> str:
         atoms = f", atoms={self.atoms}" if self.atoms else ""
-        whole = ", is_whole=True" if self.is_whole else ""
+        whole = f", step={self.step}" if self.step else ""
         return f"Continuous({self.name!r}, {self.low}, {self.high}{atoms}{whole})"
 
     @property
@@ -160,16 +158,20 @@ class Continuous(_Named):
     def atoms_as(self, exact: bool) -> tuple[numbers.Number, ...]:
         return tuple(numbers.convert(atom, exact) for atom in self.atoms)
 
+    @property
+    def is_whole(self) -> bool:
+        return self.step > 0
+
     def rounded(self, values: Any) -> Any:
-        """Values as they are seen: if it is whole, the nearest whole numbers in the domain."""
-        if not self.is_whole:
+        """Values as they are seen: the nearest multiples of any `step`, within the domain."""
+        if not (step := self.step):
             return values
-        low, high = self.ends(False)
-        return np.clip(np.floor(values + 0.5), np.ceil(low), np.floor(high)) + 0.0
+        low, high = np.divide(self.ends(False), step)
+        return np.clip(np.floor(values / step + 0.5), np.ceil(low), np.floor(high)) * step + 0.0
 
     def largest_seen_as(self, values: Any) -> Any:
         """The upper end of all that is seen as at most these values."""
-        return np.floor(values) + 0.5 if self.is_whole else values
+        return (np.floor(values / self.step) + 0.5) * self.step if self.step else values
 
     def exact(self) -> Continuous:
         """The same variable with rational bounds and atoms."""

@@ -127,11 +127,12 @@ class Support:
         find_atoms
             A rule in place of `heavy_ties`.
         is_whole
-            Whether each value is a count, and so stands for the interval of length one around it.
+            Whether each value is a count, and so stands for an interval around it.
         """
         distinct, counts, repeats = _tally(name, values, weights)
         bounds = _bounds(name, domain, distinct)
         is_atom = (find_atoms or (_heavy_counts if is_whole else heavy_ties))(counts, repeats)
+        step = _step_of(distinct) if is_whole else 0
         body = ~is_atom if (~is_atom).sum() > 1 else np.ones_like(is_atom)
         x, w = distinct[body], counts[body]
         low, high = bounds
@@ -147,13 +148,13 @@ class Support:
             elif low > scale:
                 lower = Tail.down_to_zero(low, scale)
             else:
-                low = -0.5 if is_whole and x[0] == 0 else 0.0
+                low = -step / 2 if step and x[0] == 0 else 0.0
         variable = Continuous(
             name,
             lower.cuts[0] if lower else low,
             math.inf if upper else high,
             tuple(distinct[is_atom].tolist()),
-            is_whole,
+            step,
             is_learned=isinstance(domain, str) or (domain is None and distinct[0].item() >= 0),
         )
         parts = np.array([bool(lower), max(counts[~is_atom].sum(), 0.5), bool(upper)])
@@ -296,6 +297,11 @@ def heavy_ties(counts: Floats, repeats: Floats, with_jumps: bool = True) -> Bool
     if heavy.sum() > MAX_ATOMS:
         heavy &= counts > np.sort(counts[heavy])[-MAX_ATOMS - 1]
     return heavy
+
+
+def _step_of(distinct: Floats) -> int:
+    """Of whole numbers: the grid that they keep to, if they are too many to do so by chance."""
+    return int(np.gcd.reduce(distinct.astype(np.int64))) if len(distinct) > _FEW_COUNTS else 1
 
 
 def _heavy_counts(counts: Floats, repeats: Floats) -> Bools:

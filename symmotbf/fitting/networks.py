@@ -14,9 +14,9 @@ from symmotbf.bayesian_network import BayesianNetwork
 from symmotbf.errors import SymMoTBFError
 from symmotbf.fitting.parameters import fit_em
 from symmotbf.learning.data.graphs import Structure, as_dag, parents_in
-from symmotbf.learning.data.missingness import are_complete_rows_biased
+from symmotbf.learning.data.missingness import has_gaps_above_values, informative_gaps
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.weights import WeightedFrame
+from symmotbf.learning.data.weights import FOR_A_SEARCH, WeightedFrame
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.learner import Learner
 from symmotbf.learning.parameters.templates import Families, read_families, with_families
@@ -26,6 +26,8 @@ from symmotbf.learning.structure.options import SearchOptions, check_keywords
 from symmotbf.learning.structure.search import Search
 
 _FOR_ANY_STRUCTURE = ("interventions", "max_clique_entries")  # these also shape the CPDs
+_ORDERING = frozenset({"required", "tiers", "start"})  # with these, the user orders the columns
+_BIAS = "the gaps depend on other columns, which may bias the fit, and EM cannot run"
 _EM_ITERATIONS, _EM_TOLERANCE = 30, 1e-5
 
 
@@ -94,7 +96,7 @@ def fit(
     table = Table.of(frame, discrete, continuous, domain, prior, rows.weights)
     if (chosen := read_families(families, table)) and prior is not None:
         raise SymMoTBFError("prior= is for MoTBFs, and cannot go with families=")
-    searched, sample = table, rows.sample()
+    searched, sample = table, rows.sample(FOR_A_SEARCH)
     if structure is None and isinstance(prior, pd.DataFrame) and prior_rows != 0:
         variables = [column.variable for column in table.columns]
         searched, sample = joined_table(variables, rows.resampled().frame, prior), None
@@ -104,6 +106,9 @@ def fit(
             raise SymMoTBFError("interventions= cannot go with families= or prior=")
         kept = {at: table.weights_of(at) * ~is_set for at, is_set in enumerate(search.is_set)}
         table = replace(table, weights=kept)
+    informative = informative_gaps(table)
+    if informative and method is None and _ORDERING.isdisjoint(options):
+        search = search.with_complete_columns_before(informative)
     with Workers(n_jobs, progress) as work:
         if structure is None:
             parents = search.run(work, sample)
@@ -116,9 +121,12 @@ def fit(
             table.with_unseen_counts(), frame, own, search.constraints.max_entries, work
         )
     network = BayesianNetwork(with_families(cpds, chosen, parents, frame, pseudocount))
-    if prior is None and search.is_set is None and are_complete_rows_biased(table, parents):
-        return _by_em(network, rows, pseudocount, progress)
-    return network
+    if not (informative and has_gaps_above_values(table, parents)):
+        return network
+    if prior is not None or search.is_set is not None:
+        warnings.warn(f"{_BIAS}: it takes neither prior= nor interventions=", stacklevel=2)
+        return network
+    return _by_em(network, rows, pseudocount, progress)
 
 
 def _by_em(
@@ -136,8 +144,7 @@ def _by_em(
             progress=progress,
         ).network
     except SymMoTBFError as error:
-        problem = "the gaps depend on other columns, which may bias the fit, and EM cannot run"
-        warnings.warn(f"{problem}: {error}", stacklevel=3)
+        warnings.warn(f"{_BIAS}: {error}", stacklevel=3)
         return network
 
 

@@ -88,9 +88,9 @@ class Likelihood:
 
 def _whole_numbers(variable: Continuous, low: Number, high: Number) -> Form:
     """One on all that is seen as a whole number from `low` to `high`."""
-    half = gmpy2.mpq(1, 2)
-    first = low if abs(low) == math.inf else math.ceil(low) - half
-    last = high if abs(high) == math.inf else math.floor(high) + half
+    half, step = gmpy2.mpq(1, 2), variable.step
+    first = low if abs(low) == math.inf else (math.ceil(low / step) - half) * step
+    last = high if abs(high) == math.inf else (math.floor(high / step) + half) * step
     return Form.indicator(variable, first, last)
 
 

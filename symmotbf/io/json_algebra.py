@@ -66,7 +66,7 @@ def write_variable(variable: Variable) -> dict[str, object]:
         fields = {"name": variable.name, "states": list(map(write_state, variable.states))}
         return fields | ({"is_open": True} if variable.is_open else {})
     low, high, *atoms = map(write_number, (variable.low, variable.high, *variable.atoms))
-    optional = {"atoms": atoms, "is_whole": variable.is_whole, "is_learned": variable.is_learned}
+    optional = {"atoms": atoms, "step": variable.step, "is_learned": variable.is_learned}
     fields = {"name": variable.name, "low": low, "high": high}
     return fields | {name: value for name, value in optional.items() if value}
 
@@ -88,12 +88,14 @@ def _continuous(
     low: object,
     high: object,
     atoms: object = None,
-    is_whole: object = False,
+    step: object = 0,
     is_learned: object = False,
 ) -> Continuous:
     places = map(read_number, listed(atoms or [], "a list of atoms"))
     ends = read_number(low), read_number(high)
-    return Continuous(name, *ends, tuple(places), is_whole is True, is_learned=is_learned is True)
+    return Continuous(
+        name, *ends, tuple(places), whole(step, "a step"), is_learned=is_learned is True
+    )
 
 
 def write_scalar(value: Number) -> object:

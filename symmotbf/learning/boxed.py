@@ -1,4 +1,7 @@
-"""The paper's conditionals: the parents choose a box, and each box holds one distribution."""
+"""Conditionals in which the parents choose a box, and each box holds one distribution.
+
+They are those of Pérez-Bernabé et al., The R Journal, RJ-2021-019.
+"""
 
 from __future__ import annotations
 

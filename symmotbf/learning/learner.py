@@ -33,7 +33,9 @@ from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.priors.rows import with_prior_rows
 from symmotbf.model.cpd import CPD
 
-Families = Mapping[int, Sequence[int]]  # for each child to be fitted, its parents; all by position
+ParentSets = Mapping[
+    int, Sequence[int]
+]  # for each child to be fitted, its parents; all by position
 
 # A warning is due where the limit on cliques costs this share of the dependence, and these nats.
 _GRAVE_SHARE, _GRAVE_LOSS = 0.25, 0.1
@@ -68,7 +70,12 @@ class Learner:
         return rows.resampled() if must_count or self.basis != "spline" else rows
 
     def fit(
-        self, table: Table, frame: pd.DataFrame, families: Families, max_entries: int, work: Workers
+        self,
+        table: Table,
+        frame: pd.DataFrame,
+        families: ParentSets,
+        max_entries: int,
+        work: Workers,
     ) -> list[CPD]:
         """The CPD of each family, within cliques of `max_entries`. The table encodes the frame."""
         if self.basis != "spline":
@@ -82,7 +89,8 @@ class Learner:
             )
         drafter = Drafter(table)
         found = work.map(
-            lambda child: self._one(drafter, child, families[child], max_entries), families
+            lambda child: self._table_or_draft(drafter, child, families[child], max_entries),
+            families,
         )
         drafts = [one for one in found if isinstance(one, Draft)]
         tables = [one.variables for one in found if isinstance(one, CPD)]
@@ -90,7 +98,7 @@ class Learner:
         _warn_of_grave_loss(drafts, max_entries)
         return [smooth[one.fit.child.name] if isinstance(one, Draft) else one for one in found]
 
-    def _one(
+    def _table_or_draft(
         self, drafter: Drafter, child: int, parents: Sequence[int], max_entries: int
     ) -> Draft | CPD:
         variables = [drafter.table.columns[at].variable for at in (*parents, child)]
@@ -139,6 +147,7 @@ class Drafter:
         return column
 
     def draft(self, child: int, parents: Sequence[int], max_entries: int) -> Draft:
+        """A family's regressions, which still lack their knots."""
         column, others = self.table.columns[child], [self.table.columns[at] for at in parents]
         columns, rows, weights = self.rows_of(child, parents)
         covariates = [
@@ -164,7 +173,7 @@ def _warn_of_grave_loss(drafts: Sequence[Draft], max_entries: int) -> None:
         worst = max(drafts, key=lambda draft: draft.lost).fit.child.name
         warnings.warn(
             f"max_clique_entries={max_entries:,} costs about {lost:.2f} nats a row, most of all "
-            f"for {worst!r}: means are unbiased, but densities are too wide; raise it, or use "
-            "fewer arcs",
+            f"for {worst!r}: linear effects are unbiased, but densities are too wide; "
+            "raise it, or use fewer arcs",
             stacklevel=4,
         )

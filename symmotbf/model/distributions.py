@@ -198,12 +198,14 @@ class ContinuousDistribution(_Univariate, Modal, Quantiles, Scored):
         return self._at(self._sf, self._threshold(x), below=1)
 
     def _threshold(self, x: Any) -> Any:
-        """For a whole variable, the half-integer up to which all is seen as at most `x`."""
+        """For a whole variable, the value up to which all is seen as at most `x`."""
         if not self.variable.is_whole:
             return x
         is_rational = self.form.exact and np.ndim(x) == 0 and not isinstance(x, float)
         if is_rational or (isinstance(x, sympy.Expr) and not x.is_Number):
-            return sympy.floor(x) + sympy.S.Half
+            return (
+                sympy.floor(sympy.S.One * x / self.variable.step) + sympy.S.Half
+            ) * self.variable.step
         return self.variable.largest_seen_as(encoded_array(self.variable, x))
 
     @cached_property

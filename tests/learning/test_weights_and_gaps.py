@@ -13,7 +13,7 @@ def mixed(size, seed=0):
     return pd.DataFrame({"kind": kind, "x": x, "y": rng.normal(x + (kind == "a"))})
 
 
-@pytest.mark.parametrize("scale", [1, 1000, 10**9])
+@pytest.mark.parametrize("scale", [0.001, 1, 1.005, 1000, 10**9])
 @pytest.mark.parametrize("basis", ["spline", "mop"])
 def test_a_table_of_frequencies_gives_its_own_shares(scale, basis, monkeypatch):
     monkeypatch.setattr("symmotbf.learning.data.weights._MAX_CELLS", 100_000)
@@ -93,3 +93,18 @@ def test_labels_missing_at_random_bias_no_share():
     for name in whole:
         shares = whole[name].value_counts(normalize=True)
         assert bn.query(name)[shares.index[0]] == pytest.approx(shares.iloc[0], abs=0.02)
+
+
+def test_a_column_missing_past_a_threshold_leaves_a_complete_one_alone():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    frame = pd.DataFrame({"x": x, "n": np.where(x > 0, np.nan, rng.poisson(np.exp(2.5 + x / 2)))})
+    assert sm.fit(frame).query("x").mean() == pytest.approx(x.mean(), abs=0.005)
+    with pytest.warns(UserWarning, match="gaps depend on other columns"):
+        sm.fit(frame, [("n", "x")], prior={"x": x}, prior_rows=5)
+
+
+def test_fractional_weights_make_no_arcs():
+    rngs = map(np.random.default_rng, range(10))
+    tables = [(pd.DataFrame(r.normal(size=(500, 4))), r.lognormal(size=500)) for r in rngs]
+    assert sum(len(sm.learn_structure(f, weights=w).edges) for f, w in tables) <= 4

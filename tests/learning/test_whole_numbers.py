@@ -107,3 +107,28 @@ def test_a_declared_column_is_taken_as_it_is():
     frame = visits(300).assign(few=np.repeat([0, 1, 2, 4], [200, 70, 29, 1])).astype({"n": float})
     variables = sm.fit(frame, [], discrete=["few"], continuous=["n"]).variables
     assert variables["few"].states == (0, 1, 2, 4) and not variables["n"].is_whole
+
+
+def test_whole_numbers_on_a_grid_stay_on_it(tmp_path):
+    frame = pd.DataFrame({"n": 5 * np.random.default_rng(0).binomial(60, 0.4, 3000)})
+    sm.fit(frame).save(tmp_path / "bn.json")
+    bn = sm.load(tmp_path / "bn.json")
+    assert bn.probability({"n": 120}) == pytest.approx(stats.binom(60, 0.4).pmf(24), rel=0.1)
+    assert bn.probability({"n": 121}) == 0 and (bn.sample(100, rng=0).n % 5 == 0).all()
+    assert bn.update(frame + 1).probability({"n": 121}) > 0
+
+
+def test_the_tail_of_a_count_points_to_its_class():
+    n = np.random.default_rng(0).poisson(3, 500)
+    bn = sm.fit(pd.DataFrame({"is_high": n > 3, "n": n}), [("is_high", "n")])
+    high = pd.DataFrame({"n": range(6, n.max() + 4)})
+    assert bn.predict_proba(high, "is_high")[True].min() > 0.8
+
+
+@pytest.mark.parametrize("rate", [15, 60])
+def test_a_refit_follows_a_count_past_its_last_state(rate):
+    rng = np.random.default_rng(0)
+    old, new = (pd.DataFrame({"n": rng.poisson(*own)}) for own in ((2, 300), (rate, 3000)))
+    bn, both = sm.fit(old), pd.concat([old, new])
+    assert bn.update(new).query("n").mean() == pytest.approx(both.n.mean(), rel=0.02)
+    assert sm.fit_parameters(bn, new).query("n").mean() == pytest.approx(new.n.mean(), rel=0.02)

@@ -15,7 +15,7 @@ _MAX_REMEMBERED = 1 << 14
 
 
 class Cache(Generic[Item]):
-    """Holds the last few items, and for longer those that have been wanted twice.
+    """Holds the last few items, and for longer those that are added again after being dropped.
 
     A stream of plans that are each used once would otherwise fill memory, and keep the garbage
     collector busier than the planner.

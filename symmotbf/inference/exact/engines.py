@@ -1,4 +1,4 @@
-"""The exact engines. They differ only in the scheduler that orders their products and sums.
+"""The exact engines. They differ mainly in the scheduler that orders their products and sums.
 
 An engine prunes the network to a `Query`, has a `Route` chosen for it, and keeps that route for
 any later evidence of the same pattern.

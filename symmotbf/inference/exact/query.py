@@ -58,7 +58,10 @@ class Query:
     atom_widths: Mapping[Name, float] = field(default_factory=dict)
 
     def pruned(self) -> Query:
-        """The query without barren variables, whose CPDs sum to one (Shachter, 1986)."""
+        """The query without barren variables, whose CPDs sum to one (Shachter, 1986).
+
+        For one group, it also lacks what the evidence separates from the targets.
+        """
         targets = [name for group in self.groups for name in group]
         names = self.model.ancestors([*targets, *self.evidence.names])
         if len(self.groups) == 1 and self.evidence.points:

@@ -69,8 +69,8 @@ class Outcome:
         self.in_body = marginal.in_body & (covariate.low <= values) & (values <= covariate.high)
         body = marginal.spread[self.in_body]
         shift = log_shift(body) if body.size and covariate.variable.low >= 0 else None
-        if covariate.variable.is_whole and covariate.variable.low == -0.5:  # a count with zeros
-            shift = 1.0
+        if 0 < covariate.variable.step == -2 * covariate.variable.low:  # a count with zeros
+            shift = float(covariate.variable.step)
         logs = [] if shift is None else [LogScale(shift)]
         self.scales = [Scale(), *logs, self._normal_scores()]
 

@@ -13,7 +13,7 @@ from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import Variable
 from symmotbf.learning.conditionals.trees import Tree, grow_on_classes, grow_on_values
-from symmotbf.learning.data.table import Axis, Column, DiscreteColumn
+from symmotbf.learning.data.table import Axis, Column
 from symmotbf.model.cpds.tree import Node, TreeCPD
 
 _MAX_ORDERED_CLASSES = 6
@@ -49,15 +49,6 @@ class Family:
     def codes(self) -> list[Ints]:
         """Each parent's codes in the family's rows."""
         return [parent.codes[self.rows].astype(np.intp) for parent in self.parents]
-
-    def ladders(self) -> list[list[Axis]]:
-        """Each parent's axes, from coarse to fine."""
-        return [
-            [parent.axis(level) for level in levels_up_to(finest)]
-            if not isinstance(parent, DiscreteColumn)
-            else [parent.axis()]
-            for parent, finest in zip(self.parents, self.finest, strict=True)
-        ]
 
     @cached_property
     def axes(self) -> list[Axis]:

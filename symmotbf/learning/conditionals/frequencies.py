@@ -23,6 +23,7 @@ from symmotbf.model.cpds.written import TabularCPD
 # A table with more entries than this, and than there are rows, says no more than a regression.
 _SMALL_TABLE = 2048
 PSEUDOCOUNT = 0.5  # Jeffreys' prior
+_THIN_ROWS = 5
 _PLENTY_OF_ROWS = 100  # in every row of a table, which then needs no help from the others
 _STRENGTHS = np.array([1, 2, 4, 8, 16, 64, 256, 4096.0])  # of a prior, in rows
 
@@ -48,7 +49,9 @@ def fit_table(
     totals = counts.sum(axis=1, keepdims=True)
     if pseudocount is not None:
         return _table(variables, counts + pseudocount, n_rows)
-    if len(variables) == 1 or shape[-1] == 1 or totals.min() >= _PLENTY_OF_ROWS:
+    # In a count's thin tail, a flat pseudocount would outweigh what the parents say.
+    has_tail = variables[-1].is_numeric and shape[-1] > 2 and counts.sum(axis=0).min() < _THIN_ROWS
+    if len(variables) == 1 or shape[-1] == 1 or (totals.min() >= _PLENTY_OF_ROWS and not has_tail):
         is_added = variables[-1].is_numeric & ~counts.any(axis=0)
         pseudocounts = np.where(is_added, UNSEEN_ROWS, PSEUDOCOUNT)
         return _table(variables, counts + pseudocounts, n_rows)

@@ -1,6 +1,7 @@
 """From fitted regressions to `SmoothCPD`s: knots for every variable, within a budget for cliques.
 
-Each continuous parent, and each partial sum of an index, starts with as many knots as are of use.
+Each continuous parent, and each partial sum of an index, is seen through knots: it is a
+`Rounding`. Each starts with as many knots as are of use.
 While a clique is too large, the rounding that loses least for the entries it saves gets fewer. A
 parent is never dropped: with a single cell it still has its whole linear effect.
 """
@@ -16,7 +17,7 @@ import numpy as np
 
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
-from symmotbf.inference.exact.tables.interpolation import has_own_index
+from symmotbf.inference.exact.tables.interpolation import needs_hat_variable
 from symmotbf.learning.conditionals.cliques import (
     FREE_ENTRIES,
     MAX_CLIQUE_ENTRIES,
@@ -239,7 +240,7 @@ def _plan(
                 own_axes.append(axes[parent])
                 if arc := draft.parents.get(item):
                     own_axes[-1] = hats = _Dimension([arc], len(arc.covariate.atoms))
-                    if has_own_index(hats.size, axes[parent].size, len(inputs) + is_last):
+                    if needs_hat_variable(hats.size, axes[parent].size, len(inputs) + is_last):
                         scopes.append([scope[-1], of(arc, *hats)])
                         scope[-1] = ids[arc]
             child = (

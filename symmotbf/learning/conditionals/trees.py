@@ -61,16 +61,6 @@ class Tree:
     def n_leaves(self) -> int:
         return (len(self.above) + 1) // 2
 
-    def leaves_at(self, cells: Ints) -> Ints:
-        """The leaf for each column of `cells`, which has a row for each axis."""
-        splits, parent, goes_right = self.nodes
-        left = 2 * np.cumsum(splits) - 1
-        node, each = np.zeros(cells.shape[1], dtype=np.intp), np.arange(cells.shape[1])
-        for _ in self.levels[1:]:
-            below = left[node] + goes_right[node, cells[parent[node], each]]
-            node = np.where(splits[node], below, node)
-        return node
-
     def counts(self, classes: Ints, n_classes: int) -> Floats:
         """The rows of each class at or below each node."""
         above = self.above

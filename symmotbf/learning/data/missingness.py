@@ -14,28 +14,39 @@ _CELLS, _ENOUGH_ROWS = 4, 50_000
 _LEAST_GAPS = 5  # fewer cannot bias a fit, nor show a pattern
 
 
-def are_complete_rows_biased(table: Table, parents: Parents) -> bool:
-    """Whether a fit of each family to its own complete rows may be biased.
-
-    It is not if no gap has an observed descendant, since it then has the highest likelihood. Nor
-    is it if the gaps are missing completely at random, which χ² tests judge.
-    """
-    incomplete = [at for at, column in enumerate(table.columns) if not column.observed.all()]
-    if not incomplete:
-        return False
-    rows, graph = thinned(table.n_rows, _ENOUGH_ROWS), graph_of(parents, range(len(parents)))
-    seen = np.array([column.observed[rows] for column in table.columns])
-    incomplete = [at for at in incomplete if np.count_nonzero(~seen[at]) >= _LEAST_GAPS]
-    if not any((seen[list(nx.descendants(graph, at))] & ~seen[at]).any() for at in incomplete):
-        return False
-    cells = [column.axis(_CELLS).cells[column.codes[rows]] for column in table.columns]
-    p_values = [
-        _p_value(~seen[at][seen[other]], cells[other][seen[other]])
+def informative_gaps(table: Table) -> list[int]:
+    """The columns whose gaps depend on other columns, by χ² tests."""
+    columns = table.columns
+    incomplete = [at for at, c in enumerate(columns) if np.sum(~c.observed) >= _LEAST_GAPS]
+    if not incomplete or len(columns) < 2:
+        return []
+    rows = thinned(table.n_rows, _ENOUGH_ROWS)
+    seen = [column.observed[rows] for column in columns]
+    cells = [column.axis(_CELLS).cells[column.codes[rows]] for column in columns]
+    level = _FALSE_ALARMS / (len(incomplete) * (len(columns) - 1))
+    return [
+        at
         for at in incomplete
-        for other in range(len(cells))
-        if other != at
+        if any(
+            _p_value(~seen[at][seen[other]], cells[other][seen[other]]) < level
+            for other in range(len(columns))
+            if other != at
+        )
     ]
-    return min(p_values) < _FALSE_ALARMS / len(p_values)
+
+
+def has_gaps_above_values(table: Table, parents: Parents) -> bool:
+    """Whether any gap has an observed descendant.
+
+    If none has, each family's own complete rows give the highest likelihood (Anderson, 1957).
+    """
+    graph, seen = graph_of(parents, range(len(parents))), [c.observed for c in table.columns]
+    return any(
+        (seen[below] & ~seen[at]).any()
+        for at in graph
+        if not seen[at].all()
+        for below in nx.descendants(graph, at)
+    )
 
 
 def _p_value(is_gap: np.ndarray, cells: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from symmotbf.densities.samples import as_weights
 from symmotbf.densities.support import row_counts
 from symmotbf.learning.data.column_kinds import check_frame
 
+_ROWS_FOR_SHARES = 100_000  # that the cells of a table stand for at least, if they are not whole
+FOR_A_SEARCH = 0.5  # the share of the effective rows to draw: more would repeat, and pass for arcs
 _MAX_CELLS = 1 << 24  # of a frame whose frequencies are written out as rows
 
 
@@ -25,7 +28,17 @@ def read_weights(frame: pd.DataFrame, weights: Any) -> tuple[pd.DataFrame, Float
             raise unknown_name(weights, frame.columns, "column of weights")
         frame, weights = frame.drop(columns=weights), frame[weights]
     given = None if weights is None else as_weights(weights, frame, len(frame))
-    return frame, row_counts(given, len(frame))
+    counts = row_counts(given, len(frame))
+    if given is not None and (counts % 1).any() and _is_cross_tabulation(frame):
+        return frame, (given * max(_ROWS_FOR_SHARES / float(given.sum()), 1)).round()
+    return frame, counts
+
+
+def _is_cross_tabulation(frame: pd.DataFrame) -> bool:
+    """Whether the rows are the cells of a table, so that weights are totals or shares."""
+    sizes = frame.nunique().tolist()
+    is_full = max(sizes) < len(frame) and math.prod(sizes) <= 2 * len(frame)
+    return is_full and not frame.duplicated().any()
 
 
 class WeightedFrame(NamedTuple):
@@ -49,18 +62,18 @@ class WeightedFrame(NamedTuple):
         shares = counts[rows] / copies[rows]
         return cls(frame.iloc[rows], rows, None if (shares == 1).all() else shares)
 
-    def sample(self) -> Ints | None:
+    def sample(self, share: float = 1.0) -> Ints | None:
         """For a learner that only counts rows: positions in proportion to any weights."""
         if self.weights is None:
             return None
-        size = max(min(round(self.weights.sum()), len(self.weights)), 2)
+        size = max(min(round(share * self.weights.sum()), len(self.weights)), 2)
         # Systematic resampling, in an order that follows no period of the rows.
         order = np.argsort(scattered(len(self.weights)))
         totals = np.cumsum(self.weights[order])
         return np.sort(order[np.searchsorted(totals, (np.arange(size) + 0.5) / size * totals[-1])])
 
-    def resampled(self) -> WeightedFrame:
+    def resampled(self, share: float = 1.0) -> WeightedFrame:
         """The `sample` as a frame without weights."""
-        if (sample := self.sample()) is None:
+        if (sample := self.sample(share)) is None:
             return self
         return WeightedFrame(self.frame.iloc[sample], self.rows[sample], None)

@@ -17,6 +17,7 @@ from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.conditionals.frequencies import PSEUDOCOUNT
+from symmotbf.learning.data.column_kinds import MAX_DECLARED_STATES
 from symmotbf.learning.parameters.complete import read_frame
 from symmotbf.learning.parameters.space import ParameterSpace
 from symmotbf.learning.parameters.tables import is_smoothed
@@ -41,21 +42,36 @@ def read_widened(
     if unseen not in ("add", "error", "ignore"):
         raise SymMoTBFError(f'unseen must be "add", "error" or "ignore", not {unseen!r}')
     variables, learners = dict(space.model.variables), space.summaries
+    for name, variable in space.model.variables.items():
+        is_open = isinstance(variable, Discrete) and variable.is_open and name in frame.columns
+        if is_open and unseen == "add" and (higher := _higher_counts(variable, frame[name])):
+            variables[name] = _with_states(space, variable, higher)
     try:
         columns = read_frame(variables, frame, "ignore" if unseen == "ignore" else "error")
     except SymMoTBFError:  # only now is it worth a second pass over the frame
         if unseen != "add":
             raise
         for name, states in new_states(variables, frame).items():
-            variables[name] = _with_states(space, space.model[name].child, states)
+            variables[name] = _with_states(space, variables[name], states)
         columns = read_frame(variables, frame)
     for name, column in columns.items():
         if name in learners and isinstance(own := variables[name], Continuous) and own.is_learned:
             variables[name] = _reaching(own, column[~np.isnan(column)])
+        own = variables[name]
+        if name in learners and isinstance(own, Continuous) and own.step > 1:
+            is_off_grid = (column[~np.isnan(column)] % own.step).any()
+            variables[name] = replace(own, step=1) if is_off_grid else own
     return variables, columns
 
 
-def _with_states(space: ParameterSpace, variable: Discrete, new: list) -> Discrete:
+def _higher_counts(variable: Any, column: pd.Series) -> list[int]:
+    """The counts from past an open variable's last state up to the column's highest."""
+    values = pd.to_numeric(column, errors="coerce").dropna().astype(float)
+    most = min(values[values % 1 == 0].to_numpy().max(initial=0), MAX_DECLARED_STATES - 1)
+    return list(range(int(variable.states[-1]) + 1, int(most) + 1))
+
+
+def _with_states(space: ParameterSpace, variable: Any, new: list) -> Discrete:
     model, learners = space.model, space.summaries
     for name in (variable.name, *model.children[variable.name]):
         if name not in learners and name not in model.inputs:

@@ -54,7 +54,7 @@ def with_prior_rows(
             wider = Support.of(variable.name, seen, _domain_of(variable, domain)).variable
             own = Support.of(variable.name, np.append(seen[:2], known[at][~np.isnan(known[at])]))
             atoms = sorted({*variable.atoms, *own.variable.atoms})
-            variable = replace(wider, atoms=tuple(atoms), is_whole=variable.is_whole)
+            variable = replace(wider, atoms=tuple(atoms), step=min(variable.step, 1))
         variables.append(variable)
     return replace(Table.of_columns(variables, columns, weights), n_data_rows=len(frame))
 

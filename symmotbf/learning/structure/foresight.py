@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
-from symmotbf.inference.exact.tables.interpolation import has_own_index
+from symmotbf.inference.exact.tables.interpolation import needs_hat_variable
 from symmotbf.learning.conditionals.cliques import (
     FREE_ENTRIES,
     cliques_of,
@@ -66,7 +66,7 @@ class _ForeseenFactors:
 
     def _hats(self, parent: int, child: int, strengths: Mapping[int, float]) -> int:
         axis, cells = parent, _cells(strengths[parent])
-        if has_own_index(int(cells) + 1, int(self.sizes[parent]), len(strengths) + 1):
+        if needs_hat_variable(int(cells) + 1, int(self.sizes[parent]), len(strengths) + 1):
             self.scopes.append([parent, axis := self._axis(cells)])
         self.roundings.append((child, strengths[parent], parent, axis))
         return axis

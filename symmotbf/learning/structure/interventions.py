@@ -13,7 +13,7 @@ from symmotbf.algebra.numbers import Bools, Ints
 from symmotbf.algebra.variables import Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.weights import WeightedFrame
+from symmotbf.learning.data.weights import FOR_A_SEARCH, WeightedFrame
 
 Interventions: TypeAlias = pd.DataFrame | Mapping[Name, ArrayLike]
 _Options = TypeVar("_Options", bound=Mapping[str, Any])
@@ -48,7 +48,7 @@ def unweighted(
     """A frame whose rows repeat in proportion to their weights, and the options for it."""
     if weights is None:
         return frame, options
-    resampled = WeightedFrame.of(frame, weights).resampled()
+    resampled = WeightedFrame.of(frame, weights).resampled(FOR_A_SEARCH)
     return resampled.frame, among(options, frame.index, resampled.rows)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Unpack
@@ -130,6 +130,17 @@ class Search:
     def on(self, table: Table) -> Search:
         """The same search on another table with the same columns."""
         return replace(self, constraints=replace(self.constraints, table=table))
+
+    def with_complete_columns_before(self, incomplete: Sequence[int]) -> Search:
+        """The search with no arc from these columns to one without gaps.
+
+        The complete ones are then learned from all the rows, whatever decided the gaps.
+        """
+        allowed, columns = self.constraints.allowed.copy(), self.constraints.table.columns
+        allowed[
+            np.ix_(np.array(incomplete), np.flatnonzero([c.observed.all() for c in columns]))
+        ] = False
+        return replace(self, constraints=replace(self.constraints, allowed=allowed))
 
     def scorer(self, sample: Ints | None = None) -> Score:
         return make_score(

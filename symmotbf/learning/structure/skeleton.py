@@ -17,7 +17,7 @@ from symmotbf.algebra.variables import Name, name_of
 from symmotbf.checks import check_count
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.data.weights import WeightedFrame
+from symmotbf.learning.data.weights import FOR_A_SEARCH, WeightedFrame
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.independence import (
     DataTest,
@@ -215,7 +215,9 @@ def names_and_test(
 ) -> tuple[Sequence[Name], Test]:
     """The columns and their test. A user's function needs only names, and no data are read."""
     if not callable(test):
-        table = Table.of(WeightedFrame.of(frame, weights).resampled().frame, discrete, continuous)
+        table = Table.of(
+            WeightedFrame.of(frame, weights).resampled(FOR_A_SEARCH).frame, discrete, continuous
+        )
         return table.names, choose_test(test, table, np.arange(table.n_rows))
     if weights is not None:
         raise SymMoTBFError("a function as test= reads no data, so it cannot go with weights=")

@@ -2,7 +2,7 @@
 
 It is `f(y | x) = Σ_i B_i(x) · f_i(y)`. The `B_i` are products of the parents' hat functions, which
 sum to one, and `f_i` is what a regression model says at the i-th combination of knots and states.
-Hat functions reproduce straight lines, so coarse knots add variance but no bias.
+Hat functions reproduce straight lines, so coarse knots add variance but bias no linear effect.
 
 A table over many parents would be too large. So the weaker parents are first summed, link by link,
 into an *index*: one more input, which is rounded at random to its knots and so keeps its mean.

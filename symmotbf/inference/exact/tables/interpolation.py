@@ -34,7 +34,7 @@ def are_hats(bases: Sequence[Basis]) -> bool:
     )
 
 
-def has_own_index(n_hats: int, n_points: int, n_variables: int) -> bool:
+def needs_hat_variable(n_hats: int, n_points: int, n_variables: int) -> bool:
     """Whether a factor gets an auxiliary variable for a parent's hats, instead of its points.
 
     That is one more step, which only a factor with other parents and far fewer hats repays.

@@ -14,7 +14,9 @@ from symmotbf.algebra.splines import SplineBasis
 from symmotbf.inference.exact.tables.grids import Cells, Grid
 from symmotbf.inference.exact.tables.interpolation import Points
 
-_FEW_BOXES = 8  # up to which picking out the pairs that overlap beats a matrix product of all
+_FEW_PARENT_STATES = (
+    8  # up to which picking out the pairs that overlap beats a matrix product of all
+)
 
 
 class Readout:
@@ -35,15 +37,15 @@ class Readout:
 class DensityReadout(Readout):
     """One variable's posterior, `Σ_b f_b(x) · λ_b(x)`, as coefficients in `basis`.
 
-    Here b runs over the `n_boxes` states of its hidden parents, f is its own `density`, and λ is
-    the message that comes to that factor. Unless there is evidence below the variable, λ does not
-    vary with x, and there is no `grid`.
+    Here b runs over the states of its hidden parents, f is its own `density`, and λ is the message
+    that comes to that factor. Unless there is evidence below the variable, λ does not vary with
+    x, and there is no `grid`.
     """
 
-    def __init__(self, density: Form, n_boxes: int, grid: Grid | None) -> None:
+    def __init__(self, density: Form, n_parent_states: int, grid: Grid | None) -> None:
         array, name = density.coefficients, density.names[-1]
         own = density.bases[name]
-        self.n_boxes, self._grid, self._to_basis = n_boxes, grid, None
+        self.n_parent_states, self._grid, self._to_basis = n_parent_states, grid, None
         if isinstance(grid, Points):
             self.basis, (self._functions, self._states, self._to_basis) = grid.fine, grid.products
             self._to_basis = self._to_basis.T.tocsr()  # a product from the right would do this anew
@@ -57,18 +59,18 @@ class DensityReadout(Readout):
         bases = {parent: basis for parent, basis in density.bases.items() if parent != name}
         self.source = Form(density.variables, bases, array, density.arithmetic)
         self._size, n_states = array.shape[-1], self._states.max() + 1 if grid else 1
-        self.width = int((n_boxes + n_states) * (self._size + n_states))
+        self.width = int((n_parent_states + n_states) * (self._size + n_states))
 
     def __call__(self, results: np.ndarray, source: np.ndarray) -> np.ndarray:
-        messages = results.reshape(len(results), self.n_boxes, -1)
-        densities = source.reshape(-1, self.n_boxes, self._size)
+        messages = results.reshape(len(results), self.n_parent_states, -1)
+        densities = source.reshape(-1, self.n_parent_states, self._size)
         convert = self._grid.coefficients if isinstance(self._grid, Points) else np.asarray
         if self._grid is None:
             is_shared = len(densities) == 1
             terms = (
                 messages[:, :, 0] @ densities[0] if is_shared else (messages.mT @ densities)[:, 0]
             )
-        elif self.n_boxes <= _FEW_BOXES:
+        elif self.n_parent_states <= _FEW_PARENT_STATES:
             pairs = convert(messages)[:, :, self._states] * densities[:, :, self._functions]
             terms = pairs.sum(axis=1)
         else:

@@ -29,7 +29,7 @@ from symmotbf.inference.exact.tables.interpolation import (
     PointProducts,
     Points,
     are_hats,
-    has_own_index,
+    needs_hat_variable,
 )
 from symmotbf.inference.exact.tables.readout import DensityReadout, JointReadout, Readout
 from symmotbf.inference.exact.tables.urns import Urn, with_urns
@@ -162,7 +162,7 @@ class Tabulation:
             for name, basis in parents.items():
                 if self._expands_joints and isinstance(grids[name], PointProducts):
                     continue
-                if isinstance(basis, SplineBasis) and has_own_index(
+                if isinstance(basis, SplineBasis) and needs_hat_variable(
                     basis.size, grids[name].size, len(form.variables)
                 ):
                     self._forms[slot], hats = split_off(self._forms[slot], name)
@@ -195,6 +195,11 @@ class Tabulation:
         return None if self.query.task is Task.MPE else self.ids.get(name)
 
     def _request(self, group: tuple[Name, ...]) -> Request:
+        """What the schedule must leave for a group's posterior.
+
+        For a continuous target that is the message to its own factor. The readout then multiplies
+        by that density, and sums out its parents.
+        """
         scope = self._scope(group)
         if len(group) > MAX_AXES:
             raise TooLargeError(
