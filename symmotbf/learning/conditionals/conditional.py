@@ -56,7 +56,7 @@ _LOGIT_ENTRIES, _LEAST_QUOTA = 40_000, 400  # the same for the rows of each clas
 # than choosing one. One that is further behind than the margin, in temperatures, is left out.
 _TEMPERATURE, _MARGIN = 12.0, 1.5
 _MAX_DISAGREEMENT = 0.3  # of an averaged scale's means with the best one's, in deviations
-_FOR_A_MIXTURE = 0.05  # nats a row, by which a scale may be behind before its normals are split
+_FOR_A_MIXTURE = 0.02  # nats a row, by which a scale may be behind before its normals are split
 _T_DEGREES = 3  # of Student's t, by which scales are first compared
 _FAR_SCORES = 6  # by which normal scores go on past the data
 

@@ -28,8 +28,8 @@ _MAX_NORMALS = 10
 _ROWS_FOR_PATIENCE = 1000  # from which the search goes on past one split that fails
 _LEAST_GAIN = 0.001  # nats a row, for a split: each normal costs every query a little
 _SEARCH_ROWS, _FINAL_ENTRIES = 3000, 1 << 22  # the latter in rows times squared features
-_SEARCH_STEPS, _FINAL_STEPS = 10, 12
-_CONVERGED = 0.02  # nats that a step gains
+_SEARCH_STEPS, _FINAL_STEPS = 7, 12
+_CONVERGED = 0.3  # nats that a step gains
 _CALIBRATION_STEPS = 4
 _ALIKE = 3.0  # rows whose log variances are within this of the median weigh the same
 
