@@ -59,7 +59,7 @@ def calls(frame, folder):
         assert train[name].quantile(0.25) <= marginals[name].icdf(0.6), name
         assert marginals[name].icdf(0.4) <= train[name].quantile(0.75), name
     yield "query"
-    assert len(str(marginals[target]).splitlines()) <= (20 if len(train) < 1000 else 110)
+    assert len(str(marginals[target]).splitlines()) <= 270  # a line for each cell, and the atoms
     assert posterior.latex() and posterior.expr.free_symbols and str(bn[target]) and bn.latex()
     yield "print"
     report = sm.cross_check(bn, [target, others[0]][: 2 - (others[0] in evidence)], evidence, rng=0)

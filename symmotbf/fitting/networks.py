@@ -96,6 +96,8 @@ def fit(
     table = Table.of(frame, discrete, continuous, domain, prior, rows.weights)
     if (chosen := read_families(families, table)) and prior is not None:
         raise SymMoTBFError("prior= is for MoTBFs, and cannot go with families=")
+    if score is None and method is None:  # which foresees the cliques, so it must know all states
+        table = table.with_unseen_counts()
     searched, sample = table, rows.sample(FOR_A_SEARCH)
     if structure is None and isinstance(prior, pd.DataFrame) and prior_rows != 0:
         variables = [column.variable for column in table.columns]

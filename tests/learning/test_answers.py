@@ -83,7 +83,10 @@ def test_job_training_pays_what_the_experiment_found():
     nsw = public("causaldata", "nsw_mixtape").drop(columns=["rownames", "data_id"])
     alone = sm.fit(nsw[["treat", "re78"]], [("treat", "re78")])
     assert effect(alone, "treat", "re78") == pytest.approx(1794, rel=0.05)
-    assert effect(sm.fit(nsw, into("re78", nsw)), "treat", "re78") == pytest.approx(1700, rel=0.2)
+    adjusted = sm.fit(nsw, into("re78", nsw))
+    assert effect(adjusted, "treat", "re78") == pytest.approx(1700, rel=0.2)
+    # Years of schooling decide who has a degree, and the two must not part on that.
+    assert adjusted.query("re78").mean() == pytest.approx(nsw.re78.mean(), rel=0.15)
 
 
 def test_beer_tax_has_its_slope_within_states():

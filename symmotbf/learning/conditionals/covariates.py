@@ -175,7 +175,7 @@ class Covariate:
 class States(Covariate):
     """A discrete input: centred indicators, around a line if the states are numbers.
 
-    The line changes no common state's effect, but a rare or unseen one then follows the trend.
+    Around a line, the states depart from it only as far as the data show.
     """
 
     def __init__(self, variable: Discrete, codes: np.ndarray, weights: Floats) -> None:
@@ -184,7 +184,7 @@ class States(Covariate):
         self._indicators = np.identity(self.size) - (self.counts / self.counts.sum())[:, None]
         self._is_common = self.counts >= _ENOUGH_ROWS_FOR_A_STATE
         self._line = np.zeros((0, self.size))
-        if variable.is_numeric and np.count_nonzero(self.counts) > 2 and not self._is_common.all():
+        if variable.is_numeric and np.count_nonzero(self.counts) > 2:
             ranks = np.argsort(np.argsort(variable.states)) @ self._indicators
             self._line = ranks[None] / math.sqrt(np.average(ranks**2, weights=self.counts))
 
@@ -192,8 +192,8 @@ class States(Covariate):
         return x
 
     def main(self, is_log: bool) -> tuple[Floats, Floats]:
-        is_free = self._is_common | ((self.counts > 0) & (self.size == 2))
-        ridges = [*[_MAIN_RIDGE / 100] * len(self._line), *np.where(is_free, _MAIN_RIDGE, ADAPTIVE)]
+        is_free = (self._is_common | ((self.counts > 0) & (self.size == 2))) & (not len(self._line))
+        ridges = [*[_MAIN_RIDGE] * len(self._line), *np.where(is_free, _MAIN_RIDGE, ADAPTIVE)]
         return np.vstack([self._line, self._indicators]), np.array(ridges)
 
     def linear(self, is_log: bool) -> Floats:

@@ -31,6 +31,7 @@ _SEARCH_ROWS, _FINAL_ENTRIES = 3000, 1 << 22  # the latter in rows times squared
 _SEARCH_STEPS, _FINAL_STEPS = 7, 12
 _CONVERGED = 0.3  # nats that a step gains
 _CALIBRATION_STEPS = 4
+_CALIBRATION_RIDGE = 1.0  # in rows, or parents that are nearly collinear would move far apart
 _ALIKE = 3.0  # rows whose log variances are within this of the median weigh the same
 
 
@@ -288,8 +289,10 @@ def calibrated(
             precisions = rows.weights * np.exp(logs.clip(-_ALIKE, _ALIKE) - logs)
         slopes = (shares * spreads / deviations * pulls[:, None]).sum(axis=0) / unit
         jacobian = (features * (precisions * slopes)) @ features.T
-        jacobian += np.diag(1e-9 * jacobian.diagonal() + 1e-300)
-        step = np.linalg.solve(jacobian, features @ (precisions * (y - mean) / unit))
+        ridges = _CALIBRATION_RIDGE * jacobian.diagonal() / (features**2 @ rows.weights + 1e-9)
+        ridges[0] = 0  # of the overall mean
+        errors = features @ (precisions * (y - mean) / unit) - ridges * shifts
+        step = np.linalg.solve(jacobian + np.diag(ridges + 1e-300), errors)
         size = math.sqrt(rows.weights @ (step @ features) ** 2 / rows.weights.sum())
         shifts += step / max(1, 2 * size)
         if size < 0.01:

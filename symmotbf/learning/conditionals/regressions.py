@@ -33,7 +33,7 @@ _LEAST_RIDGE, _MOST_RIDGE = 1e-4, 1e6
 # For each round of tests: the score that the best bump must reach, and then its fellows.
 _MAX_ROUNDS, _MAX_BUMPS, _BUMP_DEVIATIONS, _LEAST_BUMP_SHARE = 4, 48, (4.0, 3.0), 0.5
 _SCARCITY = 8  # needless parameters charged to a curve, times main effects over rows
-_MAX_INTERACTIONS, _MAX_INTERACTION_FEATURES = 4, 100
+_MAX_INTERACTIONS, _MAX_INTERACTION_FEATURES = 4, 100  # the latter for up to three logits
 _TEST_DEVIATIONS = 3.5  # by which an interaction's χ² must pass its mean, on the cube-root scale
 # A logit's main effects have at least this ridge, so that states that are apart stay finite.
 _LOGIT_RIDGE = 0.1
@@ -140,7 +140,8 @@ class Design:
         weighted, squares = residuals * self.rows.weights, residuals**2 * self.rows.weights
         found = []
         for group in (*itertools.combinations(inputs, 2), *itertools.combinations(labels[:6], 3)):
-            if not 0 < math.prod(len(tables[at]) for at in group) <= _MAX_INTERACTION_FEATURES:
+            size = math.prod(len(tables[at]) for at in group) * max(len(residuals) / 3, 1)
+            if not 0 < size <= _MAX_INTERACTION_FEATURES:
                 continue
             *first, last = (features[at] for at in group)
             left = (
@@ -219,10 +220,11 @@ def logits(design: Design, codes: Ints, n_classes: int) -> tuple[AdditiveFit, Fl
 
     shares, fit = fitted(coefficients)
     for step in range(_MAX_NEWTON_STEPS):
-        curvatures = weights * shares * (1 - shares) * n_classes / max(n_classes - 1, 1)
-        scaled = (features * np.sqrt(own) for own in curvatures[: 1 if n_classes == 2 else None])
-        grams = [own @ own.T for own in scaled]
-        inverses = np.linalg.inv(np.array(grams) + np.diag(ridges))
+        if is_fresh := step <= _RIDGE_UPDATES or step % _RIDGE_UPDATES == 0:  # Hessians are dear
+            curvatures = weights * shares * (1 - shares) * n_classes / max(n_classes - 1, 1)
+            scaled = (features * np.sqrt(c) for c in curvatures[: 1 if n_classes == 2 else None])
+            inverses = np.linalg.inv(np.array([own @ own.T for own in scaled]) + np.diag(ridges))
+            freedom = (n_classes - 1) * (1 - ridges * inverses.diagonal(0, 1, 2)).mean(axis=0)
         gradient = (weights * (is_class - shares)) @ features.T - ridges * (coefficients - start)
         move, before = (inverses @ gradient[..., None])[..., 0], fit - penalty(coefficients)
         for _ in range(8):
@@ -231,9 +233,8 @@ def logits(design: Design, codes: Ints, n_classes: int) -> tuple[AdditiveFit, Fl
                 break
             move /= 2
         coefficients = coefficients + move
-        freedom = (n_classes - 1) * (1 - ridges * inverses.diagonal(0, 1, 2)).mean(axis=0)
         if gain < _NEWTON_GAIN * (1 + len(codes) / 500) and step >= _RIDGE_UPDATES * groups.any():
             break
-        if step:
+        if step and is_fresh:
             ridges = _updated(ridges, groups, freedom, (coefficients**2).sum(axis=0), counts.sum())
     return AdditiveFit(design.functions(coefficients), freedom.sum(), fit), is_class - shares
