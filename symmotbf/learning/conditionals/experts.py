@@ -31,7 +31,7 @@ _SEARCH_ROWS, _FINAL_ENTRIES = 3000, 1 << 22  # the latter in rows times squared
 _SEARCH_STEPS, _FINAL_STEPS = 7, 12
 _CONVERGED = 0.3  # nats that a step gains
 _CALIBRATION_STEPS = 4
-_CALIBRATION_RIDGE = 1.0  # in rows, or parents that are nearly collinear would move far apart
+_CALIBRATION_RIDGE = 0.02  # in rows, or parents that are nearly collinear would move far apart
 _ALIKE = 3.0  # rows whose log variances are within this of the median weigh the same
 
 

@@ -34,6 +34,7 @@ from symmotbf.model.cpds.smooth import Index, Input, Limits, Link, SmoothCPD
 _TABLE_COST = 2  # of an entry of a CPD's own table, which must be made, in entries of a clique
 _MANY_CELLS = 40  # an input that wants fewer can be given a few at little loss
 _MAX_LINK_COMBINATIONS = 12  # of the states of discrete parents that are added in one link
+_COARSE_LOSS = 0.05  # nats a row, from which the knots beside a row lie far from it
 _MOST_SHRINKING = 2  # of a clique, before the plan is made again
 
 
@@ -127,7 +128,7 @@ class Draft:
 
     def _child_knots(self) -> Floats | None:
         """At coarse knots of the parents a mean may lie far out; cut off, it would bias effects."""
-        if self.knots is None or self.outcome is None or not self.roundings:
+        if self.knots is None or self.outcome is None or self.loss < _COARSE_LOSS:
             return self.knots
         reach = self.roundings[0].sensitivity.reach(self.knots[-1])
         if reach is None or (self.knots[0] <= reach[0] and reach[1] <= self.knots[-1]):
