@@ -32,8 +32,8 @@ def ecoli():
 
 def own_cuts(bn, name):
     """The cuts that a variable's children use."""
-    bases = (cpd.potential.form.bases for cpd in bn.cpds if cpd.child.name != name)
-    return sorted({cut for basis in bases if name in basis for cut in basis[name].cuts[1:-1]})
+    variable = bn.variables[name]
+    return sorted({cut for child in bn.children[name] for cut in bn[child].cuts_along(variable)})
 
 
 def binned(bn, frame, cuts):
