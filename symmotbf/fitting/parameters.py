@@ -94,6 +94,7 @@ def fit_parameters(
     """
     prior = DirichletPrior(pseudocount, equivalent_sample_size)
     refit = Refit(ParameterSpace(bn, tied, fixed), frame, weights, unseen)
+    refit.warn_of_bias()
     imagined = refit.unreached()
     cpds = complete.fitted(refit.space(imagined), refit.columns, prior, refit.weights, imagined)
     return BayesianNetwork(cpds, bn.max_entries)

@@ -108,3 +108,12 @@ def test_fractional_weights_make_no_arcs():
     rngs = map(np.random.default_rng, range(10))
     tables = [(pd.DataFrame(r.normal(size=(500, 4))), r.lognormal(size=500)) for r in rngs]
     assert sum(len(sm.learn_structure(f, weights=w).edges) for f, w in tables) <= 4
+
+
+def test_refits_from_complete_rows_say_when_those_are_not_typical():
+    whole = mixed(1000)
+    bn = sm.fit(whole, [("y", "x")])
+    bn.update(whole.assign(y=whole.y.mask(np.arange(1000) % 3 == 0)))
+    for refit in (bn.update, lambda rows: sm.fit_parameters(bn, rows)):
+        with pytest.warns(UserWarning, match="use fit_em"):
+            refit(whole.assign(y=whole.y.mask(whole.x > 0)))

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from symmotbf.algebra.evaluation import real_logs
 from symmotbf.algebra.numbers import Floats, Ints
@@ -73,7 +74,7 @@ def _traced(
             rows = np.zeros(size, np.intp)
             for variable in scope:
                 rows = rows * problem.sizes[variable] + chosen[variable]
-            used, rows = np.unique(rows, return_inverse=True)
+            rows, used = pd.factorize(rows)
             picked = choose(np.reshape(joint, (-1, problem.entries(summed)))[used], rows)
             for variable in reversed(summed):
                 picked, chosen[variable] = np.divmod(picked, problem.sizes[variable])

@@ -13,6 +13,8 @@ from symmotbf.algebra.frames import gaps
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import abridged
 from symmotbf.inference.exact.route import Cases
+from symmotbf.learning.data.missingness import has_gaps_above_values, informative_gaps
+from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.weights import read_weights
 from symmotbf.learning.parameters.complete import complete_cases, rows_in
 from symmotbf.learning.parameters.imagined import Imagination, among
@@ -43,6 +45,24 @@ class Refit:
             warnings.warn(
                 f"these CPDs cannot learn, and stay as they are: {titles}; "
                 "list them in fixed= if that is meant",
+                stacklevel=3,
+            )
+
+    def warn_of_bias(self) -> None:
+        """For a caller that learns each family from its complete rows, if those are not typical."""
+        lacking = [gaps(column) for column in self.columns.values()]
+        if not any(x.any() for x in lacking) or any((~x).sum() < 2 for x in lacking):
+            return
+        names = list(self.columns)
+        variables = [self.variables[name] for name in names]
+        weights = dict.fromkeys(range(len(names)), self.weights)
+        table = Table.of_columns(variables, list(self.columns.values()), weights)
+        own = (self.template.model.parents[name] for name in names)
+        parents = [frozenset(names.index(p) for p in some if p in names) for some in own]
+        if has_gaps_above_values(table, parents) and informative_gaps(table):
+            warnings.warn(
+                "the gaps depend on other columns, so the complete rows may give a biased fit; "
+                "use fit_em, or fill them first with impute(frame, rng)",
                 stacklevel=3,
             )
 

@@ -12,16 +12,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from symmotbf.algebra.evaluation import Columns, values_at
+from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.splines import split_off
 from symmotbf.algebra.variables import AuxiliaryName, Discrete, Name
 from symmotbf.inference.exact.tables.interpolation import Points
-from symmotbf.model.draws import Choices, Densities
-
-_CHUNK_ROWS = 1 << 13  # whose densities are held at once
+from symmotbf.model.draws import Densities
 
 
 class Urn(NamedTuple):
@@ -49,17 +48,20 @@ class Urn(NamedTuple):
         """A value for each row of `states`. The `density` has its parents on their grids."""
         functions, messages, products = self.points.products
         drawn = self._messages()[states[self.region.name], states[self.n_upper.name]]
-        chosen = np.empty(len(drawn), np.intp)
-        for start in range(0, len(drawn), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            own = values_at(density, {name: states[name][rows] for name in density.names[:-1]})
-            shares = own * self.points.moments.T[drawn[rows]]
-            chosen[rows] = Choices(shares).draw(np.arange(len(shares)), rng)
-        pair = np.zeros(self.points.moments.shape, np.intp)
-        pair[functions, messages] = np.arange(len(functions))
-        used, which = np.unique(pair[chosen, drawn], return_inverse=True)
-        if not used.size:
+        if not drawn.size:
             return np.zeros(0)
+        # Only the few own functions that overlap a row's message can be its source.
+        order, counts = np.argsort(messages, kind="stable"), np.bincount(messages)
+        places = np.arange(counts.max())[:, None]
+        pairs = order.take((counts.cumsum() - counts) + places, mode="clip")
+        moments = self.points.moments[functions[pairs], np.arange(len(counts))] * (places < counts)
+        for name in [name for name in density.names[:-1] if name in density.bases]:
+            density = density.restricted(name, float(states[name][0]))  # it is observed
+        parents = tuple(states[name] for name in density.names[:-1])
+        shares = density.coefficients[(*parents, functions[pairs][:, drawn])] * moments[:, drawn]
+        totals = shares.cumsum(axis=0)
+        place = (totals[:-1] <= rng.random(len(drawn)) * totals[-1]).sum(axis=0)
+        which, used = pd.factorize(pairs[place, drawn])
         shapes = Densities(self.points.variable, self.points.fine, products[used].toarray())
         return shapes.draw(which, rng)
 
