@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from symmotbf.learning.data.graphs import Parents, graph_of
 from symmotbf.learning.data.table import Table, thinned
 
-_FALSE_ALARMS = 0.01  # of all the tests together; one costs only time
+_FALSE_ALARMS = 0.001  # of all the tests together
 _CELLS, _ENOUGH_ROWS = 4, 50_000
 _LEAST_GAPS = 5  # fewer cannot bias a fit, nor show a pattern
 

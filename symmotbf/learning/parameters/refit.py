@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.frames import gaps
+from symmotbf.algebra.numbers import Bools
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.errors import abridged
 from symmotbf.inference.exact.route import Cases
@@ -24,6 +25,7 @@ from symmotbf.learning.parameters.widening import read_widened, recoded, widened
 from symmotbf.model.cpds.smooth import SmoothCPD
 from symmotbf.model.model import Model
 
+_LEAST_ROWS_TO_KEEP = 10  # that a parent's state is still worth, if no new row speaks of it
 _LEAST_ROWS_TO_REGROW = 5  # fewer say less about a shape than the template does
 
 
@@ -80,7 +82,22 @@ class Refit:
         """What a CPD of the template knows, as cases that are worth so many rows."""
         cases, old = self.imagination.cases(name, worth), self.template.model.variables
         columns = {v: recoded(x, old[v], self.variables[v]) for v, x in cases.columns.items()}
-        return Cases(columns, cases.weights)
+        weights = cases.weights
+        is_forgetting = worth < (self.template.model[name].n_rows or 0)
+        for parent, is_absent in self._absent_states(name).items() if is_forgetting else ():
+            totals = np.bincount(columns[parent], weights, len(is_absent)) + 1e-300
+            boosts = np.where(is_absent, np.maximum(_LEAST_ROWS_TO_KEEP / totals, 1), 1)
+            weights = weights * boosts[columns[parent]]
+        return Cases(columns, weights)
+
+    def _absent_states(self, name: Name) -> dict[Name, Bools]:
+        """For each discrete parent that the rows always have, the states that none of them has."""
+        absent = {}
+        for parent in self.template.model.parents[name]:
+            variable, column = self.variables[parent], self.columns.get(parent)
+            if isinstance(variable, Discrete) and column is not None and not gaps(column).any():
+                absent[parent] = np.bincount(column, minlength=len(variable.states)) == 0
+        return absent
 
     def unreached(self) -> dict[Name, Cases]:
         """For CPDs that are learned afresh, what they know of parents' states that no row has."""
@@ -88,12 +105,7 @@ class Refit:
         for name in self.template.summaries:
             if not (isinstance(model[name], SmoothCPD) or name in self.outgrown):
                 continue
-            absent = {}
-            for parent in model.parents[name]:
-                column = self.columns.get(parent)
-                if parent in model.codes and column is not None and not gaps(column).any():
-                    size = len(self.variables[parent].states)  # type: ignore[union-attr]
-                    absent[parent] = np.bincount(column, minlength=size) == 0
+            absent = self._absent_states(name)
             if len(self.weights) and any(states.any() for states in absent.values()):
                 cases = self.imagined(name, model[name].n_rows or self.weights.sum())
                 kept = np.any([states[cases.columns[v]] for v, states in absent.items()], axis=0)
