@@ -104,6 +104,7 @@ def test_intervals_come_back_as_intervals(tmp_path, route, bins, right):
     frame = pd.DataFrame({"level": level, "band": pd.cut(level, bins, right=right)})
     bn = sm.fit(frame, [("level", "band")])
     if route == "pgmpy":
+        peer("pgmpy.estimators")  # which `fit` would import, with its warnings
         model = peer("pgmpy.models").DiscreteBayesianNetwork([("level", "band")])
         bn = sm.from_pgmpy(model.fit(frame))
     elif route != "fit":
@@ -158,7 +159,8 @@ def line():
 def test_a_row_a_little_outside_the_data_is_predicted(line, options):
     bn = sm.fit(line, [("x", "y")], **options)
     rows = pd.DataFrame({"x": [-0.5, 4.1, -999], "y": np.nan})
-    assert list(bn.predict(rows, "y")) == approx([1, 9, np.nan], abs=0.7, nan_ok=True)
+    edges = bn.predict(pd.DataFrame({"x": [line.x.min(), line.x.max()]}), "y")
+    assert list(bn.predict(rows, "y")) == approx([*edges, np.nan], abs=0.25, nan_ok=True)
     low, high = bn.predict_interval(rows, "y").iloc[0]
     assert low < 1.1 < high
     filled = bn.impute(rows)
