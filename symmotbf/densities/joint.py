@@ -19,7 +19,7 @@ from symmotbf.algebra.variables import Continuous, Name, unknown_name
 from symmotbf.densities.fitter import Fitter, JointAxis, TermCount
 from symmotbf.densities.joint_check import PairTable, bin_masses, pair_tables, quantile_cuts
 from symmotbf.densities.results import FittedJoint
-from symmotbf.densities.samples import as_weights
+from symmotbf.densities.samples import as_weights, split_weights
 from symmotbf.densities.support import Domain, Support, heavy_ties, row_counts
 from symmotbf.densities.tensors import along_axes
 from symmotbf.errors import SymMoTBFError, TooLargeError
@@ -149,10 +149,8 @@ def _support(name: Name, x: Floats, weights: Floats, domain: Domain) -> Support:
 
 def _weighted_rows(frame: Any, weights: Any, domain: object) -> tuple[list[Name], Floats, Floats]:
     """The variables' names; and the rows that have a value and a weight, with those weights."""
-    if isinstance(frame, pd.DataFrame) and isinstance(weights, str | int | np.integer):
-        if weights not in frame.columns:
-            raise unknown_name(weights, list(frame.columns), "column of weights")
-        frame, weights = frame.drop(columns=weights), frame[weights]
+    if isinstance(frame, pd.DataFrame):
+        frame, weights = split_weights(frame, weights)
     if not isinstance(frame, pd.DataFrame) or frame.shape[1] < 2:
         raise SymMoTBFError(
             "fit_joint() needs a DataFrame of two or more columns; fit_density() takes one"

@@ -1,6 +1,7 @@
 """Users' samples as floats, and a density fitted to one in any basis."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.frames import encode
 from symmotbf.algebra.numbers import Floats
-from symmotbf.algebra.variables import Continuous, Name
+from symmotbf.algebra.variables import Continuous, Name, unknown_name
 from symmotbf.densities.fitter import Fitter, TermCount
 from symmotbf.densities.support import Support
 from symmotbf.errors import SymMoTBFError
@@ -34,6 +35,15 @@ def as_column(sample: object, name: Name) -> Floats:
     if column.dtype.kind == "c":
         raise SymMoTBFError(f"the sample of {name!r} must hold real numbers, not complex ones")
     return encode({name: Continuous(name)}, column.to_frame(name))[name]
+
+
+def split_weights(frame: pd.DataFrame, weights: Any) -> tuple[pd.DataFrame, Any]:
+    """The frame and its weights, which are taken out of it if they name one of its columns."""
+    if not isinstance(weights, str | int | np.integer):
+        return frame, weights
+    if weights not in frame.columns:
+        raise unknown_name(weights, list(frame.columns), "column of weights")
+    return frame.drop(columns=weights), frame[weights]
 
 
 def as_weights(weights: object, sample: object, size: int) -> Floats:

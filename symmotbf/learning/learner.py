@@ -33,9 +33,8 @@ from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.priors.rows import with_prior_rows
 from symmotbf.model.cpd import CPD
 
-ParentSets = Mapping[
-    int, Sequence[int]
-]  # for each child to be fitted, its parents; all by position
+# For each child to be fitted, its parents; all by position.
+ParentSets = Mapping[int, Sequence[int]]
 
 # A warning is due where the limit on cliques costs this share of the dependence, and these nats.
 _GRAVE_SHARE, _GRAVE_LOSS = 0.25, 0.1

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from symmotbf.algebra.numbers import Floats, Ints
-from symmotbf.algebra.variables import unknown_name
 from symmotbf.densities.empirical import scattered
-from symmotbf.densities.samples import as_weights
+from symmotbf.densities.samples import as_weights, split_weights
 from symmotbf.densities.support import row_counts
 from symmotbf.learning.data.column_kinds import check_frame
 
@@ -23,10 +22,7 @@ _MAX_CELLS = 1 << 24  # of a frame whose frequencies are written out as rows
 def read_weights(frame: pd.DataFrame, weights: Any) -> tuple[pd.DataFrame, Floats]:
     """The frame without any column of weights, and how many rows each of its rows stands for."""
     check_frame(frame)
-    if isinstance(weights, str | int | np.integer):
-        if weights not in frame.columns:
-            raise unknown_name(weights, frame.columns, "column of weights")
-        frame, weights = frame.drop(columns=weights), frame[weights]
+    frame, weights = split_weights(frame, weights)
     given = None if weights is None else as_weights(weights, frame, len(frame))
     counts = row_counts(given, len(frame))
     if given is not None and (counts % 1).any() and _is_cross_tabulation(frame):

@@ -19,7 +19,7 @@ from symmotbf.densities.empirical import scattered
 from symmotbf.learning.conditionals.experts import inflation_for
 from symmotbf.model.cpds.additive import LOG_DEVIATIONS, Additive
 from symmotbf.model.cpds.scales import NormalScores
-from symmotbf.model.cpds.smooth import SmoothCPD
+from symmotbf.model.cpds.smooth import SmoothCPD, among_knots
 
 
 def quartile_levels(size: int) -> Floats:
@@ -64,14 +64,10 @@ def _body(cpd: SmoothCPD, positions: list[Floats], size: int) -> Floats:
 
 def _positions(cpd: SmoothCPD, parents: Columns) -> list[Floats]:
     """Each row's place among each input's knots or states; the index comes last."""
-
-    def among(x: Floats, knots: Floats) -> Floats:
-        return np.interp(x, knots, np.arange(len(knots)))
-
     positions = []
     for parent, (_, knots, atoms) in zip(cpd.parents, cpd.inputs, strict=True):
         x = parents[parent.name]
-        positions.append(x if knots is None else among(x, knots))
+        positions.append(x if knots is None else among_knots(x, knots))
         for code, atom in enumerate(atoms, 0 if knots is None else len(knots)):
             positions[-1][x == atom] = code
     if cpd.index:
@@ -80,7 +76,7 @@ def _positions(cpd: SmoothCPD, parents: Columns) -> list[Floats]:
             for link in cpd.index.links
             for at, effect in zip(link.parents, link.effects, strict=True)
         )
-        positions.append(among(np.sum(list(effects), axis=0), cpd.index.links[-1].knots))
+        positions.append(among_knots(np.sum(list(effects), axis=0), cpd.index.links[-1].knots))
     return positions
 
 

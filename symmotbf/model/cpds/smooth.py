@@ -375,21 +375,21 @@ def _stacked(table: Floats) -> Floats:
     return table.reshape(-1, table.shape[-1])
 
 
-def _positions(x: Floats, knots: Floats) -> Floats:
+def among_knots(x: Floats, knots: Floats) -> Floats:
     """The number of the knot below each value, plus its share of the way to the next."""
     return np.interp(x, knots, np.arange(len(knots)))
 
 
 def _rounded(x: Floats, knots: Floats) -> Floats:
     """The hat functions at each value, along a new last axis."""
-    return np.maximum(1 - abs(_positions(x, knots)[..., None] - np.arange(len(knots))), 0)
+    return np.maximum(1 - abs(among_knots(x, knots)[..., None] - np.arange(len(knots))), 0)
 
 
 def _drawn_knots(
     x: Floats, knots: Floats, atoms: tuple[float, ...], rng: np.random.Generator
 ) -> Ints:
     """For each value a knot on either side of it, with the probability of its hat function."""
-    codes = np.minimum((_positions(x, knots) + rng.random(len(x))).astype(np.intp), len(knots) - 1)
+    codes = np.minimum((among_knots(x, knots) + rng.random(len(x))).astype(np.intp), len(knots) - 1)
     for code, atom in enumerate(atoms, len(knots)):
         codes[x == atom] = code
     return codes
