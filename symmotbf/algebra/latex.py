@@ -60,7 +60,7 @@ def latex_text(text: object) -> str:
 def latex_name(name: object) -> str:
     """A variable or parameter: the user's symbol for it, a letter with any subscript, or text."""
     text = str(name)
-    if own := _SYMBOLS.get({}).get(text):
+    if own := _own_symbol(text, _SYMBOLS.get({})):
         return own
     if text.lstrip("-").replace(".", "", 1).isdigit():  # it would read as a number
         return latex_text(f"[{text}]")
@@ -71,6 +71,14 @@ def latex_name(name: object) -> str:
         return latex_text(text)
     subscript = number or (word and (word if len(word) == 1 else latex_text(word)))
     return _LETTERS.get(stem, stem) + (f"_{{{subscript}}}" if subscript else "")
+
+
+def _own_symbol(name: str, symbols: Mapping[str, str]) -> str:
+    """The user's symbol for a name, if any. A component has its vector's, with a subscript."""
+    component = re.fullmatch(r"(.*)\[([0-9]+)\]", name)
+    if name not in symbols and component and component[1] in symbols:
+        return f"{{{symbols[component[1]]}}}_{{{component[2]}}}"
+    return symbols.get(name, "")
 
 
 def _checked_symbols(symbols: Any) -> dict[str, str]:
@@ -113,7 +121,9 @@ def takes_symbols(latex: Callable[..., str]) -> Callable[..., str]:
 
 def respelt(latex: str, symbols: Any) -> str:
     """A formula that is already written, with the user's symbols in the place of its names."""
-    new = {latex_name(name): own for name, own in _checked_symbols(symbols).items()}
+    symbols, places = _checked_symbols(symbols), set(re.findall(r"\[[0-9]+\]", latex))
+    components = [name + place for name in symbols for place in places]
+    new = {latex_name(name): _own_symbol(name, symbols) for name in (*components, *symbols)}
     names = (re.escape(old) + "(?!_)" + "(?![a-zA-Z])" * old[-1:].isalpha() for old in new)
     others = r"\\(?:text\w*|begin|end|mathcal)\{(?:\\.|[^{}])*\}|\\[a-zA-Z]+|_\{\w*\}"
     return re.sub("|".join([*names, others]), lambda found: new.get(found[0], found[0]), latex)

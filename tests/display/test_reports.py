@@ -204,3 +204,13 @@ def test_own_symbols_reach_every_formula(learned, check_compiles):
     check_compiles("\n".join(sm.typeset(thing.latex(symbols=symbols)) for thing in things[1:]))
     with pytest.raises(sm.SymMoTBFError, match="symbols must map"):
         things[0].latex(symbols={"x": 1})
+
+
+def test_a_vectors_symbol_serves_its_components():
+    skills, symbols = sm.Vector("skills", 2), {"skills": "z_t"}
+    bn = sm.BayesianNetwork([sm.GaussianCPD(skills, 0, [[1, 0.5], [0.5, 1]])])
+    joint = bn.query("skills")
+    written = [thing.latex(symbols=symbols) for thing in (bn, joint)]
+    for formula in (*written, sm.typeset(joint.latex(), symbols=symbols)):
+        assert "{z_t}_{0}" in formula and "{z_t}_{1}" in formula and "skills" not in formula
+    assert r"\left(q \mid" in joint.latex(symbols=symbols | {"skills[1]": "q"})
