@@ -10,7 +10,7 @@ import math
 import operator
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -55,12 +55,13 @@ def with_own_symbols(expr: sympy.Basic, variables: Sequence[Variable]) -> Any:
     return expr.xreplace(strangers) if strangers else expr
 
 
-def subexpressions(expr: sympy.Basic) -> set[Any]:
-    """The distinct parts of an expression. One walk here saves many of SymPy's."""
+@lru_cache(maxsize=1)  # several checks look at the expression that is being read
+def subexpressions(expr: sympy.Basic) -> frozenset[Any]:
+    """The distinct parts of an expression, but for rationals. One walk saves many of SymPy's."""
     found, level = {expr}, {expr}
-    while level := {arg for part in level for arg in part.args} - found:
+    while level := {arg for part in level for arg in part.args if not arg.is_Rational} - found:
         found |= level
-    return found
+    return frozenset(found)
 
 
 class Grid:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cmp_to_key
 
 import flint
 import sympy
@@ -10,9 +11,10 @@ import sympy
 # Of a formula, in characters. Factoring a longer one is slow, and leaves it unreadable still.
 _LONGEST_FACTORED = 1_000
 _HIGHEST_FACTORED = 24  # power within a sum; past it, only common factors are taken out
+_ORDER = cmp_to_key(sympy.Basic.compare)  # of the arguments of a sum or a product
 
 
-def folded(term: sympy.Expr) -> sympy.Expr:
+def _folded(term: sympy.Expr) -> sympy.Expr:
     """A product with its exponentials joined: `exp(-2) * exp(2 - x)` is `exp(-x)`."""
     factors = sympy.Mul.make_args(term)
     exponentials, others = sympy.sift(
@@ -22,6 +24,20 @@ def folded(term: sympy.Expr) -> sympy.Expr:
         return term
     exponent = sympy.Add(*(factor.as_base_exp()[1] for factor in exponentials))
     return sympy.Mul(*others, sympy.exp(min(exponent, exponent.expand(), key=sympy.count_ops)))
+
+
+def sum_of(terms: Sequence[tuple[sympy.Expr, Sequence[sympy.Expr]]], exact: bool) -> sympy.Expr:
+    """The sum of coefficients times factors, no two terms having the same factors."""
+    if not exact:  # SymPy would multiply out c*(x - a)
+        products = (sympy.Mul(c, *own, evaluate=False) for c, own in terms)
+        return sympy.Add(*products, evaluate=False)
+    bases = (factor.base if factor.is_Pow else factor for _, own in terms for factor in own)
+    if not (all(c.is_Rational for c, _ in terms) and all(base.is_Symbol for base in bases)):
+        return sympy.Add(*(_folded(sympy.Mul(c, *own)) for c, own in terms))
+    # SymPy would only sort such a polynomial, after long deductions about each coefficient.
+    ordered = ([c] * (c is not sympy.S.One) + sorted(own, key=_ORDER) for c, own in terms)
+    summands = sorted((sympy.Mul(*own, evaluate=False) for own in ordered), key=_ORDER)
+    return sympy.Add(*summands, evaluate=False)
 
 
 def _is_irreducible(formula: sympy.Expr) -> bool:

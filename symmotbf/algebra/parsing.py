@@ -11,7 +11,8 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import partial, reduce
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -112,9 +113,10 @@ class _Expansion:
     def _expand(self, expr: Any) -> list[Branch]:
         if isinstance(expr, sympy.Piecewise):
             return self._branches(expr)
-        if expr.is_Add or expr.is_Mul:
-            combine = _add if expr.is_Add else _multiply
-            return reduce(partial(_crossed, combine), map(self.pieces, expr.args))
+        if expr.is_Add:
+            return self._sum(expr.args)
+        if expr.is_Mul:
+            return reduce(partial(_crossed, _multiply), map(self.pieces, expr.args))
         if expr.is_Number or (
             expr.free_symbols.isdisjoint(self.grid.axes) and not expr.has(sympy.Piecewise, Label)
         ):
@@ -127,13 +129,28 @@ class _Expansion:
             return _crossed(lambda b, e: self._power(b, e, expr), *map(self.pieces, expr.args))
         return self._function_of_states(expr)
 
+    def _sum(self, terms: Sequence[sympy.Expr]) -> list[Branch]:
+        """The terms that hold everywhere are added in one pass."""
+        total: Polynomial = defaultdict(int)
+        in_pieces = []
+        for term in terms:
+            coefficient, rest = term.as_coeff_Mul()
+            if len(branches := self.pieces(rest)) > 1:
+                in_pieces.append(self.pieces(term))
+                continue
+            factor = constants.from_sympy(coefficient)
+            for key, value in branches[0].polynomial.items():
+                total[key] += factor * value
+        whole = [Branch(self.everywhere, _nonzero(total))]
+        return reduce(partial(_crossed, _add), in_pieces, whole)
+
     def _branches(self, expr: sympy.Piecewise) -> list[Branch]:
         pieces, remaining = [], self.everywhere
         for value, condition in expr.args:
             holds = self.grid.mask(condition)
             mask, remaining = remaining & holds, remaining & ~holds
             if mask.any():
-                pieces += _crossed(_add, [Branch(mask, {})], self.pieces(value))
+                pieces += _crossed(lambda _, own: own, [Branch(mask, {})], self.pieces(value))
         return [*pieces, Branch(remaining, {})] if remaining.any() else pieces
 
     def _variable(self, axis: int) -> list[Branch]:
@@ -229,88 +246,94 @@ def _check_pairs(left: Sized, right: Sized) -> None:
 
 
 def assembled(grid: Grid, pieces: list[Branch]) -> Form:
-    """Choose each variable's basis, then write each piece's polynomial into it."""
-    pieces = [piece for piece in pieces if piece.polynomial]
-    bases, positions = {}, [np.arange(size) for size in grid.shape]
-    for axis in grid.cuts:
-        bases[axis], positions[axis] = _basis(grid, axis, pieces)
-    shape = [len(p) for p in positions]
-    check_size(grid.variables, shape, exact=True)
-    coefficients = numbers.zeros(tuple(shape), exact=True)
-    matrix = cache(lambda axis, *key: _monomial_matrix(bases[axis], *key))
-    for mask, polynomial in pieces:
+    """Lay out the polynomials' terms region by region, then take each axis to its basis."""
+    nowhere = Branch(np.zeros((1,) * len(grid.shape), bool), {})
+    pieces = [nowhere, *(piece for piece in pieces if piece.polynomial)]
+    masks, points = np.array(np.broadcast_arrays(*(piece.mask for piece in pieces))), {}
+    for axis, cuts in grid.cuts.items():
+        points[axis] = _points(masks, axis + 1, cuts)
+    for axis, cuts in grid.cuts.items():
+        regions = [*range(1, 2 * len(cuts) - 1, 2), *points[axis]]
         # A mask has length one along an axis that it does not cut, which "clip" allows for.
-        used = [_shadow(mask, a).take(p, mode="clip").nonzero()[0] for a, p in enumerate(positions)]
-        if all(map(len, used)):
-            block, terms = _as_array(polynomial, len(used))
-            for axis, own in enumerate(used):
-                mask = mask.take(positions[axis][own], axis, mode="clip")
-            for axis, basis in bases.items():
-                regions = tuple(dict.fromkeys(basis.regions[used[axis]].tolist()))
-                block = numbers.along(block, axis, matrix(axis, terms[axis], regions).T)
-            coefficients[np.ix_(*used)] += np.where(mask, block, 0)
-    named = {grid.variables[axis].name: basis for axis, basis in bases.items()}
-    form = Form(grid.variables, named, coefficients, Arithmetic.EXACT)
-    return reduce(_without_needless_points, named, form)
+        masks = masks.take(regions, axis + 1, mode="clip")
+
+    # An entry is one term of one piece in one box.
+    owners, *boxes = masks.nonzero()
+    lengths = np.array([len(piece.polynomial) for piece in pieces])
+    counts = lengths[owners]
+    check_size(grid.variables, [int(counts.sum())], exact=True)
+    term = np.arange(counts.sum()) + (lengths.cumsum()[owners] - counts.cumsum()).repeat(counts)
+    places, shape = [regions.repeat(counts) for regions in boxes], list(masks.shape[1:])
+    keys, bases, changes = [key for piece in pieces for key in piece.polynomial], {}, {}
+    for axis, cuts in grid.cuts.items():
+        factors = [key[2 * axis : 2 * axis + 2] for key in keys]
+        monomials, places[axis] = _monomials(factors, term, places[axis], shape[axis])
+        shape[axis], name = sum(map(len, monomials)), grid.variables[axis].name
+        bases[name] = _basis(name, cuts, [cuts[mark // 2] for mark in points[axis]], monomials)
+        changes[axis] = _from_monomials(bases[name], monomials)
+
+    final = [changes[a].size if a in changes else size for a, size in enumerate(grid.shape)]
+    check_size(grid.variables, map(max, shape, final), exact=True)
+    values = numbers.array([c for piece in pieces for c in piece.polynomial.values()], True)
+    coefficients = numbers.zeros((1, *shape), exact=True)
+    np.add.at(coefficients, (0 * term, *places), values[term])
+    for axis, change in changes.items():
+        coefficients = change(coefficients, axis + 1)
+    form = Form(grid.variables, bases, np.broadcast_to(coefficients[0], final), Arithmetic.EXACT)
+    return reduce(_without_needless_points, bases, form)
 
 
-def _shadow(mask: np.ndarray, axis: int) -> np.ndarray:
-    return np.asarray(mask.any(axis=(*range(axis), *range(axis + 1, mask.ndim))))
-
-
-def _basis(grid: Grid, axis: int, pieces: list[Branch]) -> tuple[Basis, np.ndarray]:
-    """A variable's basis, and where on the grid's axis each of its functions lives."""
-    cuts, name = grid.cuts[axis], grid.variables[axis].name
+def _points(masks: np.ndarray, axis: int, cuts: list[Number]) -> list[int]:
+    """The places on the grid of the cuts that belong to other pieces than their cells do."""
+    if masks.shape[axis] == 1:
+        return []
     marks = np.array([2 * i for i, cut in enumerate(cuts) if abs(cut) != math.inf], dtype=int)
-    usual_cell = np.where(marks < grid.shape[axis] - 1, marks + 1, marks - 1)
-    is_point, inside = np.zeros(len(marks), dtype=bool), np.arange(1, grid.shape[axis], 2)
-    terms: list[set] = [set() for _ in cuts[1:]]
-    for mask, polynomial in pieces:
-        if mask.shape[axis] > 1:
-            is_point |= _shadow(mask.take(marks, axis) != mask.take(usual_cell, axis), axis)
-        own = {(key[2 * axis + 1] or mpq(0), key[2 * axis]) for key in polynomial}
-        for cell in _shadow(mask, axis).take(inside, mode="clip").nonzero()[0].tolist():
-            terms[cell] |= own
-    points = tuple(cuts[mark // 2] for mark in marks[is_point])
-    basis = Basis(tuple(cuts), tuple(map(maps.merged_terms, terms)), points, exact=True)
+    usual_cells = np.minimum(marks + 1, masks.shape[axis] - 2)
+    differs = masks.take(marks, axis) != masks.take(usual_cells, axis)
+    return marks[differs.any(axis=(*range(axis), *range(axis + 1, masks.ndim)))].tolist()
+
+
+def _monomials(
+    factors: list[tuple], term: np.ndarray, region: np.ndarray, n_regions: int
+) -> tuple[list[list[tuple]], np.ndarray]:
+    """Along one axis: each region's (power, rate) pairs, and each entry's place among them all."""
+    numbered: dict[tuple, int] = {}
+    kinds = np.array([numbered.setdefault(factor, len(numbered)) for factor in factors], int)
+    distinct, pairs = list(numbered), region * len(numbered) + kinds[term]
+    used = sorted(set(pairs.tolist()))
+    monomials: list[list[tuple]] = [[] for _ in range(n_regions)]
+    for pair in used:
+        monomials[pair // len(distinct)].append(distinct[pair % len(distinct)])
+    return monomials, np.searchsorted(used, pairs)
+
+
+def _basis(name: Name, cuts: list[Number], points: list[Number], monomials: list[list]) -> Basis:
+    cells = monomials[: len(cuts) - 1]
+    terms = (maps.merged_terms((rate or mpq(0), power) for power, rate in own) for own in cells)
+    basis = Basis(tuple(cuts), tuple(terms), tuple(points), exact=True)
     for _, block in basis.cells[0] + basis.cells[-1]:
         if not block.bounded and numbers.sign(block.rate) is None:
             raise SymMoTBFError(
                 f"the rate {block.rate} of {name!r} has no known sign on an unbounded piece; "
                 "declare its parameters with an assumption such as positive=True"
             )
-    return basis, np.concatenate([inside, marks[is_point]])[basis.regions]
+    return basis
 
 
-def _as_array(polynomial: Polynomial, n_axes: int) -> tuple[np.ndarray, list[tuple]]:
-    """The polynomial's coefficients, and the (power, rate) at each place along each axis."""
-    factors = [
-        {term: i for i, term in enumerate({key[2 * a : 2 * a + 2]: 0 for key in polynomial})}
-        for a in range(n_axes)
-    ]
-    array = numbers.zeros(tuple(map(len, factors)), exact=True)
-    for key, value in polynomial.items():
-        array[tuple(terms[key[2 * a : 2 * a + 2]] for a, terms in enumerate(factors))] = value
-    return array, list(map(tuple, factors))
-
-
-def _monomial_matrix(basis: Basis, terms: tuple, regions: tuple[int, ...]) -> np.ndarray:
-    """A column for each x**power * exp(rate * x), over these regions' functions."""
-    parts = []
-    for region in regions:
-        if region >= len(basis.terms):
-            x = basis.points[region - len(basis.terms)]
-            parts.append(numbers.array([[x**k * constants.exp(r * x) for k, r in terms]], True))
-            continue
-        for _, block in basis.cells[region]:
-            part = numbers.zeros((block.degree + 1, len(terms)), exact=True)
-            if own := [i for i, (_, rate) in enumerate(terms) if rate == block.rate]:
-                powers = block.expand([[((0, 1, 0), terms[i][0])] for i in own])
-                part[:, own] = (
-                    powers * constants.exp(block.rate * block.anchor) if block.rate else powers
-                )
-            parts.append(part)
-    return np.concatenate(parts)
+def _from_monomials(basis: Basis, monomials: list[list[tuple]]) -> maps.LinearMap:
+    """The map from each region's coefficients of x**power * exp(rate * x) to the basis."""
+    patches, columns = [], list(accumulate(map(len, monomials), initial=0))
+    for cell, own, column in zip(basis.cells, monomials, columns, strict=False):
+        for row, block in cell:
+            places = [i for i, (_, rate) in enumerate(own) if rate == block.rate]
+            powers = block.expand([[((0, 1, 0), own[i][0])] for i in places])
+            if block.rate:
+                powers = powers * constants.exp(block.rate * block.anchor)
+            patches += [(row, column + i, powers[:, k, None]) for k, i in enumerate(places)]
+    for region, x in enumerate(basis.points, len(basis.terms)):
+        values = [x**power * constants.exp(rate * x) for power, rate in monomials[region]]
+        patches.append((basis.starts[region], columns[region], numbers.array([values], True)))
+    return maps.LinearMap.of(basis.size, patches)
 
 
 def _without_needless_points(form: Form, name: Name) -> Form:

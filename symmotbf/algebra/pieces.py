@@ -15,7 +15,7 @@ import sympy
 from symmotbf.algebra import constants, extrema, maps, numbers
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.blocks import Block
-from symmotbf.algebra.factoring import factored, folded
+from symmotbf.algebra.factoring import factored, sum_of
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
@@ -329,13 +329,11 @@ def _pieces(form: Form, digits: int | None, peak: float | None) -> Iterator[Piec
         else:
             written = [numbers.to_sympy(value) for value, _ in terms]
         summands = [
-            sympy.Mul(value, *(factor for f in fs for factor in f.factors), evaluate=form.exact)
+            (value, [factor for f in fs for factor in f.factors])
             for value, (_, fs) in zip(written, terms, strict=True)
             if value
         ]
-        summands = list(map(folded, summands)) if form.exact else summands
-        box = tuple(region.extent for region in regions)
-        yield Piece(box, sympy.Add(*summands, evaluate=form.exact))
+        yield Piece(tuple(region.extent for region in regions), sum_of(summands, form.exact))
 
 
 def _rounded(

@@ -12,6 +12,7 @@ from scipy.optimize.elementwise import find_root
 from sympy.core.relational import Relational
 
 from symmotbf.algebra import constants, numbers
+from symmotbf.algebra.conditions import subexpressions
 from symmotbf.algebra.encoding import encoded
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
@@ -37,7 +38,9 @@ def is_slanted(expr: object, variables: Sequence[Variable]) -> bool:
     if isinstance(expr, Potential):
         return isinstance(expr.form, SlantedForm)
     names = {str(variable.name) for variable in variables if not isinstance(variable, Discrete)}
-    boundaries = expr.atoms(Relational, sympy.Contains, *SPLITTING[1:]) if len(names) > 1 else ()  # type: ignore[attr-defined]
+    kinds = Relational, sympy.Contains, *SPLITTING[1:]
+    parts = subexpressions(expr) if len(names) > 1 else ()
+    boundaries = (part for part in parts if isinstance(part, kinds))
     return any(len(names & {s.name for s in part.free_symbols}) > 1 for part in boundaries)
 
 

@@ -132,3 +132,15 @@ def test_a_cpd_written_with_an_expr_is_saved(tmp_path):
     bn = sm.BayesianNetwork([sm.ExpressionCPD(T, sm.approximate(stats.norm(37, 0.5), T).expr)])
     bn.save(tmp_path / "a.json")
     assert sm.load(tmp_path / "a.json").query("t") == bn.query("t")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_polynomial_is_written_as_sympy_would_build_it(seed):
+    rng, variables = np.random.default_rng(seed), [sm.Continuous(name) for name in "zab"]
+    factors = rng.choice([1, -1, 7, sympy.S.Half, sympy.Rational(-2, 3)], 12)
+    monomials = (
+        sympy.prod(v.symbol ** int(k) for v, k in zip(variables, powers, strict=True))
+        for powers in [(0, 0, 0), *rng.integers(3, size=(11, 3))]
+    )
+    polynomial = sum(c * monomial for c, monomial in zip(factors, monomials, strict=True))
+    assert sm.Potential(polynomial, variables).expr == polynomial

@@ -13,7 +13,7 @@ import sympy
 from gmpy2 import mpq
 
 from symmotbf.algebra import constants, numbers
-from symmotbf.algebra.factoring import factored, folded
+from symmotbf.algebra.factoring import factored, sum_of
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Floats, short_decimal
 from symmotbf.algebra.pieces import Piece, Slant, Span, closed_form, written_number
@@ -150,12 +150,8 @@ def _formula(term: Term, arithmetic: Arithmetic, digits: int | None) -> sympy.Ex
             if is_exact
             else numbers.to_sympy(float(f"{float(value):.{min(digits or 17, 17)}g}"))
         )
-        terms.append(
-            folded(sympy.Mul(shown, *factors))
-            if is_exact
-            else sympy.Mul(shown, *factors, evaluate=False)
-        )
-    formula = sympy.Add(*terms, evaluate=is_exact)
+        terms.append((shown, factors))
+    formula = sum_of(terms, is_exact)
     if arithmetic is not Arithmetic.EXACT or formula.free_symbols - set(symbols):
         return formula
     inside = {sympy.Symbol(name): sympy.Rational(x.mean()) for name, x in probes(term, 1).items()}
