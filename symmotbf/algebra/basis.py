@@ -6,8 +6,9 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import chain, count, pairwise
+from operator import itemgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -72,6 +73,10 @@ class Basis:
         return self is other or (isinstance(other, Basis) and self._key == other._key)
 
     @cached_property
+    def _edges(self) -> np.ndarray:
+        return np.fromiter(self.cuts, object if self.exact else float)
+
+    @cached_property
     def _kinds(self) -> tuple[list[int], np.ndarray]:
         """Some cells that have all the sets of terms; and for each cell, the one that has its own.
 
@@ -133,8 +138,7 @@ class Basis:
         Bounded polynomials are those on [0, 1], stretched. Exponentials can only be moved.
         """
         (firsts, kinds), one = self._kinds, numbers.convert(1, self.exact)
-        edges = np.fromiter(self.cuts, object if self.exact else float)
-        widths, has_rates = edges[1:] - edges[:-1], np.zeros(len(kinds), bool)
+        widths, has_rates = self._edges[1:] - self._edges[:-1], np.zeros(len(kinds), bool)
         has_rates[firsts] = [any(rate for rate, _ in self.terms[cell]) for cell in firsts]
         is_rigid, models = has_rates[kinds] | (widths == math.inf), kinds.copy()
         alike: dict[tuple, int] = {}
@@ -248,7 +252,7 @@ class Basis:
 
     def cells_of(self, x: np.ndarray) -> np.ndarray:
         """The cell of each value, as if the outer cells had no end."""
-        inner = self.cuts[1:-1]
+        inner = self._edges[1:-1]
         if len(inner) > _FEW_CUTS or x.size < 200 * len(inner):
             return np.searchsorted(inner, x, side="right")
         counts = np.zeros(x.shape, dtype=np.uint8)
@@ -284,11 +288,23 @@ class Basis:
         terms = np.where(table.is_polynomial, table.weight * coefficients[table.function], np.nan)
         for start in range(0, len(x), _CHUNK):
             part = x[start : start + _CHUNK]
-            first, last = self.locate(np.array([part.min(), part.max()]))
-            is_mixed = not first == last < len(self.terms) or any(p in part for p in self.points)
-            region = self.locate(part) if is_mixed else first
-            values[start : start + _CHUNK] = table.horner(terms, part, region)
+            values[start : start + _CHUNK] = table.horner(terms, part, self._picker(part))
         return values
+
+    def _picker(self, x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A function from a number for each region to the number for each of `x`."""
+        is_sorted = (x[1:] >= x[:-1]).all()
+        low, high = (x[0], x[-1]) if is_sorted else (x.min(), x.max())
+        first, last = self.region_at(low), self.region_at(high)
+        if first is not None and last is not None and not any(p in x for p in self.points):
+            if first == last:
+                return itemgetter(first)
+            if is_sorted:  # as a grid is, whose runs are found by a search for each cut
+                ends = x.searchsorted(self._edges[first : last + 2])
+                ends[-1] = len(x)
+                counts = ends[1:] - ends[:-1]
+                return lambda numbers: numbers[first : last + 1].repeat(counts)
+        return partial(np.take, indices=self.locate(x), mode="clip")
 
     def values(self, x: np.ndarray, region: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         """For each of `x`, a column of function indices and one of those functions' values."""

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -42,6 +41,7 @@ class Layout:
         is_plain = (by_block[1, block] > 0) & (by_block[3, block] == 0) & (block == block[0])
         self.is_polynomial = is_plain.all(axis=0) & (first < size - n_points) | (counts == 0)
         self.least_degree = counts[self.is_polynomial & (counts > 0)].min(initial=len(places)) - 1
+        self.is_past_top = (self.falling_power == 0).astype(float)
         self.has_powers, self.has_rates = sizes.max() > 1, by_block[3].any()
         self.slope, self.rate, self.anchor, self.edge, self.far_end = (
             table[:1] if (table == table[:1]).all() else table for table in by_block[2:, block]
@@ -66,19 +66,22 @@ class Layout:
                 exponents = each(self.rate) * (x - each(self.anchor))
         return each(self.function), polynomials, exponents
 
-    def horner(self, terms: np.ndarray, x: np.ndarray, region: np.ndarray | int) -> np.ndarray:
+    def horner(self, terms: np.ndarray, x: np.ndarray, each: Callable) -> np.ndarray:
         """Polynomials at `x`, from a table of the factor of each power of `rising`.
 
         Horner's rule runs in both `rising` and `falling`. So it adds the terms that the basis has,
-        and keeps their relative accuracy at both ends of a cell.
+        and keeps their relative accuracy at both ends of a cell. `each` takes a row of a table to
+        its entry for each of `x`.
         """
-        each = partial(np.take, indices=region, mode="clip")
-        slope, total, power = each(self.slope[0]), each(terms[-1]), np.ones(len(x))
-        rising, falling = (x - each(self.edge[0])) * slope, (each(self.far_end[0]) - x) * slope
+        slope, total, power = each(self.slope[0]), each(terms[-1]), None
+        rising, falling = x - each(self.edge[0]), each(self.far_end[0]) - x
+        rising *= slope
+        falling *= slope
         for k in reversed(range(len(terms) - 1)):
             # A region of lower degree takes no power of `falling` before its own top term.
             is_shared = k < self.least_degree
-            power *= falling if is_shared else np.where(each(self.falling_power[k]), falling, 1)
+            factor = falling if is_shared else np.maximum(falling, each(self.is_past_top[k]))
+            power = factor if power is None else power * factor
             total *= rising
             total += each(terms[k]) * power
         return total

@@ -108,3 +108,11 @@ def test_symbols_with_assumptions_are_matched_by_name_wherever_they_stand():
     other = sm.Potential(formula(*sympy.symbols("x k j", real=True)), variables)
     assert other == own
     assert other.form.bases == own.form.bases
+
+
+def test_a_grid_through_many_cells_gives_each_cut_to_the_cell_on_its_right():
+    form = random_form(2, KINDS[:5])
+    cuts = form.bases["x"].cuts[1:-1]
+    grid = np.sort(np.concatenate([cuts, cuts, np.linspace(cuts[0], cuts[-1], 700)]))
+    expected = [at(form, x) for x in grid.tolist()]
+    assert sm.Potential.of(form)({"x": grid}) == pytest.approx(expected, rel=1e-12, abs=0)
