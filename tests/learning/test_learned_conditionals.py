@@ -259,3 +259,16 @@ def test_awkward_frames_give_valid_networks(seed, structure):
         if getattr(cpd, "basis", None):
             assert cpd.leaves.min() >= 0
             np.testing.assert_allclose(cpd.leaves @ cpd.basis.measure(cpd.child.atoms), 1, 1e-9)
+
+
+def test_a_small_factorial_experiment_keeps_its_interaction():
+    """Dropping those that fail a strict test would make the error 1.3 times the cell means'."""
+    rng, errors = np.random.default_rng(0), np.zeros(2)
+    cells = pd.DataFrame({"a": list("uuuvvv"), "b": list("xyzxyz")})
+    truth = np.array([0, 1, 2, 1, 2, 3]) + 0.7 * np.array([1, 0, -1, -1, 0, 1])
+    for _ in range(20):
+        y = rng.normal(truth[:, None], size=(6, 10))
+        frame = cells.loc[cells.index.repeat(10)].assign(y=y.ravel())
+        found = sm.fit(frame, [("a", "y"), ("b", "y")]).predict(cells, "y")
+        errors += [((own - truth) ** 2).sum() for own in (found, y.mean(axis=1))]
+    assert np.sqrt(errors[0] / errors[1]) < 1.15

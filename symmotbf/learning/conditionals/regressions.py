@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.learning.conditionals.covariates import (
@@ -35,6 +35,9 @@ _MAX_ROUNDS, _MAX_BUMPS, _BUMP_DEVIATIONS, _LEAST_BUMP_SHARE = 4, 48, (4.0, 3.0)
 _SCARCITY = 8  # needless parameters charged to a curve, times main effects over rows
 _MAX_INTERACTIONS, _MAX_INTERACTION_FEATURES = 4, 100  # the latter for up to three logits
 _TEST_DEVIATIONS = 3.5  # by which an interaction's χ² must pass its mean, on the cube-root scale
+# Few candidates have a lower bar: this level over their number squared. Their ridges then decide,
+# which costs less than a strict test that leaves a real interaction out altogether.
+_TEST_LEVEL = 0.3
 # A logit's main effects have at least this ridge, so that states that are apart stay finite.
 _LOGIT_RIDGE = 0.1
 _MAX_NEWTON_STEPS, _NEWTON_GAIN = 25, 0.05  # which end once one gains less than this, in nats
@@ -158,9 +161,9 @@ class Design:
                     :, : None if group[0] in labels else 1, : None if group[1] in labels else 1
                 ]
                 deviations = max(deviations, _chi_deviations(lines.sum(), lines.size))
-            if deviations > _TEST_DEVIATIONS:
-                found.append((-round(deviations, 6), group))
-        chosen = (group for _, group in sorted(found)[:_MAX_INTERACTIONS])
+            found.append((-round(deviations, 6), group))
+        least = min(-ndtri(_TEST_LEVEL / max(len(found), 1) ** 2), _TEST_DEVIATIONS)
+        chosen = (group for score, group in sorted(found)[:_MAX_INTERACTIONS] if -score > least)
         return [Features(group, tuple(tables[at] for at in group)) for group in chosen]
 
 
