@@ -100,9 +100,22 @@ def test_many_stages_against_backward_induction(discount):
     assert solution.is_optimal and solution.expected_utility == approx(value[0], rel=1e-12)
 
 
-def test_work_grows_linearly_with_the_decisions():
+def guesses(stages):
+    """Each decision guesses at a hidden chain, from one noisy sign of it."""
+    states, signs, acts = ([sm.Discrete(f"{c}{k}", [0, 1]) for k in range(stages)] for c in "hsa")
+    noisy, cpds = [[0.9, 0.1], [0.2, 0.8]], [sm.TabularCPD(states[0], [0.5, 0.5])]
+    for children in (states[1:], signs):
+        cpds += [sm.TabularCPD(v, noisy, [h]) for v, h in zip(children, states, strict=False)]
+    rewards = [(pair, np.identity(2)) for pair in zip(states, acts, strict=True)]
+    return sm.InfluenceDiagram(cpds, dict(zip(acts, zip(signs), strict=True)), rewards)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda n: staged(n, np.random.default_rng(0))[0], guesses, sm.networks.pigs]
+)
+def test_work_grows_linearly_with_the_decisions(make):
     def calls(stages):
-        diagram = staged(stages, np.random.default_rng(0))[0]
+        diagram = make(stages)
         with cProfile.Profile() as profile:
             diagram.solve()
         return sum(entry.callcount for entry in profile.getstats())

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,9 +35,9 @@ from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.decisions.messages import messages_for
 from symmotbf.inference.decisions.search import (
     Strategy,
+    backward_induction,
     best_policies,
-    settle_next,
-    utilities_among,
+    utilities_below,
 )
 from symmotbf.inference.decisions.utilities import expected_sum
 from symmotbf.inference.evidence import Findings, read_evidence
@@ -164,13 +164,11 @@ class InfluenceDiagram:
             for name, cpd in self._undecided.items()
             if name in findings.points
         }
-        remaining = dict.fromkeys(
-            name for name in self._model.order if name in self._undecided and name not in strategy
-        )
+        remaining = [n for n in self._model.order if n in self._undecided and n not in strategy]
         graph = self._graph_given(findings, remaining)
         observed = {*findings.points, *(("evidence", name) for name in findings.weights)}
         forms = [utility.form for utility in self.utilities]
-        messages = messages_for(self._model, findings, list(remaining), forms)
+        messages = messages_for(self._model, findings, remaining, forms)
 
         def improve(names: Sequence[Name], utilities: frozenset[int]) -> None:
             """Give these decisions their best policies together, the others being as they are."""
@@ -188,12 +186,14 @@ class InfluenceDiagram:
                 for name in names:
                     messages.follow(name, strategy[name])
 
-        while settled := settle_next(graph, remaining, observed):
-            improve([settled[0]], settled[1])
-        below = {name: utilities_among(graph, nx.descendants(graph, name)) for name in remaining}
-        is_optimal = self._is_searchable(list(remaining))
+        for name, utilities in backward_induction(graph, remaining, observed):
+            improve([name], utilities)
+        remaining = [name for name in remaining if name not in strategy]
+        below = utilities_below(graph) if remaining else {}
+        is_optimal = self._is_searchable(remaining)
         if remaining and is_optimal:
-            improve(sorted(remaining, key=self._n_policies), frozenset().union(*below.values()))
+            utilities = frozenset().union(*(below[name] for name in remaining))
+            improve(sorted(remaining, key=self._n_policies), utilities)
         is_stable = is_optimal
         while not is_stable:
             earlier = dict(strategy)
@@ -204,12 +204,12 @@ class InfluenceDiagram:
         utility = messages.expectation() if messages else self._utility_of(strategy, findings)
         return Solution(utility, policies, is_optimal, self._following(strategy))
 
-    def _graph_given(self, findings: Findings, remaining: Collection[Name]) -> nx.DiGraph:
+    def _graph_given(self, findings: Findings, remaining: Sequence[Name]) -> nx.DiGraph:
         """The graph with a node for each piece of evidence that is not a point."""
         graph = self.graph
         for name in self._undecided.keys() - remaining:
             graph.remove_edges_from(list(graph.in_edges(name)))
-        for name in itertools.chain(*nx.bfs_layers(graph, list(remaining))):
+        for name in itertools.chain(*nx.bfs_layers(graph, remaining)):
             if name in findings.points or name in findings.weights:
                 cause = next(n for n in remaining if nx.has_path(graph, n, name))
                 raise SymMoTBFError(

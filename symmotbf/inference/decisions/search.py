@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Container, Iterable, Sequence, Set
+from collections import deque
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from typing import Any, TypeAlias
 
 import networkx as nx
@@ -23,50 +24,66 @@ Strategy: TypeAlias = dict[Name, Ints]
 _ROUNDING = 1e-12
 
 
-def settle_next(
-    graph: nx.DiGraph, remaining: dict[Name, None], observed: Set[Name]
-) -> tuple[Name, frozenset[int]] | None:
-    """Take out the last decision that can be settled now; return it and the utilities below it.
+def backward_induction(
+    graph: nx.DiGraph, decisions: Sequence[Name], observed: Set[Name]
+) -> Iterator[tuple[Name, frozenset[int]]]:
+    """Each decision whose best policy does not depend on those still open, and its utilities.
 
-    As in backward induction, it and all below it become one utility of what it sees, which keeps
-    the next test short.
+    It and all below it then become one utility of what it sees, which keeps the next test short.
+    One pass from the last is enough: a decision that depends on an earlier one shares a utility
+    with it, and then neither can be settled.
     """
-    for name in reversed(remaining):
-        below = nx.descendants(graph, name)
-        seen = list(graph.predecessors(name))
-        utilities = [node for node in below if "utilities" in graph.nodes[node]]
-        if not _reaches_a_policy(graph, utilities, {name, *seen, *observed}, remaining):
-            terms = utilities_among(graph, below)
+    still_open = set(decisions)
+    affected = set().union(*nx.bfs_layers(graph, decisions))
+    for name in reversed(decisions):
+        parents = list(graph.predecessors(name))
+        # Only by way of what is seen could a ball come back from what no decision affects.
+        within = affected if affected.isdisjoint(parents) else graph
+        utilities = (
+            node for _, node in nx.bfs_edges(graph, name) if "utilities" in graph.nodes[node]
+        )
+        if still_open.isdisjoint(_requisite(graph, utilities, {name, *parents, *observed}, within)):
+            below = nx.descendants(graph, name)
+            terms = _utilities_among(graph, below)
             graph.remove_nodes_from([name, *below])
             if terms:
                 graph.add_node(value := ("value", name), utilities=terms)
-                graph.add_edges_from((parent, value) for parent in seen)
-            del remaining[name]
-            return name, terms
-    return None
+                graph.add_edges_from((parent, value) for parent in parents)
+            still_open.remove(name)
+            yield name, terms
 
 
-def utilities_among(graph: nx.DiGraph, nodes: Iterable[Name]) -> frozenset[int]:
+def utilities_below(graph: nx.DiGraph) -> dict[Name, frozenset[int]]:
+    """For each node, the positions of the utilities among it and its descendants."""
+    below: dict[Name, frozenset[int]] = {}
+    for node in reversed(list(nx.topological_sort(graph))):
+        below[node] = _utilities_among(graph, [node]).union(*map(below.get, graph[node]))
+    return below
+
+
+def _utilities_among(graph: nx.DiGraph, nodes: Iterable[Name]) -> frozenset[int]:
     """The positions of the utilities that these nodes stand for."""
     return frozenset().union(*(graph.nodes[node].get("utilities", ()) for node in nodes))
 
 
-def _reaches_a_policy(
-    graph: nx.DiGraph, utilities: list[Name], seen: Set[Name], decisions: Container[Name]
-) -> bool:
-    """Whether the utilities, given what is seen, depend on a policy: Shachter's Bayes ball."""
-    pending = [(node, True) for node in utilities]
-    visited = set(pending)
-    while pending:
-        node, is_from_child = pending.pop()
-        moves = [] if node in seen else [(child, False) for child in graph.successors(node)]
-        if is_from_child != (node in seen):
-            if node in decisions:
-                return True
-            moves += [(parent, True) for parent in graph.predecessors(node)]
-        pending += [move for move in moves if move not in visited]
-        visited.update(moves)
-    return False
+def _requisite(
+    graph: nx.DiGraph, targets: Iterable[Name], seen: Set[Name], within: Container[Name]
+) -> Iterator[Name]:
+    """The nodes whose CPDs matter to the targets, given what is seen: Shachter's Bayes ball.
+
+    The nearest come first, so a caller that looks for one of them seldom crosses the whole graph.
+    """
+    visited: set[tuple[Name, bool]] = set()
+    for target in targets:
+        pending = deque([(target, True)])
+        while pending:
+            node, is_from_child = pending.popleft()
+            moves = [] if node in seen else [(child, False) for child in graph.successors(node)]
+            if is_from_child != (node in seen):
+                yield node
+                moves += [(parent, True) for parent in graph.predecessors(node)]
+            pending += [move for move in moves if move not in visited and move[0] in within]
+            visited.update(moves)
 
 
 def best_policies(
