@@ -179,6 +179,40 @@ def test_complete_data_give_least_squares(kind):
         assert bn["x"].n_rows == 30
 
 
+@pytest.mark.parametrize("fixed", ["z", {"z": "mean"}, {"z": "variance"}])
+def test_em_for_fixed_factors_reaches_the_closed_form_of_pca(fixed):
+    rng, wide = np.random.default_rng(0), sm.Vector("wide", 30)
+    factors = sm.GaussianCPD(Z, [1, -2], [[2, 0.5], [0.5, 1]])
+    loaded = sm.GaussianCPD(wide, 3, 0.2, rng.normal(size=(30, 2)), [Z], "spherical")
+    bn = sm.BayesianNetwork([factors, loaded])
+    frame = bn.sample(300, rng=0)[wide.names]
+    result = sm.fit_em(bn.randomize(1, frame, fixed="z"), frame, fixed=fixed)
+    spectrum = np.linalg.eigvalsh(frame.cov(ddof=0))
+    spectrum[:-2] = spectrum[:-2].mean()
+    assert result.converged and result.n_iter < 20
+    best = -len(frame) / 2 * (np.log(2 * np.pi * spectrum) + 1).sum()
+    assert result.log_likelihoods[-1] == approx(best, abs=1e-3)
+    part = "intercept" if fixed == {"z": "mean"} else "variance"
+    assert_allclose(getattr(result.network["z"], part), getattr(factors, part))
+
+
+@pytest.mark.parametrize("fixed", [["f"], ["f", ("y0", "weights")], ["f", ("y0", "mean")]])
+def test_a_scalar_factor_with_gaps_loses_nothing_by_being_fixed(fixed):
+    factor = sm.GaussianCPD(sm.Continuous("f"), 0, 1)
+    scores = [sm.GaussianCPD(sm.Continuous(f"y{k}"), k, 0.5, 1, [factor.child]) for k in range(4)]
+    bn = sm.BayesianNetwork([factor, *scores])
+    frame = bn.sample(200, rng=0).drop(columns="f")
+    frame.iloc[::7, 1] = np.nan
+    result = sm.fit_em(bn, frame, fixed=fixed)
+    loss = sm.fit_em(bn, frame).log_likelihoods[-1] - result.log_likelihoods[-1]
+    assert abs(loss) < 1e-2 if fixed == ["f"] else loss > -1e-2
+    y0 = result.network["y0"]
+    assert (y0.weights == 1, y0.intercept == 0) == (
+        ("y0", "weights") in fixed,
+        ("y0", "mean") in fixed,
+    )
+
+
 def test_fixed_and_tied_go_by_the_vectors_name():
     a, b = sm.Vector("a", 3), sm.Vector("b", 3)
     noise = covariances(np.random.default_rng(0), "full", 3)

@@ -21,6 +21,7 @@ from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
 from symmotbf.inference.batch.expectations import expectations_of
 from symmotbf.learning.data.workers import Workers, quiet_seconds
 from symmotbf.learning.parameters.complete import statistics_of
+from symmotbf.learning.parameters.expansion import expanded, hidden_factors
 from symmotbf.learning.parameters.m_step import DirichletPrior
 from symmotbf.learning.parameters.refit import Refit
 from symmotbf.learning.parameters.space import Estimate
@@ -49,6 +50,8 @@ class ExpectationMaximization:
         self.space = space = refit.space(imagined)
         self.prior, self.work, self.columns = prior, work, refit.columns
         self._imagined = statistics_of(space, imagined)
+        self._factors = hidden_factors(space, self.columns)
+        self._summaries = space.summaries | {n: space.m_steps[n].statistics for n in self._factors}
         if all(gaps(column).all() for column in self.columns.values()):
             raise SymMoTBFError("the frame has no observed value to learn from")
         table = pd.DataFrame(dict(enumerate(self.columns.values())))
@@ -61,8 +64,10 @@ class ExpectationMaximization:
     def e_step(self, estimate: Estimate) -> tuple[Floats, Mapping[Name, list]]:
         """The E-step: each distinct row's log density, and the expected statistics."""
         model = Model(self.space.cpds(estimate), self.space.model.max_entries)
-        logs, found = self.expectations.under(model, self.space.summaries, self.work.map)
-        return logs, {name: own and own + self._imagined[name] for name, own in found.items()}
+        logs, found = self.expectations.under(model, self._summaries, self.work.map)
+        return logs, {
+            name: own and own + self._imagined.get(name, []) for name, own in found.items()
+        }
 
     def run(
         self, estimate: Estimate, max_iter: int, tolerance: float, report: Callable[[float], None]
@@ -83,6 +88,7 @@ class ExpectationMaximization:
         history = [objective(logs, estimate)]
         for _ in range(max_iter):
             updated = self.space.maximized(estimate, statistics, self.prior, is_full=False)
+            updated = expanded(self.space, updated, self._factors, statistics)
             logs, statistics = self.e_step(updated)
             gain = (value := objective(logs, updated)) - history[-1]
             if gain >= 0 or history[-1] == value:

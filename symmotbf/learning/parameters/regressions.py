@@ -15,7 +15,7 @@ from scipy import sparse
 
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.numbers import Bools, Floats, Ints
-from symmotbf.algebra.variables import Continuous
+from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.inference.exact.route import Cases
 from symmotbf.learning.parameters.m_step import MStep, Settings, Values, location_and_scale
 from symmotbf.model.cpd import CPD
@@ -102,16 +102,18 @@ class GaussianMStep(MStep[_GaussianMoments]):
         parts = zip(self.parts, last, strict=True)
         return Regression(*(values[part].reshape(shape + axis) for part, axis in parts))
 
+    def moments(self, statistics: Sequence[_GaussianMoments]) -> tuple[Floats, Floats, Floats]:
+        """Each state's count, and the means and covariances of the continuous parents and child."""
+        sizes, centres, scatters = map(np.array, zip(*statistics, strict=True))
+        states, centres = np.tile(np.arange(self._size), len(sizes)), np.concatenate(centres)
+        (counts, means, scatter), _ = _pooled(states, self._size, sizes.ravel(), centres)
+        scatter = scatter + scatters.sum(axis=0)  # between the batches of cases, and within them
+        return counts, means, scatter / np.maximum(counts, _LEAST_COUNT)[:, None, None]
+
     def maximized(
         self, values: Values, statistics: Sequence[_GaussianMoments], settings: Settings
     ) -> Values:
-        sizes, centres, scatters = map(np.array, zip(*statistics, strict=True))
-        states = np.tile(np.arange(self._size), len(sizes))
-        counts, means, scatter = _pooled(
-            states, self._size, sizes.ravel(), np.concatenate(centres)
-        )[0]
-        scatter = scatter + scatters.sum(axis=0)  # between the batches of cases, and within them
-        covariance = scatter / np.maximum(counts, _LEAST_COUNT)[:, None, None]
+        counts, means, covariance = self.moments(statistics)
         intercept, weights, variance = self._by_state(values)
         is_switch, split = isinstance(self.template, MultiplexerCPD), self._split
         fixed = {*settings.fixed, "intercept", "weights"} if is_switch else settings.fixed
@@ -188,6 +190,17 @@ class GaussianMStep(MStep[_GaussianMoments]):
             return MultiplexerCPD(child, old.switch, old.inputs, values["variance"])
         arrays = values["intercept"], values["variance"], values["weights"]
         return GaussianCPD(child, *arrays, old.parents, self._type)
+
+    def substituted(
+        self, values: Values, parents: Sequence[Name], shift: Floats, matrix: Floats
+    ) -> Values:
+        """The regression with ``shift + matrix @ x`` for some parents x, in states with cases."""
+        names = [parent.name for parent in self.template.continuous_parents]
+        places = [names.index(name) for name in parents]
+        intercept, weights, variance = (array.copy() for array in self._by_state(values))
+        intercept += weights[..., places] @ shift
+        weights[..., places] = weights[..., places] @ matrix
+        return {**values, **self._where(values["counts"] > 0, values, intercept, weights, variance)}
 
     def with_one_variance(self, members: Sequence[Values]) -> list[Values]:
         """Regressions like this one, with their variances pooled over them and their states."""
