@@ -17,7 +17,7 @@ from scipy.special import ndtr, ndtri
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Discrete, Name, as_tuple
 from symmotbf.errors import SymMoTBFError, TooLargeError
-from symmotbf.inference.approximate.defensive import DefensiveSampling
+from symmotbf.inference.approximate.sources import SourceSampling
 from symmotbf.inference.engine import Engine
 from symmotbf.inference.evidence import read_evidence
 from symmotbf.inference.exact.engines import ShenoyShafer, VariableElimination
@@ -148,7 +148,7 @@ def cross_check(
     if not names:
         raise SymMoTBFError("there is nothing to check: name a target that is not observed")
     findings = engines[_TABLES].with_targets(findings, names)
-    sampler = DefensiveSampling(network, findings, size, rng)
+    sampler = SourceSampling(network, size, rng)
     posteriors, seconds, skipped = {}, {}, None
     for route, engine in engines.items():
         start = time.perf_counter()

@@ -150,6 +150,22 @@ def test_small_samples_and_rare_events_are_not_a_collapse():
     assert 0 < rare < 0.003
 
 
+@pytest.mark.parametrize("kind", ["table", "noisy-or", "softmax"])
+def test_a_rare_cause_that_the_evidence_points_to_is_drawn(kind):
+    root, cause, x = sm.Discrete("root", [0, 1]), sm.Discrete("cause", [0, 1]), sm.Continuous("x")
+    rare = {
+        "table": sm.TabularCPD(cause, [[1 - 1e-7, 1e-7], [1, 0]], [root]),
+        "noisy-or": sm.NoisyOrCPD(cause, [root], activation=1e-7),
+        "softmax": sm.SoftmaxCPD(cause, [[0, -16], [0, -18]], parents=[root]),
+    }[kind]
+    sign = sm.GaussianCPD(x, [0, 6], 1, parents=[cause])
+    bn, evidence = sm.BayesianNetwork([sm.TabularCPD(root, [0.5, 0.5]), rare, sign]), {"x": 6.0}
+    engine = sm.ForwardSampling(bn, 20_000, rng=0)
+    sampled, exact = engine.query("cause", evidence), bn.query("cause", evidence)[1]
+    assert abs(sampled[1] - exact) < 4 * sampled.standard_error[1] < 0.1 < exact
+    assert engine.log_evidence(evidence) == approx(bn.log_evidence(evidence), abs=0.2)
+
+
 def test_collapsed_annealing_weights_are_refused(monkeypatch):
     monkeypatch.setattr(chains, "_STEP_SPREAD", 1e9)  # all of the evidence in one step
     bn, evidence = walk(30)

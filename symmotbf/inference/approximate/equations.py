@@ -210,7 +210,7 @@ class EquationSampler:
             for name, code in zip(step.discrete, states, strict=True):
                 is_own &= named[name] == code
         solved = [name for name in self.observed if name not in branch.masses]
-        return columns, np.where(is_own, logs + weigh(columns, solved, size), -np.inf)
+        return columns, np.where(is_own, logs + weigh(columns, size, solved), -np.inf)
 
     def _pivot(
         self, name: Name, residual: sympy.Expr, columns: Columns, rng: np.random.Generator

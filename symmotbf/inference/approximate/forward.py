@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.checks import checked_size, generator, require_numbers
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
+from symmotbf.inference.approximate.defensive import Proposal, with_proposals
 from symmotbf.inference.approximate.equations import EquationSampler, Rows, observed_equations
 from symmotbf.inference.approximate.posteriors import sampled_distribution, with_atoms_found
 from symmotbf.inference.engine import Engine, Groups, Total
@@ -133,8 +134,8 @@ class Sampler(Engine):
 class ForwardSampling(Sampler):
     """Draws variables after their parents, and weights each row by the evidence's likelihood.
 
-    This is likelihood weighting (Koller and Friedman, section 12.2). Where the weights collapse
-    onto a few rows, it refuses.
+    This is likelihood weighting (Koller and Friedman, section 12.2). A few rows try the rare
+    states of discrete causes. Where the weights collapse onto a few rows, it refuses.
     Every query starts from the same state of `rng`, so asking twice gives the same answer.
     """
 
@@ -157,27 +158,14 @@ class ForwardSampling(Sampler):
         self, names: Sequence[Name], findings: Findings, rng: np.random.Generator
     ) -> Rows:
         """Columns for `names`, which have parents first, and each row's log weight."""
-        model, size = self.network, self.size
-
-        def weigh(columns: Columns, solved: Collection[Name], size: int) -> Floats:
-            points = {name: x for name, x in findings.points.items() if name not in solved}
-            return self.log_weights(columns, replace(findings, points=points), size)
-
+        model, size = with_proposals(self.network, findings), self.size
         equations = observed_equations(model, findings)
         refuse_exact_functions(model, findings, equations)
+        weigh = partial(log_weights, model, findings)
         if equations and (rows := EquationSampler(model, names, findings).draw(size, rng, weigh)):
             return rows
         columns = draw_forward(model, names, findings.columns(size), size, rng)
-        return columns, self.log_weights(columns, findings, size)
-
-    def log_weights(self, columns: Columns, findings: Findings, size: int) -> Floats:
-        """The log-likelihood of the evidence at each row, be it a forward draw or any other."""
-        logs = np.zeros(size)
-        for name in findings.points:
-            logs += self.network[name].log_density(columns)
-        for form in findings.weights.values():
-            logs += weight_logs(form.as_float(), columns)
-        return logs
+        return columns, weigh(columns, size)
 
     def _explain_no_weight(self, findings: Findings) -> None:
         """Refuse evidence that no draw met, unless it is known to be impossible."""
@@ -213,6 +201,21 @@ class ForwardSampling(Sampler):
         # A few equal hits count a rare event fairly, so only the rows that fit are judged.
         refuse_collapsed(sample.weights[sample.weights > 0], _REMEDY)
         return Total.of_log(sample.log_evidence)
+
+
+def log_weights(
+    model: Model, findings: Findings, columns: Columns, size: int, solved: Collection[Name] = ()
+) -> Floats:
+    """Of rows as if drawn from a model with its proposals, but for equations `solved` in them."""
+    logs = np.zeros(size)
+    for cpd in model.cpds:
+        if isinstance(cpd, Proposal):
+            logs += cpd.log_ratio(columns)
+    for name in findings.points:
+        logs += 0 if name in solved else model[name].log_density(columns)
+    for form in findings.weights.values():
+        logs += weight_logs(form.as_float(), columns)
+    return logs
 
 
 def weight_logs(form: Form, columns: Columns) -> Floats:
