@@ -95,9 +95,9 @@ class TableMStep(LeafMStep[Floats]):
 
     def cpd(self, values: Values) -> CPD:
         cpd = self.template.with_leaves(values["probabilities"])
-        if not isinstance(cpd, TabularCPD):
-            return cpd
         counts = values.get("counts")
+        if not isinstance(cpd, TabularCPD) or (counts is None and cpd.counts is None):
+            return cpd
         shape = cpd.form.coefficients.shape
         n_rows = cpd.n_rows and max(round(values.get("n_rows", cpd.n_rows)), 1)
         return cpd.replaced(counts=None if counts is None else counts.reshape(shape), n_rows=n_rows)

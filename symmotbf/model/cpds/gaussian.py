@@ -235,7 +235,9 @@ class VectorGaussianCPD(GaussianCPD):
             raise SymMoTBFError(f"{what} is not {kind!r}, as its covariance_type says")
         correlations = self.variance / np.where(scales > 0, scales, 1)
         is_empty = (scales == 0) & (self.variance != 0)
-        if is_empty.any() or np.linalg.eigvalsh(correlations).min() < -_TYPING_ERROR:
+        is_diagonal = np.count_nonzero(self.variance) == np.count_nonzero(deviations)
+        spectrum = correlations if is_diagonal else np.linalg.eigvalsh(correlations)
+        if is_empty.any() or spectrum.min() < -_TYPING_ERROR:
             raise SymMoTBFError(f"{what} must be positive semidefinite")
 
     @property
