@@ -4,34 +4,40 @@ site_description: Hybrid Bayesian networks of mixtures of truncated basis functi
 
 theme:
   font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
 
 nav:
   - Quick start: index.md
-  - Models:
-      - potentials.md
-      - networks.md
-      - equations.md
-      - gaussian.md
-      - decisions.md
-  - Inference:
+  - Answers:
       - queries.md
-      - engines.md
-      - inference.md
+      - closed-forms.md
+      - equations.md
+      - effects.md
+      - cross-checks.md
   - Learning:
       - learning.md
-      - densities.md
-      - parameters.md
       - structure.md
-  - Daily use:
-      - files.md
+      - parameters.md
+      - densities.md
+      - priors.md
+  - Writing models:
+      - networks.md
+      - potentials.md
+      - translation.md
+      - gaussian.md
+      - decisions.md
+  - Tools:
       - display.md
+      - files.md
       - sklearn.md
+      - engines.md
       - clusters.md
   - Look-up:
       - coming-from.md
       - benchmarks.md
+      - inference.md
       - architecture.md
+      - json.md
       - reference.md
 
 markdown_extensions:
@@ -59,11 +65,12 @@ plugins:
             docstring_options:
               warnings: false # Types are in the signatures, not in the docstrings.
             docstring_section_style: list
-            filters: ["!^_"]
             heading_level: 3
             inherited_members: true
+            filters: ["!."] # A class shows only the members that reference.md lists.
             merge_init_into_class: true
             show_bases: false
+            show_if_no_docstring: true
             show_root_full_path: false
             show_root_heading: true
             show_source: false

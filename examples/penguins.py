@@ -31,11 +31,13 @@ def main(folder="output"):
 
     print(sm.cross_check(bn, ["body_mass_g", "sex"], evidence, size=100_000, rng=0))
 
-    figure, (left, middle, right) = plt.subplots(1, 3, figsize=(14, 4.2), layout="constrained")
+    figure, (left, middle, right) = plt.subplots(
+        1, 3, figsize=(10, 4.8), width_ratios=(0.8, 1, 1), layout="constrained"
+    )
     bn.plot(ax=left)
     alike = frame[(frame.species == "Adelie") & frame.flipper_length_mm.between(190, 200)]
     mass.plot(ax=middle, data=alike.body_mass_g)
-    middle.set_title("Adelie penguins with flippers of 190 to 200 mm")
+    middle.set_title("Adelie, flippers of 190 to 200 mm")
     bn.query("species", {"flipper_length_mm": sympy.Symbol("f")}).plot(ax=right, data=frame)
     right.set_title("Species by flipper length")
     Path(folder).mkdir(parents=True, exist_ok=True)

@@ -77,11 +77,11 @@ def standby(ax):
 
 
 def main(folder="output"):
-    figure, axes = plt.subplots(1, 3, figsize=(14, 4), layout="constrained")
+    figure, axes = plt.subplots(1, 3, figsize=(10, 3.4), layout="constrained")
     studies = project, stress_against_strength, standby
     answers = [study(ax) for study, ax in zip(studies, axes, strict=True)]
     for ax in axes:
-        ax.set_ylim(0, 1.25 * ax.get_ylim()[1])
+        ax.set_ylim(0, 1.4 * ax.get_ylim()[1])
         ax.legend(loc="upper left")
     Path(folder).mkdir(parents=True, exist_ok=True)
     figure.savefig(path := Path(folder) / "risk.png", dpi=100)

@@ -4,6 +4,7 @@ import doctest
 import importlib
 import os
 import pkgutil
+import pydoc
 import re
 import textwrap
 from pathlib import Path
@@ -60,6 +61,17 @@ def test_the_reference_lists_every_public_name():
     text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     listed = set(re.findall(r"^::: symmotbf\.(?:\w+\.)*(\w+)$", text, re.MULTILINE))
     assert {*sm.__all__, *importlib.import_module("symmotbf.sklearn").__all__} - listed == set()
+
+
+def test_the_members_in_the_reference_exist():
+    """mkdocstrings passes over a name that it does not find."""
+    text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    entries = re.findall(r"^::: (\S+)\n +options:\n +members: \[([^]]*)\]", text, re.MULTILINE)
+    assert len(entries) == text.count("members:")
+    for path, members in entries:
+        owner = pydoc.locate(path)
+        known = {*dir(owner), *getattr(owner, "__annotations__", ())}
+        assert set(re.findall(r"\w+", members)) - known == set(), path
 
 
 def test_the_navigation_lists_every_page_and_no_other():
