@@ -26,7 +26,7 @@ def cheaper_groups(schedule: Schedule, masks: Masks, size: int) -> list[tuple[np
     pending = [(np.arange(size), np.array([step.entries for step in schedule.steps], float))]
     while pending:
         rows, entries = pending.pop()
-        counts = is_seen[:, rows].sum(axis=1)
+        counts = np.count_nonzero(is_seen.take(rows, axis=1), axis=1)
         savings = counts * (counts < len(rows)) * (entries @ has) * (1 - 1 / states)
         if savings[best := savings.argmax()] <= planning:
             groups.append((rows, entries.sum() + planning / len(rows)))

@@ -87,8 +87,8 @@ class SortedRows:
 
     def evidence(self, query: Query, rows: np.ndarray) -> EvidenceRows:
         """The rows' observed columns, and their weights on the variables with gaps."""
-        points = {name: self.columns[name][rows] for name in query.evidence.points}
-        weights = {name: self.columns[name][rows] for name in query.evidence.weighted}
+        points = {name: self.columns[name].take(rows) for name in query.evidence.points}
+        weights = {name: self.columns[name].take(rows) for name in query.evidence.weighted}
         for name in () if query.is_ragged else weights:
             weights[name] = _one_hot(len(self.model.codes[name])).take(weights[name], axis=1)
         return EvidenceRows(len(rows), points, weights)
@@ -162,7 +162,7 @@ class SortedRows:
         """Where, among these rows, the variables of these CPDs have gaps."""
         variables = {variable: None for name in names for variable in self.model.family(name)}
         absent = np.ones(len(rows), bool)
-        masks = {v: self._gaps[v][rows] if v in self._gaps else absent for v in variables}
+        masks = {v: self._gaps[v].take(rows) if v in self._gaps else absent for v in variables}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
     def _complete(self, names: Sequence[Name], rows: np.ndarray, masks: Masks) -> Work:
@@ -196,7 +196,7 @@ class SortedRows:
         """
         model, masks = self.model, self._masks(part.names, part.rows)
         variables = {v for name in part.names for v in model.family(name)} & self.columns.keys()
-        columns = {name: self.columns[name][part.rows] for name in variables}
+        columns = {name: self.columns[name].take(part.rows) for name in variables}
         seeds, filled = doubtful(model, part.names, columns, masks)
         seeds |= {name: masks[name] for name in self.targets if name in masks}
         relevant = reached(model, part.names, masks, seeds)
