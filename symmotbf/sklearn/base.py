@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,29 +28,20 @@ from symmotbf.learning.data.weights import WeightedFrame
 FeatureTable: TypeAlias = pd.DataFrame | ArrayLike
 
 
+@dataclass(repr=False, eq=False)  # scikit-learn reads the parameters from the signature
 class NetworkEstimator(BaseEstimator):
     """An estimator with a network, `network_`, over the usable columns of `X`."""
 
     _default_structure = "hill_climb"
 
-    def __init__(
-        self,
-        structure: Structure | None = None,
-        *,
-        max_parents: int | None = None,
-        basis: str = "spline",
-        max_intervals: int | None = None,
-        discrete: Iterable[Name] | None = None,
-        continuous: Iterable[Name] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.structure = structure
-        self.max_parents = max_parents
-        self.basis = basis
-        self.max_intervals = max_intervals
-        self.discrete = discrete
-        self.continuous = continuous
-        self.n_jobs = n_jobs
+    structure: Structure | None = None
+    _: KW_ONLY
+    max_parents: int | None = None
+    basis: str = "spline"
+    max_intervals: int | None = None
+    discrete: Iterable[Name] | None = None
+    continuous: Iterable[Name] | None = None
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

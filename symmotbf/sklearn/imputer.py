@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from symmotbf.algebra.states import plain
-from symmotbf.algebra.variables import Discrete, Name, State
+from symmotbf.algebra.variables import Discrete, State
 from symmotbf.checks import generator
-from symmotbf.learning.data.graphs import Structure
 from symmotbf.sklearn.base import FeatureTable, NetworkEstimator, holds_numbers, nearest
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
     """Fill each gap from its exact posterior given the rest of the row.
 
@@ -46,30 +46,8 @@ class MoTBFImputer(OneToOneFeatureMixin, TransformerMixin, NetworkEstimator):
     1.0
     """
 
-    def __init__(
-        self,
-        structure: Structure | None = None,
-        *,
-        max_parents: int | None = None,
-        basis: str = "spline",
-        max_intervals: int | None = None,
-        discrete: Iterable[Name] | None = None,
-        continuous: Iterable[Name] | None = None,
-        sample_posterior: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            structure,
-            max_parents=max_parents,
-            basis=basis,
-            max_intervals=max_intervals,
-            discrete=discrete,
-            continuous=continuous,
-            n_jobs=n_jobs,
-        )
-        self.sample_posterior = sample_posterior
-        self.random_state = random_state
+    sample_posterior: bool = False
+    random_state: Any = None
 
     def fit(
         self, X: FeatureTable, y: object = None, sample_weight: ArrayLike | None = None
