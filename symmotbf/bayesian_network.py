@@ -237,7 +237,9 @@ class BayesianNetwork(Model):
 
     def plot_marginals(self, evidence: Any = None, names: Any = None, **style: Any) -> Any:
         """Draw all variables, or those named, before and after evidence; return the figure."""
-        return pictures.plot_marginals(self, evidence, names, **style)
+        from symmotbf.display.plots.panels import plot_marginals
+
+        return plot_marginals(self, evidence, names, **style)
 
     @takes_symbols
     def latex(self, digits: int = 4, complete: bool = False) -> str:

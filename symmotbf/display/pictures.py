@@ -1,14 +1,11 @@
-"""The ways into `plots`, which loads Matplotlib and so is imported on use."""
+"""The two public functions of `plots`, which loads Matplotlib and so is imported on use."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from symmotbf.display.protocols import QueryableNetwork
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def plot_graph(dag: object, ax: Axes | None = None) -> Axes:
@@ -22,9 +19,9 @@ def plot_graph(dag: object, ax: Axes | None = None) -> Axes:
     ax
         Where to draw, to scale. By default a new figure is as large as the labels need.
     """
-    from symmotbf.display import plots
+    from symmotbf.display.plots.graph import plot_graph as draw
 
-    return plots.plot_graph(dag, ax)
+    return draw(dag, ax)
 
 
 def plot_potential(
@@ -34,12 +31,6 @@ def plot_potential(
 
     `ranges` has `(low, high)` by name, which an unbounded variable needs. `style` is Matplotlib's.
     """
-    from symmotbf.display import plots
+    from symmotbf.display.plots.potential import plot_potential as draw
 
-    return plots.plot_potential(potential, ax, ranges, **style)
-
-
-def plot_marginals(network: QueryableNetwork, evidence: Any, names: object, **style: Any) -> Figure:
-    from symmotbf.display import plots
-
-    return plots.plot_marginals(network, evidence, names, **style)
+    return draw(potential, ax, ranges, **style)

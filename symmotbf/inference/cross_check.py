@@ -84,9 +84,9 @@ class CrossCheck:
 
     def plot(self, **style: Any) -> Figure:
         """Draw each exact posterior over its weighted sample, and return the figure."""
-        from symmotbf.display import plots
+        from symmotbf.display.plots.panels import plot_cross_check
 
-        return plots.plot_cross_check(self.posteriors[_TABLES], self.posteriors[_SAMPLED], **style)
+        return plot_cross_check(self.posteriors[_TABLES], self.posteriors[_SAMPLED], **style)
 
     def _figures(self) -> pd.DataFrame:
         is_time = self.table.columns.str.endswith("seconds")

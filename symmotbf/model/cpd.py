@@ -242,9 +242,9 @@ class CPD(abc.ABC):
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Draw the child's distribution as its parents vary, and return the Matplotlib axes."""
-        from symmotbf.display import plots
+        from symmotbf.display.plots.conditional import plot_conditional
 
-        return plots.plot_conditional(self, ax, **style)
+        return plot_conditional(self, ax, **style)
 
 
 def frozen(value: _Value) -> _Value:

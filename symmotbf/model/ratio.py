@@ -169,13 +169,13 @@ class Ratio:
         A discrete target shows its probabilities, and a continuous one its mean within the central
         90% of its posterior. Further symbols must be discrete: each state gets its own curve.
         """
-        from symmotbf.display import plots
+        from symmotbf.display.plots.response import plot_response
 
         require_numbers(self._form.parameters, "a picture")
         if len(self.variables) != 1:
             raise SymMoTBFError(f"plot() needs a single target, not {self._targets}")
         joint = any_distribution_of(self._form.renamed(self._columns))
-        return plots.plot_response(joint, ax, data, **style)
+        return plot_response(joint, ax, data, **style)
 
 
 def boxes_where(form: Form, holds: Callable[[Floats, Floats], Bools]) -> Form:

@@ -26,9 +26,9 @@ class Plottable:
         self, ax: Any = None, data: object = None, kind: str | None = None, **style: Any
     ) -> Any:
         """Draw the distribution, over `data` if given, and return the Matplotlib axes."""
-        from symmotbf.display import plots
+        from symmotbf.display.plots.joint import plot_distribution
 
-        return plots.plot_distribution(self, ax, data, kind, **style)
+        return plot_distribution(self, ax, data, kind, **style)
 
 
 class Scored(abc.ABC):
