@@ -6,7 +6,7 @@ The classes of `model` satisfy these without naming them, which lets `display` l
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import networkx as nx
 import numpy as np
@@ -19,13 +19,12 @@ from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete, Name, State, Variable
 
 
-class SizesLike(Protocol):
-    @property
-    def boxes(self) -> int | None: ...
-    @property
-    def pieces(self) -> int | None: ...
-    @property
-    def coefficients(self) -> int: ...
+class Sizes(NamedTuple):
+    """How large a CPD's formula is. A count is None where it does not apply."""
+
+    boxes: int | None  # into which the parents' values are divided
+    pieces: int | None  # intervals and atoms, of a continuous child's density
+    coefficients: int
 
 
 class CPDLike(Protocol):
@@ -45,7 +44,7 @@ class CPDLike(Protocol):
     @property
     def n_rows(self) -> int | None: ...
     @property
-    def sizes(self) -> SizesLike: ...
+    def sizes(self) -> Sizes: ...
     @property
     def title(self) -> str: ...
     def latex(self, digits: int) -> str: ...
@@ -71,7 +70,7 @@ class TreeCPDLike(CPDLike, Protocol):
 
 @runtime_checkable
 class NetworkLike(Protocol):
-    """A network's CPDs and graph. The members are documented on `Model`."""
+    """A network. The members are documented on `BayesianNetwork`."""
 
     @property
     def cpds(self) -> Sequence[CPDLike]: ...
@@ -84,9 +83,6 @@ class NetworkLike(Protocol):
     @property
     def graph(self) -> nx.DiGraph: ...
     def __getitem__(self, name: Name, /) -> CPDLike: ...
-
-
-class QueryableNetwork(NetworkLike, Protocol):
     @property
     def parameters(self) -> Collection[sympy.Symbol]: ...
     def name(self, key: object, /) -> Name: ...

@@ -25,6 +25,7 @@ from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.splines import in_pieces
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, as_tuple, distinct
+from symmotbf.display.protocols import Sizes
 from symmotbf.display.reports import document, notebook, typesetting
 from symmotbf.errors import SymMoTBFError
 
@@ -48,14 +49,6 @@ KINDS: dict[str, Kind] = {}
 def family(child: Variable, parents: Iterable[Variable]) -> tuple[Variable, ...]:
     """The parents and then the child, checked to be distinct variables."""
     return distinct((*as_tuple(parents), child), "a CPD's child and parents")
-
-
-class Sizes(NamedTuple):
-    """How large a CPD's formula is. A count is None where it does not apply."""
-
-    boxes: int | None  # into which the parents' values are divided
-    pieces: int | None  # intervals and atoms, of a continuous child's density
-    coefficients: int
 
 
 def n_pieces(child: Variable, basis: Basis | None) -> int | None:

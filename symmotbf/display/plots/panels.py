@@ -18,7 +18,7 @@ from symmotbf.display.plots import canvas, curves, univariate
 from symmotbf.display.plots.canvas import GREY, PALE, Style, plain
 from symmotbf.display.plots.curves import Density
 from symmotbf.display.plots.observations import Observations
-from symmotbf.display.protocols import ContinuousLike, DiscreteLike, QueryableNetwork
+from symmotbf.display.protocols import ContinuousLike, DiscreteLike, NetworkLike
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 MAX_PANELS = 120
@@ -58,7 +58,7 @@ def _finish(figure: Figure) -> Figure:
 
 
 def plot_marginals(
-    network: QueryableNetwork, evidence: Any = None, names: object = None, **style: Any
+    network: NetworkLike, evidence: Any = None, names: object = None, **style: Any
 ) -> Figure:
     """Draw each variable's distribution before and after evidence, and return the figure.
 

@@ -19,8 +19,9 @@ from symmotbf.algebra.evaluation import Columns, logs_at, real_logs
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.substitution import with_parameters
+from symmotbf.display.protocols import Sizes
 from symmotbf.model import draws
-from symmotbf.model.cpd import CPD, Sizes, frozen, n_pieces
+from symmotbf.model.cpd import CPD, frozen, n_pieces
 from symmotbf.model.validation import exactly_normalized, validated
 
 

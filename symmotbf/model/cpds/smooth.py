@@ -24,10 +24,11 @@ from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.numbers import Arithmetic, Floats, Ints
 from symmotbf.algebra.splines import factored, hat_functions
 from symmotbf.algebra.variables import AuxiliaryName, Continuous, Discrete, Name, Variable
+from symmotbf.display.protocols import Sizes
 from symmotbf.display.reports import document, regression
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model import draws
-from symmotbf.model.cpd import CPD, STATEMENT, Sizes, frozen, n_pieces
+from symmotbf.model.cpd import CPD, STATEMENT, frozen, n_pieces
 from symmotbf.model.cpds.additive import Additive, Experts, Projection
 from symmotbf.model.cpds.scales import LogScale
 from symmotbf.model.validation import exactly_normalized

@@ -19,8 +19,9 @@ from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.pieces import Piece, Span, closed_form
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.display.protocols import Sizes
 from symmotbf.display.reports import document
-from symmotbf.model.cpd import CPD, Sizes, frozen, n_pieces
+from symmotbf.model.cpd import CPD, frozen, n_pieces
 from symmotbf.model.cpds.form_cpd import LeafCPD
 from symmotbf.model.distributions import distribution_of
 from symmotbf.model.validation import exactly_normalized
