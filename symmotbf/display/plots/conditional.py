@@ -15,12 +15,17 @@ from matplotlib.axes import Axes
 from symmotbf.algebra.encoding import encoded
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.numbers import Floats
-from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, name_of, unknown_name
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.checks import require_numbers
 from symmotbf.display.plots import canvas, curves, probes, univariate
 from symmotbf.display.plots.canvas import DENSITY_COLORS, INK, Style, plain, value_text
 from symmotbf.display.plots.curves import Range
-from symmotbf.display.plots.observations import Observations, complete_rows
+from symmotbf.display.plots.observations import (
+    Observations,
+    by_variable,
+    checked_range,
+    complete_rows,
+)
 from symmotbf.display.protocols import CPDLike
 from symmotbf.errors import SymMoTBFError
 
@@ -92,7 +97,8 @@ def plot_conditional(
     if not cpd.parents:
         probes.draws(cpd, {}, 1)  # an input has no distribution, and says so
     columns = complete_rows(cpd.parents, data) if data is not None and cpd.parents else {}
-    view = _view(cpd, _by_parent(cpd, given), _by_parent(cpd, ranges), columns)
+    fixed, spans = (by_variable(cpd.parents, values, "parent") for values in (given, ranges))
+    view = _view(cpd, fixed, spans, columns)
     count, is_discrete = len(view.cases()), isinstance(cpd.child, Discrete)
     in_rows = not view.along and count > (1 if is_discrete else _MAX_CURVES)
     ax = canvas.axes_or_new(ax, (6.4, max(2.4, 1.3 + 0.27 * count) if in_rows else 3.8))
@@ -115,14 +121,6 @@ def plot_conditional(
         title = textwrap.fill(f"at {held}", _TITLE_CHARACTERS, max_lines=3, placeholder=" …")
         ax.set_title(plain(title.replace("\xa0", " ")), fontsize="small")
     return ax
-
-
-def _by_parent(cpd: CPDLike, values: Mapping[Name, Any] | None) -> dict[Variable, Any]:
-    parents = {parent.name: parent for parent in cpd.parents}
-    for key in values or {}:
-        if name_of(key) not in parents:
-            raise unknown_name(name_of(key), parents, "parent")
-    return {parents[name_of(key)]: value for key, value in (values or {}).items()}
 
 
 def _view(
@@ -168,10 +166,8 @@ def _extent(
     cpd: CPDLike, parent: Continuous, ranges: Mapping[Variable, Range], columns: Columns
 ) -> Range:
     if parent in ranges:
-        ends = [_checked_value(parent, end) for end in np.ravel(ranges[parent])]
-        if len(ends) != 2 or ends[0] >= ends[1]:
-            raise SymMoTBFError(f"the range of {parent.name!r} must be (low, high), not {ends}")
-        return ends[0], ends[1]
+        low, high = checked_range(parent, ranges[parent])
+        return _checked_value(parent, low), _checked_value(parent, high)
     if columns:
         low, high = np.clip(
             curves.padded(Observations.of(columns[parent.name]).range()), *parent.ends(False)

@@ -1,4 +1,4 @@
-"""Data drawn beneath a distribution."""
+"""What users give a picture: data to draw beneath it, and the ranges to show."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import pandas as pd
 
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.frames import encode, gaps
-from symmotbf.algebra.numbers import Bools, Floats
-from symmotbf.algebra.variables import Variable
+from symmotbf.algebra.numbers import Bools, Floats, real
+from symmotbf.algebra.variables import Variable, name_of, unknown_name
 from symmotbf.display.plots.curves import Range
 from symmotbf.errors import SymMoTBFError
 
@@ -35,6 +35,22 @@ def complete_rows(variables: Sequence[Variable], data: Any) -> Columns:
     if not kept.any():
         raise SymMoTBFError(f"the data have no row with a value for each of {names}")
     return {name: column[kept] for name, column in columns.items()}
+
+
+def by_variable(variables: Sequence[Variable], values: Any, what: str) -> dict[Any, Any]:
+    """An optional mapping from names, as one from the variables themselves."""
+    named = {variable.name: variable for variable in variables}
+    for key in values or {}:
+        if name_of(key) not in named:
+            raise unknown_name(name_of(key), named, what)
+    return {named[name_of(key)]: value for key, value in (values or {}).items()}
+
+
+def checked_range(variable: Variable, ends: Any) -> Range:
+    ends, name = [float(real(end, "an end of a range")) for end in np.ravel(ends)], variable.name
+    if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
+        raise SymMoTBFError(f"give {name!r} a finite range, as ranges={{{name!r}: (low, high)}}")
+    return ends[0], ends[1]
 
 
 class Observations(NamedTuple):
