@@ -82,20 +82,14 @@ def plot_graph(structure: object, ax: Axes | None = None) -> Axes:
     looks = {node: _LOOKS[type(variables.get(node))] for node in dag}
     keys = sorted({look for look in looks.values() if look[0]}, reverse=True)
     (left, bottom), (right, top) = placement.corners()
-    boxes = [
-        (labels[node], placement.on_page(placement.centres[node]), sizes[node], looks[node])
-        for node in dag
-    ]
-    if len(keys) > 1:
+    if len(keys) > 1:  # room for the key
         middle, bottom = (left + right) / 2, bottom - 30
         left, right = min(left, middle - 78), max(right, middle + 78)
-    if ax is None:
-        ax = canvas.axes_or_new(None, ((right - left) / 72 + 0.1, (top - bottom) / 72 + 0.1))
-    ax = canvas.axes_or_new(ax)
+    ax = canvas.axes_or_new(ax, ((right - left) / 72 + 0.1, (top - bottom) / 72 + 0.1))
     _draw_arcs(ax, graph, placement, two_way)
-    for label, centre, size, look in boxes:
-        _draw_box(ax, centre, size, look)
-        x, y = centre
+    for node, label in labels.items():
+        x, y = centre = placement.on_page(placement.centres[node])
+        _draw_box(ax, centre, sizes[node], looks[node])
         ax.add_artist(_NodeText(x, y, canvas.plain(label), ha="center", va="center", color="0.1"))
     for look, offset in zip(keys if len(keys) > 1 else (), (-66, -2), strict=False):
         _draw_box(ax, np.array([middle + offset + 6, bottom + 10]), np.array([13, 9]), look)
@@ -215,9 +209,5 @@ def _draw_arcs(
         line = path.Path(placement.on_page(np.vstack([start, bend, stop])), codes)
         ax.add_artist(patches.PathPatch(line, fill=False, edgecolor=_ARC_COLOR, linewidth=0.8))
         if has_head:
-            head = [
-                end,
-                stop - (_HEAD_WIDTH / 2, 0),
-                stop + np.array([_HEAD_WIDTH / 2, 0]),
-            ]
+            head = [end, stop - (_HEAD_WIDTH / 2, 0), stop - (-_HEAD_WIDTH / 2, 0)]
             ax.add_artist(patches.Polygon(placement.on_page(head), color=_ARC_COLOR, linewidth=0))

@@ -33,14 +33,10 @@ class LayeredGraph:
 
     def __init__(self, dag: nx.DiGraph) -> None:
         depth = _depths(dag)
-        self.routes = {
-            (a, b): [a, *(DummyNode(a, layer) for layer in range(depth[a] + 1, depth[b])), b]
-            for a, b in dag.edges
-        }
-        self.links = nx.DiGraph()
-        self.links.add_nodes_from(dag)
-        for route in self.routes.values():
-            nx.add_path(self.links, route)
+        self.links = nx.empty_graph(dag, nx.DiGraph)
+        for a, b in dag.edges:
+            dummies = (DummyNode(a, layer) for layer in range(depth[a] + 1, depth[b]))
+            nx.add_path(self.links, [a, *dummies, b])
         self.layers: list[list[Hashable]] = [[] for _ in range(max(depth.values()) + 1)]
         # Depth first, so that relatives start side by side.
         for item in nx.dfs_preorder_nodes(self.links.to_undirected(as_view=False)):
