@@ -18,13 +18,12 @@ from symmotbf.checks import require_numbers
 from symmotbf.display.plots import canvas, curves, univariate
 from symmotbf.display.plots.canvas import DENSITY_COLORS, INK, Style, plain, share_text
 from symmotbf.display.plots.curves import Density
-from symmotbf.display.plots.observations import Observations, complete_rows
+from symmotbf.display.plots.observations import Observations, complete_rows, thinned
 from symmotbf.display.protocols import JointLike
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 MAX_JOINT_VARIABLES = 8
 _MAX_NUMBERED_CELLS = 100
-_MAX_DOTS = 3_000
 
 
 def plot_distribution(
@@ -141,12 +140,6 @@ def _grid(joint: JointLike, count: int) -> tuple[list[Density], Floats, Floats, 
     return margins, x, y, joint.pdf({first.variable.name: x, second.variable.name: y})
 
 
-def _scatter_points(joint: JointLike, columns: Columns) -> list[Floats]:
-    """The data of a pair, thinned evenly if there are very many."""
-    both = [columns[variable.name] for variable in joint.variables]
-    return [column[:: 1 + len(column) // _MAX_DOTS] for column in both]
-
-
 def _contour_levels(heights: Floats, areas: Floats) -> Floats:
     """Round heights that part the mass about evenly, so that a sharp peak hides nothing."""
     if not heights.any():
@@ -171,7 +164,7 @@ def _draw_contours(
         look["norm"] = None if "colors" in style else colors.BoundaryNorm(levels, 256)
     filled = ax.contourf(x, y, z, **look | style)
     if columns:
-        across, up = _scatter_points(joint, columns)
+        across, up = (thinned(columns[variable.name]) for variable in joint.variables)
         ax.scatter(across, up, s=7, c=INK, alpha=0.6, edgecolors="w", linewidths=0.3)
     ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
     for axis, margin in enumerate(margins):
@@ -206,9 +199,9 @@ def _plot_surface(joint: JointLike, ax: Any, columns: Columns | None, style: Sty
     look = {"rstride": 1, "cstride": 1, "linewidth": 0, "antialiased": False}
     ax.plot_surface(x, y, z, **look | ({} if "color" in style else {"cmap": "YlGnBu"}) | style)
     if columns:
-        dots = _scatter_points(joint, columns)
-        heights = joint.pdf({v.name: d for v, d in zip(joint.variables, dots, strict=True)})
-        ax.plot(*dots, np.minimum(heights, z.max()), ".", color=INK, markersize=2, zorder=5)
+        dots = {variable.name: thinned(columns[variable.name]) for variable in joint.variables}
+        heights = np.minimum(joint.pdf(dots), z.max())
+        ax.plot(*dots.values(), heights, ".", color=INK, markersize=2, zorder=5)
     first, second = (plain(variable.name) for variable in joint.variables)
     ax.set(xlabel=first, ylabel=second, zlabel="density")
     ax.set_box_aspect(None, zoom=0.88)

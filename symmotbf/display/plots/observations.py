@@ -17,6 +17,7 @@ from symmotbf.display.plots.curves import Range
 from symmotbf.errors import SymMoTBFError
 
 _MAX_BINS = 60
+_MAX_DOTS = 3_000
 
 
 def complete_rows(variables: Sequence[Variable], data: Any) -> Columns:
@@ -35,6 +36,11 @@ def complete_rows(variables: Sequence[Variable], data: Any) -> Columns:
     if not kept.any():
         raise SymMoTBFError(f"the data have no row with a value for each of {names}")
     return {name: column[kept] for name, column in columns.items()}
+
+
+def thinned(column: np.ndarray) -> np.ndarray:
+    """Evenly spaced rows, few enough to be drawn as dots."""
+    return column[:: math.ceil(len(column) / _MAX_DOTS)]
 
 
 def by_variable(variables: Sequence[Variable], values: Any, what: str) -> dict[Any, Any]:

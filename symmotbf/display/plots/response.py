@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,11 +16,11 @@ from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.display.plots import canvas, curves
 from symmotbf.display.plots.canvas import GREY, Style, plain
 from symmotbf.display.plots.curves import Density
-from symmotbf.display.plots.observations import Observations, complete_rows
+from symmotbf.display.plots.observations import Observations, complete_rows, thinned
 from symmotbf.display.protocols import JointLike
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
 
-_POINTS, _MAX_CURVES, _MAX_DOTS, _MAX_BINS = 160, 12, 3000, 12
+_POINTS, _MAX_CURVES, _MAX_BINS = 160, 12, 12
 _BAND, _BAND_LABEL = np.array([0.05, 0.95]), "90% of the posterior"
 
 
@@ -36,24 +36,26 @@ def plot_response(
     along, *groups = sorted(given, key=lambda variable: isinstance(variable, Discrete))
     if not all(isinstance(group, Discrete) for group in groups):
         raise SymMoTBFError("a response curve has one continuous symbol; subs() the others")
-    cases = list(itertools.product(*(enumerate(group.states) for group in groups)))
+    cases = list(itertools.product(*(range(len(group.states)) for group in groups)))
     if len(cases) > _MAX_CURVES:
         raise SymMoTBFError(f"{len(cases)} curves are too many to read; subs() some symbols")
     columns = {} if data is None else complete_rows(joint.variables, data)
     x = _places(joint, along, columns)
     values = along.states if isinstance(along, Discrete) else x.tolist()
-    responses = _responses(target)
-    ax, colors = canvas.axes_or_new(ax), iter(canvas.palette(len(cases) * len(responses)))
+    # A curve for the mean, or one for each state; but of two states, only for the second.
+    codes: Sequence[int | None] = [None]
+    if isinstance(target, Discrete):
+        codes = range(len(target.states))[len(target.states) == 2 :]
+    ax, colors = canvas.axes_or_new(ax), iter(canvas.palette(len(cases) * len(codes)))
     for case in cases:
-        held = {group.name: state for group, (_, state) in zip(groups, case, strict=True)}
+        held = {group.name: group.states[code] for group, code in zip(groups, case, strict=True)}
         posteriors = [_posterior(joint, held | {along.name: value}) for value in values]
-        rows = _matching(columns, {g.name: code for g, (code, _) in zip(groups, case, strict=True)})
-        for name, code, response in responses:
-            labels = [*map(str, held.values()), *[name] * (len(responses) > 1 or not groups)]
+        rows = _matching(columns, dict(zip(held, case, strict=True)))
+        for code in codes:
+            name = "mean" if code is None else str(target.states[code])
+            labels = [*map(str, held.values()), *[name] * (len(codes) > 1 or not groups)]
             look = canvas.styled(style, color=next(colors), label=plain(", ".join(labels)))
-            y = np.array(
-                [response(p) if p is not None else [np.nan] * 3 for p in posteriors], float
-            )
+            y = np.array([_response(posterior, code) for posterior in posteriors], float)
             _draw_response(ax, along, x, y.T, look, code is None, not groups)
             if rows:
                 shade = look["color"] if groups or code is not None else GREY
@@ -80,12 +82,13 @@ def _posterior(joint: JointLike, values: Mapping[Name, Any]) -> Any:
     return None
 
 
-def _responses(target: Variable) -> list[tuple[str, int | None, Callable[[Any], list[float]]]]:
-    """For each curve: its name, its state's code, and its low, middle and high in a posterior."""
-    if isinstance(target, Continuous):
-        return [("mean", None, lambda d: np.insert(d.icdf(_BAND, False), 1, d.mean()).tolist())]
-    shown = list(enumerate(target.states))[len(target.states) == 2 :]
-    return [(str(state), code, lambda d, s=state: [d[s]] * 3) for code, state in shown]  # type: ignore[misc]
+def _response(posterior: Any, code: int | None) -> list[float]:
+    """A band's low end, its curve and its high end. A state's probability has no band."""
+    if posterior is None:
+        return [np.nan] * 3
+    if code is None:
+        return np.insert(posterior.icdf(_BAND, False), 1, posterior.mean()).tolist()
+    return [posterior[posterior.variable.states[code]]] * 3
 
 
 def _matching(columns: Columns, codes: Mapping[Name, int]) -> Columns:
@@ -119,8 +122,7 @@ def _draw_data(
 ) -> None:
     """The rows themselves; or for a state, its share in bins that hold equally many."""
     if code is None:
-        step = -(-len(x) // _MAX_DOTS)
-        x, y = x[::step].astype(float), y[::step]
+        x, y = thinned(x).astype(float), thinned(y)
         if isinstance(along, Discrete):
             x += np.random.default_rng(0).uniform(-0.2, 0.2, len(x))
         ax.scatter(x, y, 7, color=color, alpha=0.45, linewidths=0)
