@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 import pytest
 import sympy
-from matplotlib import pyplot, text
+from matplotlib import collections, pyplot, text
 from scipy import special, stats
 
 import symmotbf as sm
@@ -103,7 +103,9 @@ def test_joints_of_every_mix(odd):
     np.testing.assert_allclose(ax.collections[1].get_offsets(), rows[["cost ($)", "âge"]])
     assert ax.collections[0].zmax == pytest.approx(2 / 3)
     assert "P(cost ($) = 0) = 0.33" in visible_text(ax.figure)
-    assert pair.plot(kind="surface", data=rows).get_zlabel() == "density"
+    ax = pair.plot(kind="surface", data=rows.assign(**{"cost ($)": 0, "âge": 0.25}))
+    assert ax.get_zlabel() == "density"
+    assert ax.lines[0].get_data_3d()[2] == pytest.approx(0.5)  # the density beside the atom
     grid = odd.query([0, "cost ($)", "âge"]).plot(data=rows)
     assert [ax.get_visible() for ax in grid.flat] == list(np.tri(3, dtype=bool).flat)
 
@@ -157,6 +159,18 @@ def test_many_densities_go_in_rows():
     ax = sm.GaussianCPD(x, np.arange(9) * 2, 1, None, [group]).plot()
     peaks = [at[heights.argmin()] for at, heights in map(drawn, ax.lines)]
     assert peaks == pytest.approx(range(0, 18, 2), abs=0.05)
+
+
+def test_rows_of_densities_show_their_atoms():
+    group, x = sm.Discrete("g", range(7)), sm.Continuous("x")
+    ax = sm.GaussianCPD(x, np.arange(7), [1, 1, 0, 1, 1, 1, 1], None, [group]).plot()
+    dots = [dot.get_offsets().tolist() for dot in ax.findobj(collections.PathCollection)]
+    assert [[2, 2]] in dots and ax.get_legend().get_title().get_text() == "point mass"
+
+
+def test_a_table_with_all_parents_given_is_bars(odd):
+    bars = odd["_x"].plot(given={"a$b$": "_x"}).patches
+    assert [bar.get_height() for bar in bars] == pytest.approx([0.1, 0.9])
 
 
 def test_a_learned_conditional_spans_its_parents_data(learned):

@@ -214,3 +214,14 @@ def test_a_vectors_symbol_serves_its_components():
     for formula in (*written, sm.typeset(joint.latex(), symbols=symbols)):
         assert "{z_t}_{0}" in formula and "{z_t}_{1}" in formula and "skills" not in formula
     assert r"\left(q \mid" in joint.latex(symbols=symbols | {"skills[1]": "q"})
+
+
+def test_a_response_curve_and_a_whole_learned_cpd_fit_the_page(check_compiles):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300)})
+    frame["k"] = np.array([*"abc"])[np.digitize(frame.x + rng.normal(size=300), [-1, 1])]
+    bn = sm.fit(frame, [("x", "k")])
+    assert "P(k = a, b, c) = (" in str(bn["k"])
+    check_compiles(bn.latex() + bn.latex(complete=True))
+    curve = bn.query("k", {"x": sympy.Symbol("t")})
+    check_compiles(sm.typeset(curve.latex()))

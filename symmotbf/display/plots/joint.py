@@ -199,7 +199,7 @@ def _plot_surface(joint: JointLike, ax: Any, columns: Columns | None, style: Sty
     look = {"rstride": 1, "cstride": 1, "linewidth": 0, "antialiased": False}
     ax.plot_surface(x, y, z, **look | ({} if "color" in style else {"cmap": "YlGnBu"}) | style)
     if columns:
-        dots = {variable.name: thinned(columns[variable.name]) for variable in joint.variables}
+        dots = {v.name: curves.off_atoms(v, thinned(columns[v.name])) for v in joint.variables}
         heights = np.minimum(joint.pdf(dots), z.max())
         ax.plot(*dots.values(), heights, ".", color=INK, markersize=2, zorder=5)
     first, second = (plain(variable.name) for variable in joint.variables)
