@@ -144,3 +144,18 @@ def test_a_potential_is_drawn_with_its_own_values():
     assert np.allclose(values, np.minimum(along, 1) - 1)
     with pytest.raises(sm.SymMoTBFError, match="finite range"):
         sm.plot_potential(least)
+
+
+def test_many_pieces_meet_on_their_boundaries_and_join_across_them():
+    def stripes(slope, below, value):
+        cuts = [Rational(k, 16) for k in range(-8, 32)]
+        pairs = [(value(k), below(slope * x + y, cut)) for k, cut in enumerate(cuts)]
+        return Piecewise(*pairs, (1, True), evaluate=False)
+
+    first, second = stripes(1, sympy.Le, lambda k: k + x), stripes(1, sympy.Lt, lambda k: k + y)
+    p, q = sm.Potential(first, [X, Y]), sm.Potential(second, [X, Y])
+    xs, ys = np.meshgrid(np.arange(33) / 32, np.arange(-32, 65) / 32)
+    f, g = (sympy.lambdify((x, y), formula)(xs, ys) for formula in (first, second))
+    assert (p * q)({"x": xs, "y": ys}) == pytest.approx(f * g, abs=1e-9)
+    assert (p + q)({"x": xs, "y": ys}) == pytest.approx(f + g, abs=1e-9)
+    assert len(sm.Potential(stripes(2, sympy.Lt, lambda k: 2 + k // 10), [X, Y]).expr.args) == 6

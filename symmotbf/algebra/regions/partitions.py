@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from symmotbf.algebra.regions.linear import Linear, Rational
-from symmotbf.algebra.regions.polyhedra import ALL, HIGHEST, LOWEST, End, Polyhedron
+from symmotbf.algebra.regions.polyhedra import ALL, HIGHEST, LOWEST, End, Polyhedron, meetings
 from symmotbf.algebra.regions.polynomials import ExpPolynomial
 from symmotbf.algebra.regions.sums import RegionSum, Term
 from symmotbf.errors import TooLargeError
 
-MAX_PIECES = 600  # of several variables in one state: every pair of them is intersected
+MAX_PIECES = 600  # of several variables in one state: at worst, every pair of them is intersected
 
 Piece: TypeAlias = tuple[Polyhedron, ExpPolynomial]
 
@@ -67,21 +67,24 @@ def _vanishes(function: ExpPolynomial, name: str, x: Rational) -> bool:
 
 def _arranged(pieces: list[Piece]) -> Iterator[Piece]:
     """In several variables, by splitting what is there along each new term."""
-    parts: list[Piece] = []
-    for cell, function in pieces:
-        uncovered, earlier, parts = [cell], parts, []
-        for other, formula in earlier:
-            if (both := other & cell) is None:
-                parts.append((other, formula))
-                continue
-            parts += [(both, formula + function), *((rest, formula) for rest in other - cell)]
-            uncovered = [
-                rest for part in uncovered for rest in (part - other if part & other else [part])
-            ]
-        parts += [(part, function) for part in uncovered]
-        if len(parts := [part for part in parts if not _is_null(*part)]) > MAX_PIECES:
+    cells, count = [cell for cell, _ in pieces], 0
+    parts: list[list[Piece]] = []  # of what each term was the first to cover
+    for (cell, function), neighbours in zip(pieces, meetings(cells, cells), strict=True):
+        uncovered = [cell]
+        for own in [parts[position] for position in neighbours if position < len(parts)]:
+            earlier, own[:] = list(own), []
+            for other, formula in earlier:
+                if (both := other & cell) is None:
+                    own.append((other, formula))
+                    continue
+                split = [(both, formula + function), *((rest, formula) for rest in other - cell)]
+                own += [part for part in split if not _is_null(*part)]
+                uncovered = [r for c in uncovered for r in (c - other if c & other else [c])]
+            count += len(own) - len(earlier)
+        parts.append([(part, function) for part in uncovered if not _is_null(part, function)])
+        if (count := count + len(parts[-1])) > MAX_PIECES:
             raise TooLargeError(f"the potential has more than {MAX_PIECES} slanted pieces")
-    return _joined(parts)
+    return _joined([part for own in parts for part in own])
 
 
 def _is_null(cell: Polyhedron, function: ExpPolynomial) -> bool:
@@ -101,15 +104,23 @@ def _is_null(cell: Polyhedron, function: ExpPolynomial) -> bool:
 
 def _joined(parts: list[Piece]) -> Iterator[Piece]:
     """Neighbours become one piece where their union is convex and one formula serves both."""
-    pending = list(parts)
+    pending = [(part, _faces(part[0])) for part in parts]
     while pending:
-        cell, function = pending.pop()
-        for position, (other, formula) in enumerate(pending):
-            if union := _union((cell, function), (other, formula)):
-                pending[position] = union
+        piece, faces = pending.pop()
+        opposite = {(direction, end, -side) for direction, end, side in faces}
+        for position, (other, own) in enumerate(pending):
+            are_apart = faces and own and opposite.isdisjoint(own)
+            if not are_apart and (union := _union(piece, other)):
+                pending[position] = union, _faces(union[0])
                 break
         else:
-            yield cell, function
+            yield piece
+
+
+def _faces(cell: Polyhedron) -> set[tuple]:
+    """Those of a cell that has an interior. Two such cells can join only along a face of both."""
+    bounds = cell.bounds.items() if cell.interior() else ()
+    return {face for d, (low, high) in bounds for face in ((d, low[0], -1), (d, high[0], 1))}
 
 
 def _union(*pair: Piece) -> Piece | None:

@@ -9,7 +9,7 @@ of Linear and Integer Programming", section 12.2).
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
@@ -42,6 +42,8 @@ SENSES: dict[str, Interval] = {
     ">": ((ZERO, 1), HIGHEST),
 }
 TIE = 1e-13  # floats this near, as a share of their size, are equal: 0.1 + 0.2 is 0.3
+_FEW_POLYHEDRA = 16  # up to which trying every pair beats halving space
+_CLEAR_GAIN = 0.75  # the share of the pairs that a halving may leave
 
 
 class Limit(NamedTuple):
@@ -160,6 +162,32 @@ class Polyhedron:
 
 def closed(low: Rational, high: Rational) -> Interval:
     return (low, 0), (high, 0)
+
+
+def meetings(left: Sequence[Polyhedron], right: Sequence[Polyhedron]) -> list[Sequence[int]]:
+    """For each on the left, the positions of those on the right that it may meet, in order.
+
+    Space is halved along faces, as in a binary space partition, for as long as that parts them.
+    """
+    if (size := min(len(left), len(right))) <= _FEW_POLYHEDRA:
+        return [range(len(right))] * len(left)
+    # The latest faces are the least often needless. To try more would cost as much as all pairs.
+    bounds = reversed(left[len(left) // 2].bounds.items())
+    faces = [(d, x, tick) for d, (low, (b, up)) in bounds for x, tick in (low, (b, up + 1))]
+    for direction, x, tick in [face for face in faces if type(face[1]) is not float][: size // 8]:
+        sides = (LOWEST, (x, tick - 1)), ((x, tick), HIGHEST)
+        halves = [
+            [[i for i, cell in enumerate(own) if cell & half] for own in (left, right)]
+            for half in (Polyhedron({direction: side}) for side in sides)
+        ]
+        if sum(len(a) * len(b) for a, b in halves) <= _CLEAR_GAIN * len(left) * len(right):
+            found: list[set[int]] = [set() for _ in left]
+            for a, b in halves:
+                within = meetings([left[i] for i in a], [right[j] for j in b])
+                for i, others in zip(a, within, strict=True):
+                    found[i].update(b[j] for j in others)
+            return [sorted(others) for others in found]
+    return [range(len(right))] * len(left)
 
 
 def _intersect(bounds: Bounds, direction: Slopes, low: End, high: End) -> bool:

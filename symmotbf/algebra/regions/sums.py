@@ -15,7 +15,7 @@ import sympy
 from gmpy2 import mpq
 
 from symmotbf.algebra.regions.linear import Linear, Rational, linear_of
-from symmotbf.algebra.regions.polyhedra import Polyhedron
+from symmotbf.algebra.regions.polyhedra import Polyhedron, meetings
 
 
 class Equation(NamedTuple):
@@ -153,17 +153,20 @@ class RegionSum:
             (i, other.discrete.index(n)) for i, n in enumerate(self.discrete) if n in other.discrete
         ]
         new = [j for j, name in enumerate(other.discrete) if name not in self.discrete]
-        partners = defaultdict(list)
-        for term in other.terms:
-            partners[tuple([term.states[j] for _, j in shared])].append(term)
+        groups: dict[tuple, tuple[list[Term], list[Term]]] = defaultdict(lambda: ([], []))
+        for side, terms in enumerate((self.terms, other.terms)):
+            for term in terms:
+                groups[tuple([term.states[axes[side]] for axes in shared])][side].append(term)
 
         def products() -> Iterator[Term | None]:
-            for a in self.terms:
-                for b in partners.get(tuple([a.states[i] for i, _ in shared]), ()):
-                    if cell := a.cell & b.cell:
-                        states = a.states + tuple([b.states[j] for j in new])
-                        equations = a.equations + b.equations
-                        yield _settled(Term(states, cell, equations, a.function * b.function))
+            for left, right in groups.values():
+                partners = meetings([a.cell for a in left], [b.cell for b in right])
+                for a, positions in zip(left, partners, strict=True):
+                    for b in map(right.__getitem__, positions):
+                        if cell := a.cell & b.cell:
+                            states = a.states + tuple([b.states[j] for j in new])
+                            equations = a.equations + b.equations
+                            yield _settled(Term(states, cell, equations, a.function * b.function))
 
         return RegionSum(self.discrete + tuple(other.discrete[j] for j in new), products())
 
