@@ -110,7 +110,6 @@ class InfluenceDiagram:
         # A decision with no policy yet acts at random, so that every situation can arise.
         self._undecided = {d.name: _uniform(d, seen) for d, seen in self.decisions.items()}
         self._model = Model([*self.cpds, *self._undecided.values()])
-        self._latest: dict[Name, tuple[Ints, CPD]] = {}  # each decision's latest policy
         self.utilities = tuple(_utility(utility, known) for utility in as_tuple(utilities))
 
     def __repr__(self) -> str:
@@ -232,15 +231,10 @@ class InfluenceDiagram:
 
     def _following(self, strategy: Strategy) -> tuple[CPD, ...]:
         policies = (
-            self._policy(name, strategy[name]) if name in strategy else cpd
-            for name, cpd in self._undecided.items()
+            DeterministicCPD(c.child, Prepared(strategy[n]), c.parents) if n in strategy else c
+            for n, c in self._undecided.items()
         )
         return (*self.cpds, *policies)
-
-    def _policy(self, name: Name, actions: Ints) -> CPD:
-        if name not in self._latest or self._latest[name][0] is not actions:
-            self._latest[name] = actions, _deterministic(self._undecided[name], actions)
-        return self._latest[name][1]
 
     def _utility_of(self, strategy: Strategy, findings: Findings) -> Any:
         model = Model(self._following(strategy))
@@ -302,7 +296,3 @@ def _actions(cpd: Any, policy: object) -> Ints:
 def _series(cpd: Any, actions: Ints) -> pd.Series:
     index = state_index(cpd.parents) if cpd.parents else [""]
     return pd.Series([cpd.child.states[code] for code in actions.flat], index, name=cpd.child.name)
-
-
-def _deterministic(cpd: Any, actions: Ints) -> DeterministicCPD:
-    return DeterministicCPD(cpd.child, Prepared(actions), cpd.parents)
