@@ -28,7 +28,7 @@ SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 18, 26, 34, 50, 66, 98)
 # those, and they would ripple in the middle; so more even spacings compete too.
 _EVENNESS = (0.0, 0.5, 1.0)
 _EVEN_SIZES = range(4, 40)  # Where they compete; fewer splines have no inner knot to move.
-PSEUDO_COUNT = 0.1  # Of each spline, so that the density is positive where there are no data.
+_PSEUDO_COUNT = 0.1  # Of each spline, so that the density is positive where there are no data.
 _BINS = 384  # Of the histogram that stands for the sample: about four to a cell at the top size.
 _PENALTY = 0.3  # For each term, times log N: lighter than the 0.5 of BIC, and never below AIC's 1.
 _RANKING_STEPS, _FINAL_STEPS = 40, 100  # Of EM, for each candidate and for the one that is chosen.
@@ -87,22 +87,16 @@ class Splines:
         return np.maximum(np.diff(below, axis=1), 0)
 
 
-def mixture_weights(
-    components: Floats,
-    counts: ArrayLike,
-    prior: Floats | float,
-    steps: int,
-    start: Floats | float = 1.0,
-) -> Floats:
-    """The weights ``w`` that maximise ``Σ counts · log(w @ components) + Σ prior · log w``, by EM.
+def mixture_weights(components: Floats, counts: ArrayLike, steps: int) -> Floats:
+    """The ``w`` that maximise ``Σ counts · log(w @ components) + Σ pseudo-count · log w``, by EM.
 
     `counts` may have a leading axis of several problems.
     """
     counts = np.asarray(counts)
-    weights = start * np.ones((*counts.shape[:-1], len(components)))
+    weights = np.ones((*counts.shape[:-1], len(components)))
     for _ in range(steps):
         weights *= (counts / (weights @ components + 1e-300)) @ components.T
-        weights += prior
+        weights += _PSEUDO_COUNT
         weights /= weights.sum(axis=-1, keepdims=True)
     return weights
 
@@ -125,7 +119,7 @@ def best_mixture(
     fits = []
     for at, splines in enumerate(candidates):
         components = splines.bin_masses(edges)
-        masses = mixture_weights(components, counts, PSEUDO_COUNT, steps) @ components
+        masses = mixture_weights(components, counts, steps) @ components
         fits.append((counts @ np.log(masses + 1e-300) - penalty * splines.size, at, masses))
     return max(fits, key=lambda fit: fit[0])[1:]
 
@@ -194,7 +188,7 @@ def fit_spline(
     splines = splines_on(empirical, *best_layout(empirical, size), size.is_free)
     bins = subdivided(splines.knots, max(4, _BINS // len(splines.terms)))
     counts = empirical.histogram(bins)
-    mixture = mixture_weights(splines.bin_masses(bins), counts, PSEUDO_COUNT, _FINAL_STEPS)
+    mixture = mixture_weights(splines.bin_masses(bins), counts, _FINAL_STEPS)
     body = splines.coefficients(mixture)
     basis, density = support.complete(splines.knots.tolist(), splines.terms, [body], [x], [weights])
     return Fit(basis, density, splines.size + len(support.atoms))

@@ -10,14 +10,7 @@ from symmotbf.algebra.numbers import Floats
 from symmotbf.densities.empirical import EmpiricalDistribution
 from symmotbf.densities.fitter import Fit, Fitter, JointAxis, TermCount
 from symmotbf.densities.joint_spline import fit_spline_tensor
-from symmotbf.densities.spline import (
-    PSEUDO_COUNT,
-    Splines,
-    fit_spline,
-    fixed_size,
-    mixture_weights,
-    subdivided,
-)
+from symmotbf.densities.spline import Splines, fit_spline, fixed_size, mixture_weights, subdivided
 from symmotbf.densities.support import Support
 
 # Samples that share their knots get no search for a size: cells, bins in each, and steps of EM.
@@ -32,7 +25,7 @@ class SplineFitter(Fitter, basis="spline"):
         splines = Splines(empirical.knots(empirical.cuts(_SHARED_CELLS)[1]), 2)
         bins = subdivided(splines.knots, _BINS_IN_CELL)
         counts = [np.histogram(x[support.in_body(x)], bins)[0] for x in samples]
-        mixtures = mixture_weights(splines.bin_masses(bins), counts, PSEUDO_COUNT, _STEPS)
+        mixtures = mixture_weights(splines.bin_masses(bins), counts, _STEPS)
         bodies = splines.coefficients(mixtures)
         basis, densities = support.complete(splines.knots.tolist(), splines.terms, bodies, samples)
         return Fit(basis, densities, len(samples) * (splines.size + len(support.atoms)))

@@ -67,9 +67,7 @@ def with_prior_splits(
     else:
         tree = family.tree_for_classes(child.codes[rows], child.axis().size)
     root, sources = _grafted(splits_of(tree)[0], used, cpd)
-    return TreeCPD(
-        cpd.child, cpd.parents, root, cpd.leaves[sources], cpd.basis, cpd.n_parameters, cpd.n_rows
-    )
+    return cpd.replaced(tree=root, leaves=cpd.leaves[sources])
 
 
 def _level(parent: Column, room: float) -> int:

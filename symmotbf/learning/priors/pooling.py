@@ -11,6 +11,7 @@ from symmotbf.algebra.frames import encode, gaps
 from symmotbf.algebra.variables import Discrete, Name, unknown_name
 from symmotbf.densities import priors
 from symmotbf.densities.fitter import Fitter, TermCount
+from symmotbf.densities.support import Domain
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.priors.boxes import LEAST_PRIOR_ROWS
 from symmotbf.model.cpds.tree import Split, TreeCPD
@@ -21,9 +22,9 @@ def apply_prior(
     cpds: Sequence[TreeCPD],
     frame: pd.DataFrame,
     prior: Any,
-    prior_rows: float | None = None,
-    basis: str = "spline",
-    domain: Any = None,
+    prior_rows: float | None,
+    basis: str,
+    domain: Any,
 ) -> list[TreeCPD]:
     """Pool CPDs that were learned from `frame` with prior knowledge, leaf by leaf.
 
@@ -43,27 +44,15 @@ def apply_prior(
     pooled = []
     for cpd in cpds:
         name = cpd.child.name
-        child, functions, leaves = cpd.child, cpd.basis, cpd.leaves
-        if name in prior and isinstance(child, Discrete):
-            leaves = _pooled_tables(cpd, frame, prior, share * len(frame))
+        if name in prior and isinstance(cpd.child, Discrete):
+            cpd = cpd.replaced(leaves=_pooled_tables(cpd, frame, prior, share * len(frame)))
         elif name in prior:
-            bounds = domain.get(name) if isinstance(domain, Mapping) else domain
-            stack = _pooled_densities(cpd, frame, prior, share, basis, bounds)
-            child, functions, leaves = stack.variable(name), stack.bases[name], stack.coefficients
-        pooled.append((child, leaves, functions))
-    widened = {child.name: child for child, _, _ in pooled}
-    return [
-        TreeCPD(
-            child,
-            [widened.get(parent.name, parent) for parent in cpd.parents],
-            cpd.tree,
-            leaves,
-            functions,
-            cpd.n_parameters,
-            cpd.n_rows,
-        )
-        for cpd, (child, leaves, functions) in zip(cpds, pooled, strict=True)
-    ]
+            stack = _pooled_densities(cpd, frame, prior, share, basis, domain_of(name, domain))
+            child, functions = stack.variable(name), stack.bases[name]
+            cpd = cpd.replaced(child=child, leaves=stack.coefficients, basis=functions)
+        pooled.append(cpd)
+    widened = {cpd.child.name: cpd.child for cpd in pooled}
+    return [cpd.replaced(parents=[widened.get(p.name, p) for p in cpd.parents]) for cpd in pooled]
 
 
 def checked_prior(prior: Any, children: list[Name], columns: list[Name]) -> Any:
@@ -80,6 +69,10 @@ def checked_prior(prior: Any, children: list[Name], columns: list[Name]) -> Any:
     if not any(name in prior for name in children):
         raise SymMoTBFError(f"the prior says nothing of {', '.join(map(repr, children))}")
     return prior
+
+
+def domain_of(name: Name, domain: Any) -> Domain:
+    return domain.get(name) if isinstance(domain, Mapping) else domain
 
 
 def require_states(name: Name, known: object) -> None:

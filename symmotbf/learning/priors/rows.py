@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +18,7 @@ from symmotbf.densities.support import Domain, Support
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.conditionals.conditional import LEAST_ROWS
 from symmotbf.learning.data.table import Table, complete_rows
-from symmotbf.learning.priors.pooling import checked_prior, require_states
+from symmotbf.learning.priors.pooling import checked_prior, domain_of, require_states
 from symmotbf.model.distributions import DiscreteDistribution, distribution_of
 
 _N_QUANTILES = 500  # that stand for a distribution
@@ -34,7 +33,7 @@ def with_prior_rows(
     if not worth:
         return table
     known = {
-        at: _encoded(column.variable, prior, column.encoded, _domain_of(column.variable, domain))
+        at: _encoded(column.variable, prior, column.encoded, domain_of(table.names[at], domain))
         for at, column in enumerate(table.columns)
         if column.variable.name in prior
     }
@@ -55,7 +54,7 @@ def with_prior_rows(
         columns.append(joined := np.append(data, extra))
         if isinstance(variable, Continuous) and is_known.any():
             seen = joined[~np.isnan(joined)]
-            wider = Support.of(variable.name, seen, _domain_of(variable, domain)).variable
+            wider = Support.of(variable.name, seen, domain_of(variable.name, domain)).variable
             own = Support.of(variable.name, np.append(seen[:2], known[at][~np.isnan(known[at])]))
             atoms = sorted({*variable.atoms, *own.variable.atoms})
             variable = replace(wider, atoms=tuple(atoms), step=min(variable.step, 1))
@@ -73,10 +72,6 @@ def _ranked_like(data: np.ndarray, known: np.ndarray, seed: int) -> np.ndarray:
     keys = np.where(gaps(data), rng.choice(data[~gaps(data)], len(data)), data)
     ranks = np.lexsort((rng.random(len(data)), keys)).argsort()
     return known[(2 * ranks + 1) * len(known) // (2 * len(data))]
-
-
-def _domain_of(variable: Variable, domain: Any) -> Domain:
-    return domain.get(variable.name) if isinstance(domain, Mapping) else domain
 
 
 def _encoded(variable: Variable, prior: Any, data: Floats, domain: Domain) -> np.ndarray:
