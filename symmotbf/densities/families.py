@@ -69,12 +69,27 @@ class BasisFamily(ABC):
         polynomials = np.cos(np.outer(angles, np.arange(_DEGREE + 2)))
         return polynomials @ self._series, polynomials @ self._integrals
 
+    @cache  # noqa: B019  (each family has one instance, which lives on anyway)
     def controls(self, size: int, pieces: int) -> Floats:
         """A matrix C such that min(C·a) ≤ Σ aₖφₖ(t) for every t in [0, 1].
 
         Its rows are Bernstein coefficients on subintervals, so the slack falls as 1/pieces².
         """
-        return _controls(self, size, pieces)
+        # Cuts crowd toward the ends, where the functions bend most.
+        cuts = self._u((1 - np.cos(np.linspace(0, np.pi, pieces + 1))) / 2)
+        degree = size - 1
+        # The k-th Bernstein coefficient of u^j on [a, b] is the mean product of j of the numbers
+        # a, …, a, b, …, b, with b taken k times. Neighbouring pieces share their end coefficient.
+        piece, k = np.divmod(np.arange(pieces * degree + 1), max(degree, 1))
+        products = np.zeros((len(k), size))
+        products[:, 0] = 1
+        for i in range(degree):
+            products[:, 1:] += cuts[piece + (i < k), None] * products[:, :-1]
+        products /= comb(degree, np.arange(size))
+        powers = self._powers(size)
+        shift = -powers.min()
+        ratios = products[:, powers + shift] / products[:, [shift]]
+        return ratios @ self._mixing[:size, :size]
 
     def candidates(self, size: TermCount) -> range:
         """The sizes to choose from, given a user's fixed or largest size."""
@@ -135,22 +150,3 @@ class Exponentials(BasisFamily):
         powers = self._powers(size)
         peaks = np.exp(self._RATE * np.abs(powers) / 2)  # A term is 1 at its higher end.
         return (peaks[:, None] * self._mixing[:size, :size])[np.argsort(powers)]
-
-
-@cache
-def _controls(family: BasisFamily, size: int, pieces: int) -> Floats:
-    # Cuts crowd toward the ends, where the functions bend most.
-    cuts = family._u((1 - np.cos(np.linspace(0, np.pi, pieces + 1))) / 2)
-    degree = size - 1
-    # The k-th Bernstein coefficient of u^j on [a, b] is the mean product of j of the numbers
-    # a, …, a, b, …, b, with b taken k times. Neighbouring pieces share their end coefficient.
-    piece, k = np.divmod(np.arange(pieces * degree + 1), max(degree, 1))
-    products = np.zeros((len(k), size))
-    products[:, 0] = 1
-    for i in range(degree):
-        products[:, 1:] += cuts[piece + (i < k), None] * products[:, :-1]
-    products /= comb(degree, np.arange(size))
-    powers = family._powers(size)
-    shift = -powers.min()
-    ratios = products[:, powers + shift] / products[:, [shift]]
-    return ratios @ family._mixing[:size, :size]

@@ -66,32 +66,6 @@ METHODS: Mapping[str, Callable[..., Parents]] = {
 }
 
 
-def make_score(
-    constraints: Constraints,
-    name: str | None,
-    equivalent_sample_size: float | None = None,
-    is_set: Bools | None = None,
-    sample: Ints | None = None,
-    families: Mapping[Name, str] | None = None,
-) -> Score:
-    """A score of the constraints' table by its name, "motbf" by default, and read `families`."""
-    kind = make = chosen(SCORES, "motbf" if name is None else name, "score")
-    if (size := equivalent_sample_size) is not None:
-        if kind is not BDeu:
-            raise SymMoTBFError('equivalent_sample_size goes only with score="bdeu"')
-        if not (isinstance(size, Real) and 0 < float(size) < math.inf):
-            raise SymMoTBFError(f"equivalent_sample_size must be a positive number, not {size!r}")
-        make = partial(BDeu, equivalent_sample_size=float(size))
-    kinds = {column: own for column, own in (families or {}).items() if own not in kind.families}
-    table = constraints.table
-    counted = without_gaussians(table, kinds) if issubclass(kind, CountScore) else table
-    score = make(counted, constraints.level, is_set, sample)
-    score = FamilyScore(table, kinds, score) if kinds else score
-    for child, own in enumerate(constraints.required):
-        _check_arcs(score, [(parent, child) for parent in own], "required")
-    return score
-
-
 def _check_arcs(score: Score, arcs: Iterable[tuple[int, int]], why: str) -> None:
     """Refuse arcs that the score's model cannot have."""
     names = score.table.names
@@ -158,8 +132,24 @@ class Search:
         return replace(self, constraints=replace(self.constraints, allowed=allowed))
 
     def scorer(self, sample: Ints | None = None) -> Score:
-        size = self.equivalent_sample_size
-        return make_score(self.constraints, self.score, size, self.is_set, sample, self.families)
+        """The score of the constraints' table, "motbf" by default, with any `families`."""
+        kind = make = chosen(SCORES, "motbf" if self.score is None else self.score, "score")
+        if (size := self.equivalent_sample_size) is not None:
+            if kind is not BDeu:
+                raise SymMoTBFError('equivalent_sample_size goes only with score="bdeu"')
+            if not (isinstance(size, Real) and 0 < float(size) < math.inf):
+                raise SymMoTBFError(
+                    f"equivalent_sample_size must be a positive number, not {size!r}"
+                )
+            make = partial(BDeu, equivalent_sample_size=float(size))
+        kinds = {name: own for name, own in self.families.items() if own not in kind.families}
+        table = self.constraints.table
+        counted = without_gaussians(table, kinds) if issubclass(kind, CountScore) else table
+        score = make(counted, self.constraints.level, self.is_set, sample)
+        score = FamilyScore(table, kinds, score) if kinds else score
+        for child, own in enumerate(self.constraints.required):
+            _check_arcs(score, [(parent, child) for parent in own], "required")
+        return score
 
     def run(self, work: Workers, sample: Ints | None = None) -> Parents:
         """The DAG that the method finds."""

@@ -11,7 +11,7 @@ import pytest
 import symmotbf as sm
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.data.workers import Workers
-from symmotbf.learning.search import make_score
+from symmotbf.learning.search import SCORES
 from symmotbf.learning.structure.constraints import Constraints
 from tests.structure.cases import discrete_rows, random_dag
 
@@ -65,7 +65,9 @@ def test_gains_in_one_pass_equal_gains_one_by_one(name, size):
     frame["v5"] = frame.v5.mask(rng.random(size) < 0.2)
     constraints = Constraints.of(Table.of(frame))
     is_set = rng.random((7, size)) < np.array([0.5, 0, 0, 0, 1, 0, 0])[:, None]
-    score = make_score(constraints, name, None, is_set, rng.integers(size, size=size))
+    score = SCORES[name](
+        constraints.table, constraints.level, is_set, rng.integers(size, size=size)
+    )
     parents = [frozenset(range(child % 5)) for child in range(7)]
     arcs = np.argwhere(constraints.allowed)
     expected = [score.gain(child, parents[child], parent) for parent, child in arcs.tolist()]

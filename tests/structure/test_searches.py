@@ -18,10 +18,9 @@ from scipy.special import softmax
 import symmotbf as sm
 from symmotbf.learning.data.graphs import parents_in
 from symmotbf.learning.data.table import Table
-from symmotbf.learning.search import make_score
+from symmotbf.learning.search import Search
 from symmotbf.learning.structure import mcmc
 from symmotbf.learning.structure.branching import best_branching
-from symmotbf.learning.structure.constraints import Constraints
 from tests.structure.cases import discrete_rows, gaussian_rows, random_dag
 
 FRAME = discrete_rows(random_dag(7, 0.5, 1), 1500, 1)
@@ -37,7 +36,7 @@ def scored_dags(frame, name, limited=False):
     dags = dags_over(*frame)
     if limited:
         dags = list(filter(keeps_limits, dags))
-    score = make_score(Constraints.of(Table.of(frame)), name)
+    score = Search.of(Table.of(frame), frame.index, None, name, {}).scorer()
     return dags, np.array([score.total(parents_in(dag, list(frame))) for dag in dags])
 
 
@@ -67,7 +66,7 @@ def test_hill_climbing_ends_on_a_peak_and_mostly_the_highest():
     misses = 0
     for seed in range(8):
         frame = discrete_rows(random_dag(7, 0.4, seed), 2000, seed)
-        score = make_score(Constraints.of(Table.of(frame)), "bic")
+        score = Search.of(Table.of(frame), frame.index, None, "bic", {}).scorer()
         climbed, best = (sm.learn_structure(frame, m, "bic") for m in ("hill_climb", "exhaustive"))
         height = score.total(parents_in(climbed, list(frame)))
         misses += height < score.total(parents_in(best, list(frame))) - 1e-6

@@ -295,7 +295,7 @@ class _Sweep:
         axes: list[Name] = []
         for name, finding in self.tracked.items():
             if not finding.causes and name in self.kept:
-                table, axes = _outer(self._leak(name), table), [name, *axes]
+                table, axes = np.multiply.outer(self._leak(name), table), [name, *axes]
             elif not finding.causes:
                 table = np.asarray(table * (self._leak(name) @ self._weights(name)))
         return table, axes
@@ -305,7 +305,7 @@ class _Sweep:
         table, axes = self._start()
         for disease, opened, closed in self.turns:
             for name in opened:
-                table, axes = _outer(self._leak(name), table), [name, *axes]
+                table, axes = np.multiply.outer(self._leak(name), table), [name, *axes]
             if history is not None:
                 history.append((table, axes))
             absent, present = self.priors[disease]
@@ -333,7 +333,7 @@ class _Sweep:
         for disease, opened, closed in reversed(self.turns):
             earlier, axes = history.pop()
             for axis in sorted(map(axes.index, closed)):
-                later = np.moveaxis(_outer(self._weights(axes[axis]), later), 0, axis)
+                later = np.moveaxis(np.multiply.outer(self._weights(axes[axis]), later), 0, axis)
             absent, present = self.priors[disease]
             cases = later * absent, self._fired(later, axes, disease, True) * present
             odds[disease] = np.array([earlier.ravel() @ case.ravel() for case in cases], self.dtype)
@@ -341,10 +341,6 @@ class _Sweep:
             for name in reversed(opened):
                 later = _contracted(later, 0, self._leak(name))
         return np.array(list(odds.values()))
-
-
-def _outer(vector: np.ndarray, table: np.ndarray) -> np.ndarray:
-    return np.multiply.outer(vector, table)
 
 
 def _contracted(table: np.ndarray, axis: int, vector: np.ndarray) -> np.ndarray:

@@ -117,13 +117,6 @@ def _counts(table: TabularCPD, prior: DirichletPrior) -> np.ndarray:
     return counts.reshape(-1, entries.shape[-1])
 
 
-def _data_counts(
-    space: ParameterSpace, statistics: Mapping[Name, list], first: Name
-) -> Floats | int:
-    """The counts of a group of tied tables; 0 if it has no cases."""
-    return sum(counts for name in space.free[first] for counts in statistics[name])
-
-
 def log_marginal_likelihood(
     space: ParameterSpace, frame: pd.DataFrame, prior: DirichletPrior
 ) -> float:
@@ -149,7 +142,8 @@ def log_marginal_likelihood(
                 f"the marginal likelihood needs positive prior counts, and {first!r} has a zero; "
                 "give a positive pseudocount= or equivalent_sample_size="
             )
-        total += _log_beta(before + _data_counts(space, statistics, first)) - _log_beta(before)
+        added = sum(counts for name in space.free[first] for counts in statistics[name])
+        total += _log_beta(before + added) - _log_beta(before)
     held = (cpd for cpd in space.cpds(space.start()) if cpd.child.name not in statistics)
     return total + sum(float(cpd.log_density(columns).sum()) for cpd in held)
 

@@ -98,7 +98,8 @@ class DensityMStep(LeafMStep[_SparseCases]):
                 "density is zero; give its CPD a wider support"
             )
         is_smoothed = settings.prior.pseudocount != 0
-        strength = max(self._least_strength, self._surplus / len(old)) * is_smoothed
+        surplus = self.n_free - self.template.n_parameters
+        strength = max(_STRENGTH_PER_COEFFICIENT * self.n_free, surplus) / len(old) * is_smoothed
         if self._components is None:
             new = old.copy()
             for leaf in np.unique(sample.leaves):
@@ -138,15 +139,6 @@ class DensityMStep(LeafMStep[_SparseCases]):
         for start, block in self.basis.blocks():
             free[start : start + block.degree + 1] = leaf[start : start + block.degree + 1].any()
         return free
-
-    @property
-    def _surplus(self) -> int:
-        """How many more coefficients the template has than parameters."""
-        return self.n_free - self.template.n_parameters
-
-    @property
-    def _least_strength(self) -> float:
-        return _STRENGTH_PER_COEFFICIENT * self.n_free / len(self.leaves)
 
     @cached_property
     def _probes(self) -> np.ndarray:

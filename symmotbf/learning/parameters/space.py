@@ -7,7 +7,6 @@ the name of its `first` member, and an `Estimate` holds the values of each group
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import singledispatch
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -42,29 +41,17 @@ Fixed: TypeAlias = Entry | Iterable[Entry] | Mapping[Name, str | Iterable[str]] 
 _ALIASES = {"mean": "intercept", "biases": "intercept"}
 
 
-@singledispatch
-def m_step_for(cpd: CPD) -> MStep | None:
+def _m_step_for(cpd: CPD) -> MStep | None:
     """None for a CPD that states a rule: a function, an input, a formula in continuous parents."""
-    return None
-
-
-@m_step_for.register
-def _(cpd: LeafCPD) -> MStep | None:
-    if not cpd.has_leaves:
-        return None
-    return TableMStep(cpd) if isinstance(cpd.child, Discrete) else DensityMStep(cpd)
-
-
-@m_step_for.register
-def _(cpd: GaussianCPD | MultiplexerCPD) -> MStep | None:
-    return m_step if (m_step := GaussianMStep(cpd)).has_noise.any() else None
-
-
-m_step_for.register(SmoothCPD, SmoothMStep)
-m_step_for.register(SoftmaxCPD, SoftmaxMStep)
-m_step_for.register(MLPCPD, SoftmaxMStep)
-m_step_for.register(NoisyOrCPD, NoisyOrMStep)
-m_step_for.register(DeterministicCPD, lambda cpd: None)
+    if isinstance(cpd, LeafCPD) and cpd.has_leaves and not isinstance(cpd, DeterministicCPD):
+        return TableMStep(cpd) if isinstance(cpd.child, Discrete) else DensityMStep(cpd)
+    if isinstance(cpd, GaussianCPD | MultiplexerCPD):
+        return m_step if (m_step := GaussianMStep(cpd)).has_noise.any() else None
+    if isinstance(cpd, SoftmaxCPD | MLPCPD):
+        return SoftmaxMStep(cpd)
+    if isinstance(cpd, SmoothCPD):
+        return SmoothMStep(cpd)
+    return NoisyOrMStep(cpd) if isinstance(cpd, NoisyOrCPD) else None
 
 
 class ParameterSpace:
@@ -76,7 +63,7 @@ class ParameterSpace:
         require_numbers(model.parameters, "learning")
         self.model = model
         self.m_steps: dict[Name, Any] = {
-            name: step for name in model.nodes if (step := m_step_for(model[name]))
+            name: step for name in model.nodes if (step := _m_step_for(model[name]))
         }
         self.groups = {name: [name] for name in self.m_steps}
         self._one_variance: list[list[Name]] = []
