@@ -86,7 +86,6 @@ def read_columns(
     frame: pd.DataFrame, discrete: Iterable[Name], continuous: Iterable[Name]
 ) -> Iterator[tuple[Name, Reading]]:
     """The usable columns. An empty one is left out with a warning, and a refused one raises."""
-    check_frame(frame)
     for name, reading in _readings(frame, discrete, continuous):
         if reading.kind == "refused":
             raise SymMoTBFError(f"column {name!r} {reading.reason}")
@@ -114,7 +113,7 @@ def _readings(
 ) -> Iterator[tuple[Name, Reading]]:
     declared: dict[Name, str] = {}
     for kind, names in (("discrete", discrete), ("continuous", continuous)):
-        for name in declared_names(names, frame.columns):
+        for name in names:
             if name not in frame.columns:
                 raise unknown_name(name, frame.columns, "column")
             if declared.setdefault(name, kind) != kind:

@@ -19,7 +19,6 @@ from symmotbf.learning.data.column_kinds import (
     plain_spelling,
     read_columns,
 )
-from symmotbf.learning.data.declarations import declared_names
 from symmotbf.model.distributions import DiscreteDistribution
 
 _ALIKE = 0.8  # The share of letters in common at which a new state looks misspelt.
@@ -30,13 +29,9 @@ def read_with_prior(
     frame: pd.DataFrame, discrete: Iterable[Name], continuous: Iterable[Name], prior: Any
 ) -> Iterator[tuple[Name, Reading]]:
     """As `read_columns`, but each column is typed together with the prior's sample of it."""
-    check_frame(frame)
     if isinstance(prior, pd.DataFrame):
         check_frame(prior)
-    declared = {
-        kind: declared_names(names, frame.columns)
-        for kind, names in (("discrete", discrete), ("continuous", continuous))
-    }
+    declared = {"discrete": list(discrete), "continuous": list(continuous)}
     samples = {}
     for name in frame.columns if isinstance(prior, pd.DataFrame | Mapping) else ():
         known = prior.get(name)

@@ -31,8 +31,6 @@ class Scales:
     on that scale keeps all the detail of the marginal, and those on the others keep none.
     """
 
-    NAMES = ("normal", "raw", "log")
-
     def __init__(self, empirical: EmpiricalDistribution, values: Floats) -> None:
         size = empirical.size
         gap_edges = [gap_edge for gap_edge, _ in empirical.gap_edges(*empirical.edges(1))]

@@ -19,7 +19,7 @@ from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, nam
 from symmotbf.densities.empirical import EmpiricalDistribution, scattered
 from symmotbf.densities.support import Domain, Support
 from symmotbf.errors import SymMoTBFError
-from symmotbf.learning.data.column_kinds import check_frame, read_columns
+from symmotbf.learning.data.column_kinds import check_frame
 from symmotbf.learning.data.counts import with_unseen_counts
 from symmotbf.learning.data.declarations import declared_names
 from symmotbf.learning.data.prior_columns import read_with_prior
@@ -35,7 +35,7 @@ class Axis:
     """A column as a parent at one resolution: `cells[code]` is the cell of each code.
 
     `features` has a row for each cell. For a continuous column these are its means on each of
-    `Scales.NAMES`, and `cuts` lie between the cells.
+    the `Scales`, and `cuts` lie between the cells.
     """
 
     cells: Ints
@@ -234,11 +234,6 @@ class Table:
         default = None if isinstance(domain, Mapping) else domain
         discrete, continuous = (declared_names(d, frame.columns) for d in (discrete, continuous))
         screen(frame, [*discrete, *continuous, *map(name_of, domains)])
-        readings = (
-            read_columns(frame, discrete, continuous)
-            if prior is None
-            else read_with_prior(frame, discrete, continuous, prior)
-        )
         table = cls(
             tuple(
                 DiscreteColumn(Discrete(name, reading.states), reading.values, reading.is_whole)
@@ -246,7 +241,7 @@ class Table:
                 else continuous_column(
                     name, reading.values, domains.get(name, default), reading.is_whole, weights
                 )
-                for name, reading in readings
+                for name, reading in read_with_prior(frame, discrete, continuous, prior)
             )
         )
         if not table.columns:

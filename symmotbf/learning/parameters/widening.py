@@ -15,6 +15,7 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.frames import new_states
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
+from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.conditionals.frequencies import PSEUDOCOUNT
 from symmotbf.learning.data.column_kinds import MAX_DECLARED_STATES
@@ -39,8 +40,7 @@ def read_widened(
     space: ParameterSpace, frame: pd.DataFrame, unseen: str
 ) -> tuple[Variables, dict[Name, np.ndarray]]:
     """The model's variables with room for the frame's values, and its encoded columns."""
-    if unseen not in ("add", "error", "ignore"):
-        raise SymMoTBFError(f'unseen must be "add", "error" or "ignore", not {unseen!r}')
+    chosen(dict.fromkeys(("add", "error", "ignore")), unseen, "unseen")
     variables, learners = dict(space.model.variables), space.summaries
     for name, variable in space.model.variables.items():
         is_open = isinstance(variable, Discrete) and variable.is_open and name in frame.columns

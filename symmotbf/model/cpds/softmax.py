@@ -12,6 +12,7 @@ from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.printing import Notation
 from symmotbf.algebra.variables import Discrete, Variable
 from symmotbf.algebra.vectors import Vector
+from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.cpds.arguments import by_parent_states, check_shape
 from symmotbf.model.cpds.parametric import ParametricCPD, applied, written_array
@@ -128,8 +129,7 @@ class MLPCPD(LogitCPD):
         activation: str = "tanh",
     ) -> None:
         super().__init__(child, parents)
-        if not isinstance(activation, str) or activation not in ACTIVATIONS:
-            raise SymMoTBFError(f"activation must be in {list(ACTIVATIONS)}, not {activation!r}")
+        chosen(ACTIVATIONS, activation, "activation")
         self.activation = activation
         pairs, width = [], len(self.continuous_parents)
         for depth, pair in enumerate(self._pairs(layers), 1):
