@@ -87,6 +87,5 @@ def fit_conditional(
     )
     first, *others = map(table.position, names)
     learner, table = replace(learner, domain=domain), table.with_unseen_counts()
-    return learner.fit(table, frame, {first: others}, MAX_CLIQUE_ENTRIES, Workers(progress=False))[
-        0
-    ]
+    (cpd,) = learner.fit(table, frame, {first: others}, MAX_CLIQUE_ENTRIES, Workers(progress=False))
+    return cpd

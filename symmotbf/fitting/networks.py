@@ -35,11 +35,7 @@ from symmotbf.learning.structure.options import SearchOptions, check_keywords
 from symmotbf.learning.structure.scores import common_rows
 from symmotbf.model.cpd import CPD
 
-_FOR_ANY_STRUCTURE = (
-    "families",
-    "interventions",
-    "max_clique_entries",
-)  # these also shape the CPDs
+_FOR_ANY_STRUCTURE = ("families", "interventions", "max_clique_entries")  # these shape CPDs too
 _ORDERING = frozenset({"required", "tiers", "start"})  # with these, the user orders the columns
 
 

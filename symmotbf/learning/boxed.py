@@ -104,9 +104,8 @@ class BoxLearner:
     ) -> TreeCPD | TabularCPD:
         """One column's CPD, from the rows in which its family is complete."""
         column, others = table.columns[child], [table.columns[parent] for parent in parents]
-        if not (
-            rows := np.flatnonzero(table.complete_for(child, [c.encoded for c in others]))
-        ).size:
+        rows = np.flatnonzero(table.complete_for(child, [c.encoded for c in others]))
+        if not rows.size:
             raise table.no_rows(child, parents)
         family = Family(column, others, [finest[parent] for parent in parents], rows)
         labels = [variable for variable in family.variables if isinstance(variable, Discrete)]

@@ -126,9 +126,8 @@ class Search:
         The complete ones are then learned from all the rows, whatever decided the gaps.
         """
         allowed, columns = self.constraints.allowed.copy(), self.constraints.table.columns
-        allowed[
-            np.ix_(np.array(incomplete), np.flatnonzero([c.observed.all() for c in columns]))
-        ] = False
+        complete = np.flatnonzero([column.observed.all() for column in columns])
+        allowed[np.ix_(np.array(incomplete), complete)] = False
         return replace(self, constraints=replace(self.constraints, allowed=allowed))
 
     def scorer(self, sample: Ints | None = None) -> Score:

@@ -23,6 +23,7 @@ from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.regions.formulas import snapped
 from symmotbf.algebra.regions.polyhedra import TIE
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
+from symmotbf.densities.tensors import grid_counts
 from symmotbf.densities.univariate import fit_density
 from symmotbf.model.distributions import (
     ContinuousDistribution,
@@ -117,19 +118,15 @@ class _Sampled:
             for v in self._variables
             if isinstance(v, Continuous)
         }
-        cells, shape = np.zeros(len(self.weights), np.intp), []
-        for variable in self._variables:
-            column, basis = self._columns[variable.name], bases.get(variable.name)
-            shape.append(basis.size if basis else len(variable.states))  # type: ignore[union-attr]
-            cells = cells * shape[-1] + (
-                np.array(basis.starts)[basis.locate(column)] if basis else column
-            )
+        codes = dict(self._columns)
+        codes |= {n: np.array(basis.starts)[basis.locate(codes[n])] for n, basis in bases.items()}
+        shape = [
+            len(v.states) if isinstance(v, Discrete) else bases[v.name].size
+            for v in self._variables
+        ]
         check_size(self._variables, shape, exact=False)
-        form = Form(
-            self._variables,
-            bases,
-            np.bincount(cells, self.weights, math.prod(shape)).reshape(shape),
-        )
+        counts = grid_counts(list(codes.values()), shape, self.weights)
+        form = Form(self._variables, bases, counts.reshape(shape))
         for name in bases:
             widths = form.measure(name).reshape(-1, *[1] * (len(shape) - 1 - form.axis(name)))
             form = form.with_coefficients(form.coefficients / widths)
@@ -142,10 +139,9 @@ class _Sampled:
     def _state_errors(self) -> pd.Series:
         """The standard error of the probability of each combination of states."""
         shares = self.form.coefficients.ravel()
-        cells = np.zeros(len(self.weights), np.intp)
-        for name, size in zip(self.form.names, self.form.coefficients.shape, strict=True):
-            cells = cells * size + self._columns[name]
-        squares = np.bincount(cells, self.weights**2, len(shares))
+        squares = grid_counts(
+            list(self._columns.values()), self.form.coefficients.shape, self.weights**2
+        )
         variances = squares * (1 - shares) ** 2 + (squares.sum() - squares) * shares**2
         errors = np.sqrt(self._inflation * np.maximum(variances, 0))
         return pd.Series(errors, index=state_index(self._variables), name="standard_error")

@@ -114,9 +114,8 @@ class Refit:
         columns = {name: self.columns[name] for name in names if name in self.columns}
         for name, codes in self.template.model.codes.items():
             if name in columns and isinstance(new := self.variables[name], Discrete):
-                columns[name] = np.array([*(codes.get(s, -1) for s in new.states), -1])[
-                    columns[name]
-                ]
+                old_codes = np.array([*(codes.get(state, -1) for state in new.states), -1])
+                columns[name] = old_codes[columns[name]]
         return columns
 
     def imagined(self, name: Name, worth: float) -> Cases:

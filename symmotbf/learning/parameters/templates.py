@@ -109,18 +109,14 @@ def with_families(
     own = {v.name: Continuous(v.name) if chosen.get(v.name) == "gaussian" else v for v in children}
     variables = list(own.values())
     columns = read_frame(own, frame)
-    return [
-        fitted_family(
-            chosen[name],
-            own[name],
-            [variables[at] for at in sorted(positions)],
-            columns,
-            pseudocount,
-        )
-        if name in chosen
-        else cpd.replaced(parents=tuple(own[parent.name] for parent in cpd.parents))
-        for name, cpd, positions in zip(own, cpds, parents, strict=True)
-    ]
+
+    def learned(name: Name, cpd: CPD, positions: frozenset[int]) -> CPD:
+        if name not in chosen:
+            return cpd.replaced(parents=tuple(own[parent.name] for parent in cpd.parents))
+        family = [variables[at] for at in sorted(positions)]
+        return fitted_family(chosen[name], own[name], family, columns, pseudocount)
+
+    return list(map(learned, own, cpds, parents))
 
 
 def under_hidden_class(table: Table, hidden: Discrete, basis: str) -> list[CPD]:

@@ -21,12 +21,10 @@ from symmotbf.learning.structure.scores import HUGE_GAIN, LEAST_GAIN, TIE_DIGITS
 
 _PATIENCE = 2  # reversals that may be tried from a local maximum without finding a higher one
 _MAX_REPEATS = 8  # of one move: with gaps, gains on different rows could lead in a circle
-_MAX_RELIEFS, _RELIEF_TRIALS = (
-    3,
-    40,
-)  # rounds of giving up arcs for smaller cliques, and moves in one
-_REVERSALS = np.array([False, True])[:, None, None]
 _MAX_SWEEPS = 10  # of climbing and then reversing arcs, for the same reason
+_MAX_RELIEFS = 3  # rounds of giving up arcs for smaller cliques
+_RELIEF_TRIALS = 40  # moves in one of those
+_REVERSALS = np.array([False, True])[:, None, None]
 
 
 def hill_climb(

@@ -24,12 +24,7 @@ def paths_in(arcs: Bools) -> Bools:
     return paths > 0
 
 
-def legal_moves(
-    arcs: Bools,
-    allowed: Bools,
-    is_optional: Bools,
-    max_parents: int,
-) -> Bools:
+def legal_moves(arcs: Bools, allowed: Bools, is_optional: Bools, max_parents: int) -> Bools:
     """The moves that make no cycle and keep the constraints: (is reversal, parent, child)."""
     paths = paths_in(arcs)
     detours = arcs.astype(np.float32) @ paths.astype(np.float32) > 0

@@ -333,9 +333,7 @@ def _decorrelated(covariance: Floats) -> tuple[Floats, Floats]:
         pivot, later = left[..., j, j], slice(j + 1, None)
         variances[..., j] = pivot = np.where(pivot > _EXPLAINED * variances[..., j], pivot, 0)
         if left[..., later, j].any():
-            shares = (left[..., later, j] / np.where(pivot > 0, pivot, np.inf)[..., None])[
-                ..., None
-            ]
+            shares = left[..., later, j, None] / np.where(pivot > 0, pivot, np.inf)[..., None, None]
             left[..., later, later] -= shares * left[..., None, j, later]
             unmixing[..., later, : j + 1] -= shares * unmixing[..., None, j, : j + 1]
     return unmixing, variances
