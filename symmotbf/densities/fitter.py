@@ -17,10 +17,10 @@ _FITTERS: dict[str, type[Fitter]] = {}
 
 
 class Fit(NamedTuple):
-    """Densities in one basis: `rows[i]` holds the coefficients of the i-th."""
+    """Densities in one basis: `coefficients[i]` are those of the i-th."""
 
     basis: Basis
-    rows: Floats
+    coefficients: Floats
     n_parameters: int
 
 

@@ -120,7 +120,7 @@ class BoxLearner:
         (root, nodes), values = splits_of(tree), column.values[rows]
         samples = [values[tree.leaf_of == node] for node in nodes]
         fit = Fitter.named(self.basis).each(samples, column.support, self.size)
-        return family.cpd(root, fit.rows, fit.basis, fit.n_parameters)
+        return family.cpd(root, fit.coefficients, fit.basis, fit.n_parameters)
 
 
 def _coarsen(

@@ -35,7 +35,7 @@ from symmotbf.model.model import Model
 Pair = tuple[Any, Any]  # the second is None where no utility counts
 
 
-class Messages:
+class UtilityMessages:
     """The join tree of some tables in one arithmetic, with the messages that still hold.
 
     The `forms` are the utilities, a uniform policy for each of the `decisions`, and the chances.
@@ -130,7 +130,7 @@ class Messages:
 
 def messages_for(
     model: Model, findings: Findings, decisions: Sequence[Name], utilities: Sequence[Form]
-) -> Messages | None:
+) -> UtilityMessages | None:
     """None where the evidence leaves more than small tables of numbers: that is for the engines.
 
     In `model` all policies are uniform; `decisions` are those that the evidence leaves open.
@@ -149,6 +149,6 @@ def messages_for(
     if findings.symbols or not decisions or any(form.bases or form.parameters for form in forms):
         return None
     with suppress(TooLargeError):
-        messages = Messages(unified(forms), len(utilities), decisions, model.max_entries)
+        messages = UtilityMessages(unified(forms), len(utilities), decisions, model.max_entries)
         return messages if messages.is_trusted else None
     return None

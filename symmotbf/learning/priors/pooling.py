@@ -142,7 +142,7 @@ def _pooled_densities(
         values, members = by_leaf
         support = priors.prior_support(values, child.name, seen, domain)[1]
         fit = Fitter.named(basis).each([values[m] for m in members], support, TermCount())
-        known = Form.stack(support.variable, fit.basis, fit.rows)
+        known = Form.stack(support.variable, fit.basis, fit.coefficients)
     assert cpd.basis is not None
     data = Form.stack(child, cpd.basis, cpd.leaves)
     counts = [np.ones(len(sample)) for sample in samples]
