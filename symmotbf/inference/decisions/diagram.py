@@ -108,7 +108,9 @@ class InfluenceDiagram:
         known = {v.name: v for v in distinct([*chance, *decisions], "chance nodes and decisions")}
         self.decisions = {d: _seen(d, seen, known) for d, seen in decisions.items()}
         # A decision with no policy yet acts at random, so that every situation can arise.
-        self._undecided = {d.name: _uniform(d, seen) for d, seen in self.decisions.items()}
+        self._undecided: dict[Name, Any] = {
+            d.name: _uniform(d, s) for d, s in self.decisions.items()
+        }
         self._model = Model([*self.cpds, *self._undecided.values()])
         self.utilities = tuple(_utility(utility, known) for utility in as_tuple(utilities))
 

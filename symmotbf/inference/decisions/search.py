@@ -57,7 +57,7 @@ def utilities_below(graph: nx.DiGraph) -> dict[Name, frozenset[int]]:
     """For each node, the positions of the utilities among it and its descendants."""
     below: dict[Name, frozenset[int]] = {}
     for node in reversed(list(nx.topological_sort(graph))):
-        below[node] = _utilities_among(graph, [node]).union(*map(below.get, graph[node]))
+        below[node] = _utilities_among(graph, [node]).union(*(below[v] for v in graph[node]))
     return below
 
 
