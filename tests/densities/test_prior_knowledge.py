@@ -200,7 +200,7 @@ def test_a_mapping_gives_a_root_what_fit_density_gives(learned):
 )
 def test_a_bad_network_prior_is_refused(learned, prior, message):
     with pytest.raises(SymMoTBFError, match=message):
-        apply_prior(learned[1], learned[0], prior)
+        apply_prior(learned[1], learned[0], prior, None, "spline", None)
 
 
 def test_generated_prior_data_has_the_stated_moments_and_the_datas_correlation():
