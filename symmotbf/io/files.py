@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import os
 import shutil
+import stat
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
@@ -39,10 +40,10 @@ _WRITERS = {".json": write_json, ".bif": write_bif}
 def load(name: FileName, network_class: type[Network]) -> Any:
     """The network in a file, or its `InfluenceDiagram` if it has decisions or utilities."""
     with _named_file(name, [".json", *_READERS]) as (path, suffix, is_zipped):
-        if path.exists() and not path.is_file():  # reading a pipe could wait for ever
+        if not stat.S_ISREG((status := path.stat()).st_mode):  # reading a pipe could wait for ever
             raise SymMoTBFError("this is not a regular file")
         with gzip.open(path) if is_zipped else path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read((MAX_BYTES if is_zipped else min(status.st_size, MAX_BYTES)) + 1)
         check_limit(len(data), MAX_BYTES, "bytes in a file")
         if suffix == ".json":
             return network_class(*read_json(_decoded(data)))

@@ -38,8 +38,8 @@ class Scanner:
     """A position in a text, and its line."""
 
     def __init__(self, text: str, gap: str) -> None:
-        self._text, self._position, self._counted, self._line = text, 0, 0, 1
-        self.take(Rule(gap, ""))
+        self._text, self._counted, self._line = text, 0, 1
+        self._position = next(re.finditer(gap, text)).end()  # a gap may be empty
 
     @property
     def is_done(self) -> bool:
