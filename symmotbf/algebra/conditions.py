@@ -32,12 +32,12 @@ COMPARISONS = {
     "!=": operator.ne,
 }
 _MIRROR = str.maketrans("<>", "><")
-_CONNECTIVES: dict[type, Any] = {
+CONNECTIVES: dict[type, Any] = {
     sympy.And: lambda *masks: reduce(operator.and_, masks),
     sympy.Or: lambda *masks: reduce(operator.or_, masks),
     sympy.Xor: lambda *masks: reduce(operator.xor, masks),
-    sympy.Not: operator.invert,
-    sympy.Implies: lambda premise, conclusion: ~premise | conclusion,
+    sympy.Not: np.logical_not,
+    sympy.Implies: lambda premise, conclusion: np.logical_not(premise) | conclusion,
     sympy.ITE: np.where,
 }
 # A power of (x - a) with `a` this far into an unbounded piece would lose its digits as floats.
@@ -143,8 +143,8 @@ class Grid:
     def _evaluate(self, condition: sympy.Basic) -> np.ndarray:
         if condition in (sympy.true, sympy.false):
             return np.full((1,) * len(self.shape), bool(condition))
-        if type(condition) in _CONNECTIVES:
-            return _CONNECTIVES[type(condition)](*map(self.mask, condition.args))
+        if type(condition) in CONNECTIVES:
+            return CONNECTIVES[type(condition)](*map(self.mask, condition.args))
         if condition in self._bounds:
             axis, cut, sense = self._bounds[condition]
             cuts = self.cuts[axis]

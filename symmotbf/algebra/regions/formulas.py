@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 from sympy.core.relational import Relational
 
-from symmotbf.algebra.conditions import COMPARISONS
+from symmotbf.algebra.conditions import COMPARISONS, CONNECTIVES
 from symmotbf.algebra.regions.cases import as_numbers, state_truth
 from symmotbf.algebra.regions.polyhedra import TIE
 from symmotbf.algebra.variables import Discrete
@@ -25,10 +25,6 @@ _FOLDS: dict[type, Callable] = {
     sympy.UnevaluatedExpr: operator.pos,
     sympy.Min: np.minimum,
     sympy.Max: np.maximum,
-    sympy.And: np.logical_and,
-    sympy.Or: np.logical_or,
-    sympy.Xor: np.logical_xor,
-    sympy.Implies: lambda premise, conclusion: np.logical_not(premise) | conclusion,
 }
 
 
@@ -64,12 +60,8 @@ def formula_at(
             return COMPARISONS[part.rel_op](np.where(is_tie, 0, left - right), 0)
         if isinstance(part, sympy.Contains):
             return truth(part.args[1].as_relational(part.args[0]))
-        if type(part) in _FOLDS:
-            return reduce(_FOLDS[type(part)], map(truth, part.args))
-        if isinstance(part, sympy.Not):
-            return ~truth(part.args[0])
-        if isinstance(part, sympy.ITE):
-            return np.where(*map(truth, part.args))
+        if type(part) in CONNECTIVES:
+            return CONNECTIVES[type(part)](*map(truth, part.args))
         raise SymMoTBFError(f"{part} is not a condition on the variables")
 
     return value(expr) if isinstance(expr, sympy.Expr) else truth(expr)
