@@ -25,7 +25,7 @@ from symmotbf.algebra.blocks import MAX_DEGREE
 from symmotbf.algebra.conditions import Grid, SlantedCondition, subexpressions, with_own_symbols
 from symmotbf.algebra.form import Form, check_size
 from symmotbf.algebra.numbers import Arithmetic, Number
-from symmotbf.algebra.variables import Discrete, Label, Name, Variable
+from symmotbf.algebra.variables import Discrete, Label, Name, Variable, as_numbers
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 # In one product; past it, an expansion is refused instead of seeming to hang.
@@ -158,15 +158,9 @@ class _Expansion:
         if not isinstance(variable, Discrete):
             key = (*self.unit_key[: 2 * axis], 1, *self.unit_key[2 * axis + 1 :])
             return [Branch(self.everywhere, {key: mpq(1)})]
-        if not variable.is_numeric:
-            raise SymMoTBFError(
-                f"{variable.name!r} is used as a number, but its states are not numbers; "
-                "write conditions on it with its equals() method"
-            )
-        values = (numbers.convert(numbers.real(s, "a state"), True) for s in variable.states)
         return [
             Branch(self.grid.mask(variable.equals(state)), _nonzero({self.unit_key: value}))
-            for state, value in zip(variable.states, values, strict=True)
+            for state, value in zip(variable.states, as_numbers(variable), strict=True)
         ]
 
     def _function_of_states(self, expr: sympy.Expr) -> list[Branch]:

@@ -297,6 +297,16 @@ def distinct(variables: Iterable[Any], what: str) -> tuple[Variable, ...]:
     return listed
 
 
+def as_numbers(variable: Discrete) -> list[numbers.Number]:
+    """The states as exact numbers."""
+    if not variable.is_numeric:
+        raise SymMoTBFError(
+            f"{variable.name!r} is used as a number, but its states are not numbers; "
+            "write conditions on it with its equals() method"
+        )
+    return [numbers.convert(numbers.real(state, "a state"), True) for state in variable.states]
+
+
 def as_tuple(items: Any) -> tuple:
     """Several things, or one thing given on its own."""
     if type(items) is tuple:

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import sympy
 from sympy.core.relational import Relational
 
-from symmotbf.algebra import constants, numbers
+from symmotbf.algebra import constants
 from symmotbf.algebra.regions.linear import linear_of
 from symmotbf.algebra.regions.polyhedra import SENSES, Polyhedron
-from symmotbf.algebra.variables import Discrete, Label, Variable
+from symmotbf.algebra.variables import Discrete, Label, Variable, as_numbers
 from symmotbf.errors import SymMoTBFError, TooLargeError
 
 MAX_CASES = 20_000
@@ -90,15 +90,6 @@ def state_truth(condition: sympy.Basic, variable: Discrete) -> tuple[int, bool] 
         if isinstance(state, Label) or (state.is_Number and not variable.is_numeric):
             return variable.code(state), isinstance(condition, sympy.Eq)
     return None
-
-
-def as_numbers(variable: Discrete) -> list[numbers.Number]:
-    if not variable.is_numeric:
-        raise SymMoTBFError(
-            f"{variable.name!r} is used as a number, but its states are not numbers; "
-            "write conditions on it with its equals() method"
-        )
-    return [numbers.convert(numbers.real(state, "a state"), True) for state in variable.states]
 
 
 class _Reader:

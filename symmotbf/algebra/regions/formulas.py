@@ -12,9 +12,9 @@ import sympy
 from sympy.core.relational import Relational
 
 from symmotbf.algebra.conditions import COMPARISONS, CONNECTIVES
-from symmotbf.algebra.regions.cases import as_numbers, state_truth
+from symmotbf.algebra.regions.cases import state_truth
 from symmotbf.algebra.regions.polyhedra import TIE
-from symmotbf.algebra.variables import Discrete
+from symmotbf.algebra.variables import Discrete, as_numbers
 from symmotbf.errors import SymMoTBFError
 
 _SHORT = 8  # digits

@@ -19,10 +19,10 @@ from symmotbf.algebra.parsing import with_own_symbols
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.printing import LATEX, TEXT
 from symmotbf.algebra.regions.boxes import form_of
-from symmotbf.algebra.regions.cases import NonlinearBoundary, as_numbers, is_condition
+from symmotbf.algebra.regions.cases import NonlinearBoundary, is_condition
 from symmotbf.algebra.regions.formulas import formula_at, snapped
 from symmotbf.algebra.regions.linear import linear_of
-from symmotbf.algebra.variables import Continuous, Discrete, Variable
+from symmotbf.algebra.variables import Continuous, Discrete, Variable, as_numbers
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.cpd import CPD, STATEMENT
 from symmotbf.model.cpds.gaussian import EQUALITY_TOLERANCE, GaussianCPD

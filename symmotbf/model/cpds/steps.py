@@ -22,7 +22,6 @@ from symmotbf.algebra.regions.boxes import box
 from symmotbf.algebra.regions.cases import (
     SPLITTING,
     Case,
-    as_numbers,
     cases_of,
     has_irrationals,
     is_condition,
@@ -36,6 +35,7 @@ from symmotbf.algebra.variables import (
     Continuous,
     Discrete,
     Variable,
+    as_numbers,
     is_whole_number,
 )
 
