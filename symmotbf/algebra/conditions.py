@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import Any, cast
 
@@ -20,7 +20,7 @@ from sympy.core.relational import Relational
 from symmotbf.algebra import constants, numbers
 from symmotbf.algebra.form import check_size
 from symmotbf.algebra.numbers import Number
-from symmotbf.algebra.variables import Continuous, Discrete, Label, Variable
+from symmotbf.algebra.variables import Continuous, Label, Variable
 from symmotbf.errors import SymMoTBFError
 
 COMPARISONS = {
@@ -64,6 +64,12 @@ def subexpressions(expr: sympy.Basic) -> frozenset[Any]:
     return frozenset(found)
 
 
+def grid_shape(variables: Sequence[Any], cuts: Mapping[int, list[Number]]) -> tuple[int, ...]:
+    return tuple(
+        2 * len(cuts[a]) - 1 if a in cuts else len(v.states) for a, v in enumerate(variables)
+    )
+
+
 class Grid:
     """The regions into which an expression's conditions cut its variables, matched by name."""
 
@@ -86,10 +92,7 @@ class Grid:
             self.cuts[axis] = sorted(cut for cut in found if low <= cut <= high)
             if math.inf in (-low, high) and any(part.is_Float for part in self.parts):
                 self._cut_at_far_origins(axis)
-        self.shape = tuple(
-            len(v.states) if isinstance(v, Discrete) else 2 * len(self.cuts[axis]) - 1
-            for axis, v in enumerate(variables)
-        )
+        self.shape = grid_shape(variables, self.cuts)
         check_size(variables, self.shape, exact=False)
 
     def _root(self, linear: sympy.Expr, symbol: sympy.Symbol) -> tuple[sympy.Expr, bool] | None:

@@ -182,7 +182,7 @@ class Form:
             for v in variables
             if isinstance(v, Continuous)
         }
-        shape = _shape(variables, bases)
+        shape = shape_of(variables, bases)
         check_size(variables, shape, self.exact)
         return Form(variables, bases, np.broadcast_to(self.aligned(names), shape), self.arithmetic)
 
@@ -199,7 +199,7 @@ class Form:
         names = [variable.name for variable in variables]
         pairs = {n: maps.product(a.bases[n], b.bases[n]) for n in a.bases if n in b.bases}
         bases = {**a.bases, **b.bases, **{name: pair.basis for name, pair in pairs.items()}}
-        widths = zip(names, _shape(variables, bases), strict=True)
+        widths = zip(names, shape_of(variables, bases), strict=True)
         check_size(
             variables, (len(pairs[n].first) if n in pairs else w for n, w in widths), a.exact
         )
@@ -404,8 +404,10 @@ class Form:
         return form
 
 
-def _shape(variables: Iterable[Variable], bases: Mapping[Name, Basis]) -> list[int]:
-    return [len(v.states) if isinstance(v, Discrete) else bases[v.name].size for v in variables]
+def shape_of(variables: Iterable[Variable], bases: Mapping[Name, Basis]) -> tuple[int, ...]:
+    return tuple(
+        len(v.states) if isinstance(v, Discrete) else bases[v.name].size for v in variables
+    )
 
 
 def joint_variables(forms: Iterable[Form]) -> list[Variable]:
@@ -438,7 +440,7 @@ def common_basis(forms: Sequence[Form]) -> list[Form]:
     spanning = [form.spanning(variables) for form in unified(forms)]
     distinct = {name: [*{f.bases[name]: 0 for f in spanning}] for name in spanning[0].bases}
     bases = {name: maps.union(*own) if own[1:] else own[0] for name, own in distinct.items()}
-    check_size(variables, _shape(variables, bases), spanning[0].exact)
+    check_size(variables, shape_of(variables, bases), spanning[0].exact)
     for name, basis in bases.items():
         spanning = [form.embedded(name, basis) for form in spanning]
     return spanning

@@ -23,7 +23,7 @@ from symmotbf.algebra import constants, maps, numbers
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.blocks import MAX_DEGREE
 from symmotbf.algebra.conditions import Grid, SlantedCondition, subexpressions, with_own_symbols
-from symmotbf.algebra.form import Form, check_size
+from symmotbf.algebra.form import Form, check_size, shape_of
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Discrete, Label, Name, Variable, as_numbers
 from symmotbf.errors import SymMoTBFError, TooLargeError
@@ -67,7 +67,7 @@ def _parse(expr: sympy.Expr, variables: Sequence[Variable]) -> Form:
         raise SymMoTBFError(f"the expression holds {unreal[0]}, which is not a finite real number")
     expr = expr if kinds.isdisjoint(_REWRITES) else _in_plain_terms(expr, variables)
     grid = Grid(expr, variables)
-    form = assembled(grid, _Expansion(grid).pieces(expr))
+    form = assembled(variables, grid.cuts, _Expansion(grid).pieces(expr))
     has_floats = sympy.Float in kinds and _has_floats(expr)
     if has_floats or grid.has_irrational_cuts or any(v.has_floats for v in variables):
         form = form.beside_floats()
@@ -239,14 +239,17 @@ def _check_pairs(left: Sized, right: Sized) -> None:
         )
 
 
-def assembled(grid: Grid, pieces: list[Branch]) -> Form:
-    """Lay out the polynomials' terms region by region, then take each axis to its basis."""
-    nowhere = Branch(np.zeros((1,) * len(grid.shape), bool), {})
+def assembled(variables: Sequence[Variable], grid: dict[int, list], pieces: list[Branch]) -> Form:
+    """Lay out the polynomials' terms region by region, then take each axis to its basis.
+
+    `grid` holds the cuts along each continuous axis.
+    """
+    nowhere = Branch(np.zeros((1,) * len(variables), bool), {})
     pieces = [nowhere, *(piece for piece in pieces if piece.polynomial)]
     masks, points = np.array(np.broadcast_arrays(*(piece.mask for piece in pieces))), {}
-    for axis, cuts in grid.cuts.items():
+    for axis, cuts in grid.items():
         points[axis] = _points(masks, axis + 1, cuts)
-    for axis, cuts in grid.cuts.items():
+    for axis, cuts in grid.items():
         regions = [*range(1, 2 * len(cuts) - 1, 2), *points[axis]]
         # A mask has length one along an axis that it does not cut, which "clip" allows for.
         masks = masks.take(regions, axis + 1, mode="clip")
@@ -255,25 +258,25 @@ def assembled(grid: Grid, pieces: list[Branch]) -> Form:
     owners, *boxes = masks.nonzero()
     lengths = np.array([len(piece.polynomial) for piece in pieces])
     counts = lengths[owners]
-    check_size(grid.variables, [int(counts.sum())], exact=True)
+    check_size(variables, [int(counts.sum())], exact=True)
     term = np.arange(counts.sum()) + (lengths.cumsum()[owners] - counts.cumsum()).repeat(counts)
     places, shape = [regions.repeat(counts) for regions in boxes], list(masks.shape[1:])
     keys, bases, changes = [key for piece in pieces for key in piece.polynomial], {}, {}
-    for axis, cuts in grid.cuts.items():
+    for axis, cuts in grid.items():
         factors = [key[2 * axis : 2 * axis + 2] for key in keys]
         monomials, places[axis] = _monomials(factors, term, places[axis], shape[axis])
-        shape[axis], name = sum(map(len, monomials)), grid.variables[axis].name
+        shape[axis], name = sum(map(len, monomials)), variables[axis].name
         bases[name] = _basis(name, cuts, [cuts[mark // 2] for mark in points[axis]], monomials)
         changes[axis] = _from_monomials(bases[name], monomials)
 
-    final = [changes[a].size if a in changes else size for a, size in enumerate(grid.shape)]
-    check_size(grid.variables, map(max, shape, final), exact=True)
+    final = shape_of(variables, bases)
+    check_size(variables, map(max, shape, final), exact=True)
     values = numbers.array([c for piece in pieces for c in piece.polynomial.values()], True)
     coefficients = numbers.zeros((1, *shape), exact=True)
     np.add.at(coefficients, (0 * term, *places), values[term])
     for axis, change in changes.items():
         coefficients = change(coefficients, axis + 1)
-    form = Form(grid.variables, bases, np.broadcast_to(coefficients[0], final), Arithmetic.EXACT)
+    form = Form(variables, bases, np.broadcast_to(coefficients[0], final), Arithmetic.EXACT)
     return reduce(_without_needless_points, bases, form)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from symmotbf.algebra import numbers
 from symmotbf.algebra.basis import Basis
-from symmotbf.algebra.form import Form, check_size
+from symmotbf.algebra.form import Form, check_size, shape_of
 from symmotbf.algebra.numbers import Floats, Ints, Number, short_decimal
 from symmotbf.algebra.variables import AuxiliaryName, Continuous, Discrete, Name
 
@@ -147,8 +147,7 @@ def in_pieces(form: Form) -> Form:
     if not splines:
         return form
     bases, array = {**form.bases, **{n: b.pieces for n, b in splines.items()}}, form.coefficients
-    sizes = zip(form.names, array.shape, strict=True)
-    check_size(form.variables, (bases[n].size if n in bases else size for n, size in sizes), False)
+    check_size(form.variables, shape_of(form.variables, bases), False)
     for name, basis in splines.items():
         array = numbers.along(array, form.axis(name), basis.expansion)
     return Form(form.variables, bases, array)

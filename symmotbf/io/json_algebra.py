@@ -18,7 +18,7 @@ from symmotbf.algebra import constants, numbers
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.blocks import MAX_DEGREE
 from symmotbf.algebra.constants import Constant
-from symmotbf.algebra.form import Form
+from symmotbf.algebra.form import Form, shape_of
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.algebra.vectors import Vector
@@ -292,9 +292,6 @@ def read_form(
     variables: Sequence[Variable], bases: dict[Name, Basis], arithmetic: Arithmetic, values: object
 ) -> Form:
     coefficients = read_array(values, arithmetic.held_exactly)
-    shape = tuple(
-        len(v.states) if isinstance(v, Discrete) else bases[v.name].size for v in variables
-    )
-    if coefficients.shape != shape:
+    if coefficients.shape != (shape := shape_of(variables, bases)):
         raise SymMoTBFError(f"expected an array of shape {shape}, not {coefficients.shape}")
     return Form(variables, bases, coefficients, arithmetic)

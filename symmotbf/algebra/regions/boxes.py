@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import itertools
-import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
 from operator import add, and_, mul
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from gmpy2 import mpq
 
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.blocks import Block
+from symmotbf.algebra.conditions import grid_shape
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.parsing import Branch, assembled
 from symmotbf.algebra.regions.linear import Linear
@@ -113,11 +112,7 @@ def form_of(total: RegionSum, variables: Sequence[Variable]) -> Form:
         for axis, variable in enumerate(variables)
         if isinstance(variable, Continuous)
     }
-    shape = tuple(
-        len(v.states) if isinstance(v, Discrete) else 2 * len(cuts[axis]) - 1
-        for axis, v in enumerate(variables)
-    )
-    branches = []
+    shape, branches = grid_shape(variables, cuts), []
     for states, cell, _, function in total.terms:
         mask = np.zeros(shape, bool)
         codes = dict(zip(total.discrete, states, strict=True))
@@ -137,8 +132,7 @@ def form_of(total: RegionSum, variables: Sequence[Variable]) -> Form:
             for (powers, rates), value in function.monomials().items()
         }
         branches.append(Branch(mask, polynomial))
-    grid: Any = SimpleNamespace(variables=variables, cuts=cuts, shape=shape)
-    return assembled(grid, branches)
+    return assembled(variables, cuts, branches)
 
 
 def _cuts(total: RegionSum, variable: Continuous) -> list:
@@ -153,5 +147,4 @@ def _places(cuts: list, interval: Interval) -> slice:
     if low > cuts[-1] or high < cuts[0]:
         return slice(0)
     start = 2 * bisect_left(cuts, low) + above if low >= cuts[0] else 0
-    stop = 2 * bisect_left(cuts, high) + below + 1 if high <= cuts[-1] else math.inf
-    return slice(start, None if stop == math.inf else stop)
+    return slice(start, 2 * bisect_left(cuts, high) + below + 1 if high <= cuts[-1] else None)
