@@ -223,18 +223,16 @@ def to_text(pieces: Sequence[Piece], variables: Sequence[Variable], more: str = 
 
 def to_latex(pieces: Sequence[Piece], variables: Sequence[Variable], more: str = "") -> str:
     """A `cases` environment with a row for each piece, and one that says what `more` there is."""
-    rows = LATEX.rows(pieces, variables)
+    note = [rf"\vdots & \text{{{more}}}"] if more else []
+    return cases_as_latex(LATEX.rows(pieces, variables), *note, r"0 & \text{otherwise}")
+
+
+def cases_as_latex(rows: Sequence[tuple[str, str]], *others: str) -> str:
+    """Formulas with their conditions, and then any other rows; a lone formula may have none."""
     if not rows[0][1]:
         return rows[0][0]
     lines = [rf"{formula} & \text{{if }} {box}" for formula, box in rows]
-    return cases([*lines, *[rf"\vdots & \text{{{more}}}"] * bool(more), r"0 & \text{otherwise}"])
-
-
-def cases_as_latex(rows: Sequence[tuple[str, str]]) -> str:
-    """Formulas with their conditions; a lone formula may have none."""
-    if not rows[0][1]:
-        return rows[0][0]
-    return cases([rf"{formula} & \text{{if }} {box}" for formula, box in rows])
+    return cases([*lines, *others])
 
 
 def short_text(pieces: Sequence[Piece], variables: Sequence[Variable]) -> str:
