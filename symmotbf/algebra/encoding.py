@@ -8,13 +8,7 @@ from typing import Any
 import numpy as np
 
 from symmotbf.algebra import numbers
-from symmotbf.algebra.variables import (
-    Continuous,
-    Discrete,
-    Name,
-    Variable,
-    name_of,
-)
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, name_of
 from symmotbf.errors import SymMoTBFError, abridged
 
 

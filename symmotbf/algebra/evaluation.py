@@ -19,7 +19,7 @@ Columns: TypeAlias = Mapping[Name, np.ndarray]  # state codes, or floats
 # Points are evaluated in chunks, so that the working arrays stay small.
 _CHUNK_TERMS, _CHUNK_ENTRIES = 1 << 15, 1 << 17
 # Below it, the product of two exponentials is still within the range of floats.
-_FAR_EXPONENT = 300
+FAR_EXPONENT = 300
 # Floats are trusted for an exact potential until its terms cancel by this factor.
 _MAX_CANCELLATION = 1e5
 _FEW_ROWS = 500  # up to which Horner's rule does not repay its set-up
@@ -60,7 +60,7 @@ def scaled_logs_at(form: Form, columns: Columns) -> tuple[np.ndarray, np.ndarray
     chunks, shifts = [], []
     with np.errstate(all="ignore"):
         for coefficients, weights, exponents in _terms(form, columns):
-            if np.abs(exponents).max(initial=0) < _FAR_EXPONENT:
+            if np.abs(exponents).max(initial=0) < FAR_EXPONENT:
                 totals = np.einsum("kn,knr->nr", times_exp(weights, exponents), coefficients)
                 chunks.append(signed_log(totals))
                 shifts.append(np.zeros(len(totals)))

@@ -14,12 +14,11 @@ import numpy as np
 
 from symmotbf.algebra import maps, numbers
 from symmotbf.algebra.constants import in_own_context
+from symmotbf.algebra.evaluation import FAR_EXPONENT
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Number
 from symmotbf.algebra.variables import Name
 
-# Below it, the product of two exponentials is still within the range of floats.
-_FAR_EXPONENT = 300
 # Two floats no smaller than this have a product that does not underflow.
 _LEAST_SAFE_FACTOR = 1e-140
 
@@ -48,7 +47,7 @@ def _is_far(form: Form, name: Name, marks: list[float]) -> bool:
     return not form.exact and any(
         block.rate
         and block.low <= x <= block.high
-        and _FAR_EXPONENT < abs(block.rate * (x - block.anchor)) < math.inf
+        and FAR_EXPONENT < abs(block.rate * (x - block.anchor)) < math.inf
         for _, block in form.bases[name].blocks()
         for x in marks
     )

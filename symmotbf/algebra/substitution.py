@@ -13,10 +13,7 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.regions.slanted import parse_any
 from symmotbf.algebra.regions.writing import pieces_of
-from symmotbf.algebra.variables import (
-    name_of,
-    unknown_name,
-)
+from symmotbf.algebra.variables import name_of, unknown_name
 from symmotbf.errors import SymMoTBFError
 
 

@@ -22,9 +22,8 @@ from symmotbf.algebra.states import State, candidates, plain, position, position
 from symmotbf.errors import SymMoTBFError, abridged
 
 Name: TypeAlias = Any  # a str, or an int as a frame's column label may be
-_OPEN_REACH = (
-    3  # times its states: a count further past an open variable's last is taken for a code
-)
+# A count past an open variable's last by more than this many times its states is taken for a code.
+_OPEN_REACH = 3
 
 
 class Label(sympy.AtomicExpr):
