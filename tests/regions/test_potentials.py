@@ -9,6 +9,7 @@ from scipy import integrate, stats
 from sympy import Max, Min, Piecewise, Rational, exp
 
 import symmotbf as sm
+from symmotbf.algebra.regions.formulas import formula_at
 
 X, Y, Z = sm.Continuous("x", 0, 1), sm.Continuous("y", -1, 2), sm.Continuous("z")
 x, y, z = X.symbol, Y.symbol, Z.symbol
@@ -159,3 +160,26 @@ def test_many_pieces_meet_on_their_boundaries_and_join_across_them():
     assert (p * q)({"x": xs, "y": ys}) == pytest.approx(f * g, abs=1e-9)
     assert (p + q)({"x": xs, "y": ys}) == pytest.approx(f + g, abs=1e-9)
     assert len(sm.Potential(stripes(2, sympy.Lt, lambda k: 2 + k // 10), [X, Y]).expr.args) == 6
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        sympy.sign(x - y) + sympy.Heaviside(x + y - 1) * sympy.sinh(x),
+        Piecewise((2**y, sympy.Xor(x < y, x + y > 1)), (x, True)),
+        Piecewise((y, sympy.ITE(x < y, y < 1, sympy.Implies(y < 0, 2 * x > 1))), (3, True)),
+        Piecewise((1, sympy.Contains(x - y, sympy.Interval(0, 1))), (x, True)),
+    ],
+)
+def test_signs_connectives_and_sets_are_read_as_sympy_reads_them(formula):
+    xs, ys = np.random.default_rng(0).uniform([0, -1], [1, 2], (20, 2)).T
+    expected = [float(formula.subs({x: a, y: b})) for a, b in zip(xs, ys, strict=True)]
+    assert sm.Potential(formula, [X, Y])({"x": xs, "y": ys}) == pytest.approx(expected)
+    assert formula_at(formula, {"x": xs, "y": ys}) == pytest.approx(expected)
+
+
+def test_a_slanted_potential_may_differ_by_state():
+    kind = sm.Discrete("kind", ["a", "b"])
+    p = sm.Potential(Piecewise((2, kind.equals("a") & (x < y)), (x, True)), [kind, X, Y])
+    assert list(p({"kind": ["a", "b"], "x": 0.25, "y": 1})) == pytest.approx([2, 0.25])
+    assert p.marginalize("kind") == sm.Potential(Piecewise((2 + x, x < y), (2 * x, True)), [X, Y])
