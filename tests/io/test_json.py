@@ -49,6 +49,7 @@ def test_every_class_of_cpd_has_an_entry_and_a_saved_file():
     classes = [k for k in classes if not k.__name__.startswith("_")]  # in no user's network
     concrete = {k for k in classes if not k.__subclasses__() or k.__name__ in sm.__all__} - {CPD}
     concrete.remove(SourceCPD)  # which is only ever part of a translation
+    concrete = {k for k in concrete if ".inference." not in k.__module__}  # made during a query
     assert concrete <= {kind.cpd_class for kind in KINDS.values()}
     kept = {cpd["kind"] for file in SAVED.glob("*.json") for cpd in strictly_parsed(file)["cpds"]}
     ours = {name for name, kind in KINDS.items() if kind.cpd_class in classes}
