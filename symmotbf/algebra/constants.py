@@ -178,7 +178,7 @@ def _leading(value: Exact) -> tuple[Monomial, mpq]:
 
 def exp(value: Exact) -> Exact:
     """The exponential of an exact number."""
-    factors = (_atom(sympy.exp(_monomial_to_sympy(m)), c) for m, c in _terms(value).items())
+    factors = (_atom(sympy.exp(_monomial_to_sympy(m)), c) for m, c in _terms(value).items() if c)
     return math.prod(factors, start=mpq(1))
 
 
