@@ -3,16 +3,15 @@
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from functools import lru_cache, partial
-from types import SimpleNamespace
-from typing import Any, TypeAlias
+from functools import lru_cache
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import sympy
 
 from symmotbf.algebra.basis import Basis
 from symmotbf.algebra.form import Form
-from symmotbf.algebra.numbers import short_decimal
+from symmotbf.algebra.numbers import Floats, short_decimal
 from symmotbf.algebra.potential import Potential, normalized
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.approximation.interpolation import check_tolerance, fit_pieces
@@ -20,6 +19,7 @@ from symmotbf.approximation.results import ApproximateDistribution
 from symmotbf.approximation.source_cpd import SourceCPD
 from symmotbf.approximation.sources import CACHED_SOURCES, Family, Source, X, source_of
 from symmotbf.errors import SymMoTBFError
+from symmotbf.model.distributions import ContinuousDistribution
 
 _MAX_EXACT_SHAPE = 40  # Past it, a few pieces of low degree are the shorter form.
 # Shares of the tolerance: the mass left to each tail, where it counts twice, and the pieces' error.
@@ -70,34 +70,37 @@ def approximate(
         unnamed = replace(variable, name=X.name)
         form, error, is_exact = _translated(original, unnamed, variable.has_floats, mass, tolerance)
     form = Form([variable], {variable.name: form.bases[X.name]}, form.coefficients, form.arithmetic)
-    if is_exact:
-        return ApproximateDistribution.of(form, error=error)
-    return Translation.of(form, error=error, source=SourceCPD(variable, [original]))
+    result = ApproximateDistribution.of(form, error=error)
+    if not is_exact:
+        result._origin = Translated(original, error)
+    elif origin := getattr(source, "_origin", None):  # an MoTBF, which stands for something else
+        result._origin = origin.renamed({source.form.names[0]: variable.name})  # type: ignore[attr-defined]
+    return result
 
 
-class Translation(ApproximateDistribution):
-    """What `approximate` makes of a source that is not an MoTBF."""
+class Translated(NamedTuple):
+    """The `_origin` of a translation. That of a posterior is `inference.exact.origins.Origin`."""
 
-    @property
-    def source(self) -> SourceCPD:
-        """The original, to which a CPD made of this goes back where the evidence is far out."""
-        return self._facts["source"]
+    original: Hashable
+    distance: float
 
-    @property
-    def _origin(self) -> Any:
-        hazard = partial(self.source.hazard, translation=self)
-        return SimpleNamespace(error=self.error, source=self.source, hazard=hazard)
+    def renamed(self, names: Mapping[Name, Name]) -> Self:
+        return self
 
-    def rename(self, names: Mapping[Name, Name]) -> Any:
-        form = super().rename(names).form
-        source = self.source.replaced(child=form.variables[0])
-        return Translation.of(form, error=self.error, source=source)
+    def error(self, density: ContinuousDistribution) -> float:
+        return self.distance
+
+    def source(self, density: ContinuousDistribution) -> SourceCPD:
+        return SourceCPD(density.variable, [self.original])
+
+    def hazard(self, density: ContinuousDistribution, x: Floats) -> Floats:
+        return self.source(density).hazard(x, density)
 
 
 def _original(source: object, variable: Continuous) -> Hashable:
     """The source in a form that is equal wherever it is used, and so is translated once."""
-    if isinstance(source, Translation):
-        return source.source.originals[0]
+    if isinstance(origin := getattr(source, "_origin", None), Translated):
+        return origin.original
     if isinstance(source, sympy.Expr | Potential | int | float):
         return _in_symbol(source, variable)
     if not isinstance(source, Hashable):

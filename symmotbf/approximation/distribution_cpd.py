@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
+import sympy
 
 from symmotbf.algebra.form import Form, check_size, common_basis
+from symmotbf.algebra.numbers import elementwise
 from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
-from symmotbf.approximation.approximate import Translation, approximate
+from symmotbf.approximation.approximate import approximate
 from symmotbf.approximation.source_cpd import SourceCPD
 from symmotbf.errors import SymMoTBFError
-from symmotbf.model.cpd import family
+from symmotbf.model.cpd import CPD, family
 from symmotbf.model.cpds.arguments import Prepared, by_parent_states, check_shape
 from symmotbf.model.cpds.translated import TranslatableCPD
-from symmotbf.model.distributions import distribution_of
+from symmotbf.model.distributions import Distribution, distribution_of
 from symmotbf.model.validation import validated
 
 
@@ -38,6 +40,8 @@ class DistributionCPD(TranslatableCPD):
     >>> DistributionCPD(life, [stats.weibull_min(2, scale=9), stats.expon(scale=4)], [load])
     DistributionCPD(life | load)
     """
+
+    _entries: np.ndarray | None = None  # with their sources, until the parameters have values
 
     def __init__(
         self,
@@ -68,14 +72,23 @@ class DistributionCPD(TranslatableCPD):
         super().__init__(
             validated(Form(variables, forms[0].bases, coefficients, forms[0].arithmetic))
         )
-        errors = [entry.error for entry in entries if isinstance(entry, Translation)]
-        if errors and isinstance(child, Continuous) and not self.parameters:
-            originals = (
-                e.source.originals[0] if isinstance(e, Translation) else e for e in entries
-            )
-            self.source = SourceCPD(child, originals, given)
-            tolerance = max(tolerance, *errors)
+        origins = [entry._origin for entry in entries]
+        if any(origins) and isinstance(child, Continuous):
+            if self.parameters:
+                self._entries = np.array(entries, object).reshape(sources.shape)
+            elif error := max(e._origin.error(e) for e in entries if e._origin):
+                self.source = SourceCPD(child, map(_original, entries), given)
+                tolerance = max(tolerance, error)
         self.tolerance = tolerance
+
+    def subs(self, values: Mapping[sympy.Symbol, sympy.Expr]) -> CPD:
+        if self._entries is None:
+            return super().subs(values)
+
+        def filled(entry: Distribution) -> Distribution:
+            return entry.subs({s: x for s, x in values.items() if s in entry.parameters})
+
+        return self.replaced(distributions=elementwise(filled, self._entries).tolist())
 
     def with_form(self, form: Form) -> Self:
         *parents, child = form.variables
@@ -94,18 +107,24 @@ class DistributionCPD(TranslatableCPD):
         return nested(self.form.coefficients)
 
 
-def _entry(source: object, child: Variable, tolerance: float) -> Potential:
+def awaits_values(cpd: CPD) -> bool:
+    """Whether a CPD will have a source once its parameters are filled in."""
+    return isinstance(cpd, DistributionCPD) and cpd._entries is not None
+
+
+def _original(entry: Distribution) -> object:
+    origin = entry._origin
+    return origin.source(entry).originals[0] if origin and origin.error(entry) else entry
+
+
+def _entry(source: object, child: Variable, tolerance: float) -> Distribution:
     """One distribution as an MoTBF of the child."""
-    origin = None if isinstance(source, Translation) else getattr(source, "_origin", None)
-    if origin and origin.error and isinstance(child, Continuous):  # a posterior, as the next prior
-        form = _entry(distribution_of(origin.posterior.form), child, tolerance).form
-        return Translation.of(form, error=origin.error, source=origin.source.replaced(child=child))
     if isinstance(source, Potential) and len(source.variables) == 1:
         renamed = source.rename({source.form.names[0]: child.name})
         if renamed.variables[0] == child:
-            return renamed if isinstance(renamed, Translation) else distribution_of(renamed.form)
+            return renamed if isinstance(renamed, Distribution) else distribution_of(renamed.form)
     if isinstance(child, Continuous):
         return approximate(source, child, tolerance)
     if hasattr(source, "pmf") and child.is_numeric:
-        return Potential.of(Form([child], {}, source.pmf(np.array(child.states, float))))
+        return distribution_of(Form([child], {}, source.pmf(np.array(child.states, float))))
     raise SymMoTBFError(f"{source!r} is not a distribution over the states of {child}")

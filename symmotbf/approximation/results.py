@@ -1,15 +1,16 @@
 """Distributions that stand for another, within an error."""
 
-from symmotbf.model.distributions import AnnotatedDistribution, ContinuousDistribution
+from typing import Any
+
+from symmotbf.algebra.form import Form
+from symmotbf.model.distributions import Approximate, ContinuousDistribution
 
 
-class ApproximateDistribution(AnnotatedDistribution, ContinuousDistribution):
+class ApproximateDistribution(Approximate, ContinuousDistribution):
     """What `approximate` returns."""
 
-    @property
-    def error(self) -> float:
-        """A bound on the total variation from the source."""
-        return self._facts["error"]
+    def _like(self, form: Form) -> Any:
+        return self.of(form, **self._facts)
 
 
 class Sourceless(ApproximateDistribution):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -30,7 +30,6 @@ from symmotbf.model.distributions import Distribution, distribution_of
 from symmotbf.model.model import Model
 
 _HARMLESS = 1e-3  # A relative error below this, or below twice the tolerance, is not counted.
-_CURVE_DEPTH = 100  # In nats; 14 deviations of a normal.
 _TAIL_RATE = 1e3  # Of that least error, over the form's width: no likelihood outgrows it.
 _WIDER = 10  # than a posterior, is the spread of the mass that its tails may lack.
 _FLOOR = 1e-300  # The least error where the source is not zero, so that nothing seems impossible.
@@ -66,8 +65,17 @@ def upper_form(cpd: Any) -> Form:
 def _unknown_tails(posterior: Sourceless, child: Continuous) -> Form:
     """The mass that it may lack, spread far more widely than its own."""
     width = _WIDER * float(np.ptp(posterior.interval(0.999)) or 1)
-    laplace = sympy.exp(-abs(child.symbol - posterior.median()) / width) / (2 * width)
-    return Potential(laplace, [child]).form * Form.constant(float(posterior.error))
+    return laplace(child, posterior.median(), width) * Form.constant(float(posterior.error))
+
+
+def laplace(variable: Continuous, middle: float, width: float) -> Form:
+    density = sympy.exp(-abs(variable.symbol - middle) / width) / (2 * width)
+    return Potential(density, [variable]).form
+
+
+def has_unknown_tails(cpd: Any) -> bool:
+    """Whether a translation stands on a posterior that has no source."""
+    return any(isinstance(entry, Sourceless) for entry in getattr(cpd.source, "originals", ()))
 
 
 def _outer_cuts(cpd: Any, bases: Mapping[Name, Basis]) -> list[float]:
@@ -128,12 +136,6 @@ def deepened(
         translator = Translator(Model(cpds.values()), tolerance, depth, observed)
         cpds |= translator.translations(conditionals)
     return Model(cpds.values(), model.max_entries)
-
-
-def for_curves(model: Model, names: Iterable[Name]) -> Model | None:
-    """The model for a formula in these variables, which may be read far out; None if it will do."""
-    names = [name for name in names if isinstance(getattr(model[name], "source", None), SourceCPD)]
-    return deepened(model, names, _CURVE_DEPTH, {}) if names else None
 
 
 @lru_cache(maxsize=64)

@@ -15,6 +15,7 @@ import numpy as np
 import sympy
 
 from symmotbf.algebra import extrema, maps, numbers, printing
+from symmotbf.algebra.encoding import encoded
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.latex import takes_symbols
 from symmotbf.algebra.numbers import Bools, Floats
@@ -41,6 +42,7 @@ class Ratio:
     """
 
     shorter: Ratio | None = None  # The same on a narrower range, if this is too long to write.
+    _origin: Any = None  # as a distribution's
 
     def __init__(
         self,
@@ -57,7 +59,8 @@ class Ratio:
         self._form, self.symbols = form, tuple(symbols.values())
         self._open, self.variables = form.names[: len(symbols)], form.variables[len(symbols) :]
         self._targets = form.names[len(symbols) :]
-        self._columns = dict(zip(self._open, columns or symbols, strict=True))
+        # The network's name for each variable.
+        self.names = dict(zip(form.names, [*(columns or symbols), *self._targets], strict=True))
 
     @property
     def numerator(self) -> Potential:
@@ -69,7 +72,11 @@ class Ratio:
 
     @property
     def is_writable(self) -> bool:
-        return int(np.count_nonzero(self._form.coefficients)) <= MAX_WRITTEN_TERMS
+        form = self._form
+        return (
+            not isinstance(form, Form)
+            or int(np.count_nonzero(form.coefficients)) <= MAX_WRITTEN_TERMS
+        )
 
     def _expr(self, numerator: Form, digits: int | None = None) -> sympy.Expr:
         expr = printing.to_piecewise(self._pieces(numerator, digits), numerator.variables)
@@ -151,17 +158,19 @@ class Ratio:
         """Fill in symbols and parameters, by name. With no symbol left, it is a distribution."""
         names = {str(getattr(key, "name", key)): value for key, value in values.items()}
         given = {name: names.pop(name) for name in self._open if name in names}
-        parameter_values(names, [*self._form.parameters, *self.symbols])
+        matched = parameter_values(names, [*self._form.parameters, *self.symbols])
+        if self._origin:
+            points = {name: encoded(self._form.variable(name), x) for name, x in given.items()}
+            return self._origin.subs(matched).given(points).answer(self._targets)
         joint = any_distribution_of(self._form).subs(names)
         try:
             joint = joint.given(given) if given else joint
         except ImpossibleEvidenceError:
             raise ImpossibleEvidenceError(
-                f"the curve is undefined at {given}: that has density zero, or lies too far in the "
-                "tails of a translation; query() with it as evidence"
+                f"the curve is undefined at {given}, which has density zero"
             ) from None
         left = {symbol.name: symbol for symbol in self.symbols if symbol.name not in given}
-        return Ratio(joint, left, [self._columns[name] for name in left]) if left else joint
+        return Ratio(joint, left, [self.names[name] for name in left]) if left else joint
 
     def plot(self, ax: Any = None, data: object = None, **style: Any) -> Any:
         """Draw the response curve, over the frame `data` if given; return the Matplotlib axes.
@@ -174,7 +183,7 @@ class Ratio:
         require_numbers(self._form.parameters, "a picture")
         if len(self.variables) != 1:
             raise SymMoTBFError(f"plot() needs a single target, not {self._targets}")
-        joint = any_distribution_of(self._form.renamed(self._columns))
+        joint = any_distribution_of(self._form.renamed(self.names))
         return plot_response(joint, ax, data, **style)
 
 

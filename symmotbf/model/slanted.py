@@ -11,19 +11,18 @@ import sympy
 from scipy.optimize.elementwise import find_root
 from sympy.core.relational import Relational
 
-from symmotbf.algebra import constants, numbers
+from symmotbf.algebra import numbers
 from symmotbf.algebra.conditions import subexpressions
-from symmotbf.algebra.encoding import encoded
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Floats
-from symmotbf.algebra.potential import Potential, is_zero, normalized
+from symmotbf.algebra.potential import Potential, is_zero
 from symmotbf.algebra.regions.cases import SPLITTING
 from symmotbf.algebra.regions.slanted import SlantedForm, exact_terms, parse_any, values_of
 from symmotbf.algebra.regions.writing import probes, span_of
 from symmotbf.algebra.variables import Discrete, Name, Variable
 from symmotbf.checks import checked_size, generator
-from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError
+from symmotbf.errors import SymMoTBFError
 from symmotbf.model import draws
 from symmotbf.model.cpd import CPD, family
 from symmotbf.model.distributions import JointDistribution, distribution_of
@@ -173,16 +172,8 @@ class SlantedDistribution(JointDistribution):
             columns[form.names[-1]] = _Inversion(form).draw(columns, size, rng)
         return columns
 
-    def given(self, values: Mapping[Name, Any]) -> Any:
-        form = self.form
-        for key, value in values.items():
-            variable = self._variable(key)
-            form = form.restricted(variable.name, encoded(variable, value))
-        if not form.variables:
-            raise SymMoTBFError("every variable is given, so there is no distribution left")
-        if not constants.cancelled(form.total()):
-            raise ImpossibleEvidenceError(f"{dict(values)} has density zero")
-        return self._like(normalized(form))
+    def _at(self, points: Mapping[Name, numbers.Number]) -> Any:
+        return reduce(lambda form, point: form.restricted(*point), points.items(), self.form)
 
 
 def any_distribution_of(form: Form | SlantedForm) -> Any:

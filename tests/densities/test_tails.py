@@ -249,8 +249,7 @@ def test_a_curve_of_a_translated_regression_is_right_or_undefined():
     bn = sm.BayesianNetwork(cpds).to_motbf()
     curve = bn.query("y", {"x": X.symbol})
     right_or_undefined(curve.mean(), X.symbol, lambda x: 2 * x, [3, 6.5, -7], [-20, 20])
-    with pytest.raises(sm.SymMoTBFError, match="tails of a translation"):
-        curve.subs({"x": 20})
+    assert curve.subs({"x": 20}).mean() == pytest.approx(40, rel=1e-3)
     mean = bn.query("x", {"y": Y.symbol}).mean()
     right_or_undefined(mean, Y.symbol, lambda y: 0.4 * y, [2, 12, -12], [-40, 40])
 

@@ -6,24 +6,19 @@ any later evidence of the same pattern.
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from symmotbf.algebra.numbers import Arithmetic
-from symmotbf.algebra.variables import Name
-from symmotbf.approximation.tails import for_curves
 from symmotbf.checks import chosen
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.engine import Engine, Groups, Total
 from symmotbf.inference.evidence import Evidence, Findings
 from symmotbf.inference.exact.cache import Cache
 from symmotbf.inference.exact.choice import route_for
-from symmotbf.inference.exact.joints import TranslatedJoint
-from symmotbf.inference.exact.origins import Origin
+from symmotbf.inference.exact.origins import traced
 from symmotbf.inference.exact.query import Query
 from symmotbf.inference.exact.route import Route
-from symmotbf.inference.exact.tails import CheckedRoute
+from symmotbf.inference.exact.tails import curve_of
 from symmotbf.inference.planning.plan import Plan
 from symmotbf.inference.planning.schedule import (
     Problem,
@@ -33,9 +28,7 @@ from symmotbf.inference.planning.schedule import (
     multiply_all,
     propagate,
 )
-from symmotbf.model.distributions import ContinuousDistribution, JointDistribution
 from symmotbf.model.model import Model
-from symmotbf.model.ratio import Ratio
 
 METHODS = ("auto", "algebra")
 
@@ -85,34 +78,16 @@ class ExactEngine(Engine):
         return self._route((), findings).total(findings)
 
     def _answers(self, groups: Groups, findings: Findings) -> list[Any]:
-        if not findings.symbols:
-            found, model = self.posteriors(groups, findings), self.network
-            may_be_approximate = model.translations or model.with_regions or findings.formulas
-            return [self._traced(own, findings) for own in found] if may_be_approximate else found
-        # A variable kept open is one more target, and the answer is joint over marginal.
-        symbols = findings.symbols
-        if clash := [name for group in groups for name in group if name in symbols]:
+        if not (symbols := findings.symbols):
+            found = self.posteriors(groups, findings)
+        elif clash := [name for group in groups for name in group if name in symbols]:
             raise SymMoTBFError(f"the target {clash[0]!r} is also given as a symbol")
-        return [self._curve((*symbols, *group), findings) for group in groups]
-
-    def _curve(self, names: tuple[Name, ...], findings: Findings) -> Ratio:
-        route = self._route((names,), findings)
-        if isinstance(route, CheckedRoute):
-            return route.curve(findings)
-        symbols = findings.symbols
-        if findings.arithmetic is Arithmetic.FLOAT and (deep := for_curves(self.network, symbols)):
-            route = type(self)(deep, self.method, self.max_entries)._route((names,), findings)
-        return Ratio(route.posteriors(findings)[0], symbols)
-
-    def _traced(self, posterior: Any, findings: Findings) -> Any:
-        """The posterior, with its origin if it has a density, and may be approximate."""
-        if self.network.translations and type(posterior) is JointDistribution:
-            return TranslatedJoint.answering(posterior, self, findings)
-        if not isinstance(posterior, ContinuousDistribution) or posterior.form.exact:
-            return posterior
-        if hasattr(posterior, "error") or findings.formulas or self.network.translations:
-            posterior._origin = Origin(self, findings, copy.copy(posterior))
-        return posterior
+        else:  # a variable kept open is one more target, and the answer is joint over marginal
+            found = [curve_of(self._route(((*symbols, *g),), findings), findings) for g in groups]
+        model = self.network
+        if model.translations or model.with_regions or model.parameters or findings.formulas:
+            return [traced(answer, self, findings) for answer in found]
+        return found
 
     def plan(self, targets: object = None, evidence: Evidence = None) -> Plan:
         """The order, cliques and cost of a query; of all marginals, with no targets."""

@@ -26,7 +26,7 @@ from symmotbf.model.cpd import CPD, STATEMENT, family
 from symmotbf.model.cpds.arguments import Prepared, by_parent_states, check_shape
 from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.cpds.translated import TranslatableCPD
-from symmotbf.model.distributions import point_form, state_index
+from symmotbf.model.distributions import ContinuousDistribution, point_form, state_index
 from symmotbf.model.slanted import SlantedCPD, is_slanted
 from symmotbf.model.validation import described, exactly_normalized, validated
 
@@ -175,8 +175,9 @@ class ExpressionCPD(TranslatableCPD):
             form = parse_any(self.formula, variables)
         super().__init__(validated(form))
         origin = getattr(expr, "_origin", None)  # of a translation, or an approximate posterior
-        if origin and origin.error and origin.source.variables == variables:
-            self.source, self.tolerance = origin.source, origin.error
+        is_root = isinstance(expr, ContinuousDistribution) and len(variables) == 1
+        if origin and is_root and not self.parameters and (error := origin.error(expr)):
+            self.source, self.tolerance = origin.source(expr).replaced(child=child), error
 
     def exact(self) -> CPD:
         # The decimals as they were typed are simpler than the rounded coefficients made of them.

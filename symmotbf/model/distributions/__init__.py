@@ -4,7 +4,12 @@ MoTBFs are closed under products and integrals, so distribution functions, momen
 are computed in the algebra, with no quadrature.
 """
 
-from symmotbf.model.distributions.base import AnnotatedDistribution, Distribution, expectation
+from symmotbf.model.distributions.base import (
+    AnnotatedDistribution,
+    Approximate,
+    Distribution,
+    expectation,
+)
 from symmotbf.model.distributions.continuous import ContinuousDistribution, SimplifiedDensity
 from symmotbf.model.distributions.discrete import DiscreteDistribution, state_index
 from symmotbf.model.distributions.joint import (
@@ -17,6 +22,7 @@ from symmotbf.model.distributions.joint import (
 
 __all__ = [
     "AnnotatedDistribution",
+    "Approximate",
     "ContinuousDistribution",
     "DiscreteDistribution",
     "Distribution",

@@ -17,6 +17,7 @@ from symmotbf.algebra.form import Form
 from symmotbf.algebra.frames import as_seen
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.potential import Potential
+from symmotbf.algebra.substitution import parameter_values
 from symmotbf.algebra.variables import Continuous, Name, Variable
 from symmotbf.checks import check_count, checked_size, generator, require_numbers
 from symmotbf.errors import SymMoTBFError
@@ -35,8 +36,21 @@ class Distribution(Potential, Plottable):
     rational or a symbol. Quantiles and modes are floats.
     """
 
+    # Of an approximation, which holds in its bulk only: what to ask about anything further out.
+    _origin: Any = None
+
+    def rename(self, names: Mapping[Name, Name]) -> Any:
+        renamed = super().rename(names)
+        if self._origin:
+            pairs = zip(self.form.names, renamed.form.names, strict=True)
+            renamed._origin = self._origin.renamed(dict(pairs))
+        return renamed
+
     def subs(self, values: Mapping[Any, Any]) -> Any:
+        if self._origin and (matched := parameter_values(values, self.parameters)):
+            return self._origin.subs(matched).answer(self.form.names)
         filled = super().subs(values)
+        filled._origin = self._origin
         if isinstance(filled.form, Form):
             require_non_negative(filled.form, f"with {dict(values)}, the distribution")
         # A limit can lose mass, as a rate of zero does.
@@ -142,8 +156,8 @@ class AnnotatedDistribution(Distribution):
         return distribution
 
 
-class Simplified(AnnotatedDistribution):
+class Approximate(AnnotatedDistribution):
     @property
     def error(self) -> float:
-        """The total variation from the distribution that was simplified."""
+        """A bound, or an estimate, of the total variation from the distribution it stands for."""
         return self._facts["error"]

@@ -21,7 +21,7 @@ from symmotbf.algebra.potential import Potential
 from symmotbf.algebra.quotients import quotients
 from symmotbf.model.distributions.base import (
     LOST_MASS,
-    Simplified,
+    Approximate,
     Univariate,
 )
 from symmotbf.model.draws import Densities
@@ -34,8 +34,6 @@ _TRUSTED = 3e3  # times its error, is the least mass whose density an approximat
 
 class ContinuousDistribution(Univariate, Modal, Quantiles, Scored):
     """The distribution of one continuous variable. At an atom, `pdf` is a mass."""
-
-    _origin: Any = None  # of an approximation: its `error`, its `source` and the true `hazard`
 
     def _like(self, form: Form) -> Any:
         return ContinuousDistribution.of(form)
@@ -95,15 +93,17 @@ class ContinuousDistribution(Univariate, Modal, Quantiles, Scored):
     def hazard(self, x: Any) -> Any:
         """`pdf(x) / sf(x)`, or NaN if none last. An approximation's tails are its source's."""
         rates = super().hazard(x)
-        if isinstance(rates, sympy.Expr) or not (self._origin and self._origin.error):
+        if isinstance(rates, sympy.Expr) or not (
+            self._origin and (error := self._origin.error(self))
+        ):
             return rates
         x, rates, (low, high) = np.asarray(x, float), np.array(rates), self.variable.ends(False)
         spread = np.ptp(self.interval(0.9)) or math.inf
         mass = np.fmin.reduce([self.cdf(x), self.sf(x), self.pdf(x) * spread])
-        is_thin = (mass < _TRUSTED * max(self._origin.error, LOST_MASS)) & (low <= x) & (x < high)
+        is_thin = (mass < _TRUSTED * max(error, LOST_MASS)) & (low <= x) & (x < high)
         if (is_thin := is_thin & ~np.isin(x, list(self._atom_masses))).any():
             with np.errstate(all="ignore"):
-                rates[is_thin] = self._origin.hazard(x[is_thin])
+                rates[is_thin] = self._origin.hazard(self, x[is_thin])
         return rates if rates.ndim else float(rates)
 
     def _hazard_formula(self, x: sympy.Expr) -> sympy.Expr:
@@ -179,5 +179,5 @@ class ContinuousDistribution(Univariate, Modal, Quantiles, Scored):
         return self.form.coefficients.size
 
 
-class SimplifiedDensity(Simplified, ContinuousDistribution):
+class SimplifiedDensity(Approximate, ContinuousDistribution):
     """What `simplify` returns for a continuous variable."""

@@ -14,7 +14,7 @@ from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import State
 from symmotbf.errors import SymMoTBFError
 from symmotbf.model.distributions.base import (
-    Simplified,
+    Approximate,
     Univariate,
 )
 from symmotbf.model.simplification import search
@@ -59,7 +59,7 @@ class DiscreteDistribution(Univariate):
         return self.form.arithmetic.shown(self.form.coefficients[reached].sum())
 
 
-class SimplifiedDiscrete(Simplified, DiscreteDistribution):
+class SimplifiedDiscrete(Approximate, DiscreteDistribution):
     """What `simplify` returns for a discrete variable."""
 
 

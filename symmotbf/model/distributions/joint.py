@@ -64,24 +64,32 @@ class JointDistribution(Distribution):
         if not kept:
             raise SymMoTBFError("name at least one variable to keep")
         dropped = [name for name in self.form.names if name not in kept]
-        return self._like(self.form.marginalized(dropped).ordered(kept))
+        marginal = self._like(self.form.marginalized(dropped).ordered(kept))
+        marginal._origin = self._origin
+        return marginal
 
     @constants.in_own_context
     def given(self, values: Mapping[Name, Any]) -> Any:
         """The distribution of the other variables, given values of some."""
-        form = self.form
-        for key, value in values.items():
-            variable = self._variable(key)
-            value = encoded(variable, value)
-            form = form.beside_floats() if numbers.is_float(value) else form
-            form = observed(form, variable.name, value).form
-        if not form.variables:
+        variables = map(self._variable, values)
+        points = {v.name: encoded(v, x) for v, x in zip(variables, values.values(), strict=True)}
+        if not (rest := [name for name in self.form.names if name not in points]):
             raise SymMoTBFError("every variable is given, so there is no distribution left")
-        form = rescaled(form).form
+        if self._origin:
+            return self._origin.given(points).answer(rest)
+        form = self._at(points)
         total = constants.cancelled(form.total())
         if not total or (not form.exact and total < 0):
             raise ImpossibleEvidenceError(f"{dict(values)} has density zero")
-        return distribution_of(normalized(form))
+        return self._like(normalized(form))
+
+    def _at(self, points: Mapping[Name, numbers.Number]) -> Form:
+        """The density at some encoded values, up to a constant."""
+        form = self.form
+        for name, value in points.items():
+            form = form.beside_floats() if numbers.is_float(value) else form
+            form = observed(form, name, value).form
+        return rescaled(form).form
 
     def _numeric(self) -> list[Variable]:
         return [v for v in self.variables if isinstance(v, Continuous) or v.is_numeric]

@@ -37,7 +37,7 @@ class Factor(NamedTuple):
 def factors_of(query: Query) -> list[Factor]:
     parts = list(_plain_parts(query))
     model, factors = query.model, []
-    translated = [model[name] for name in query.names if _is_read_from_source(model[name], query)]
+    translated = [model[name] for name in query.names if is_read_from_source(model[name], query)]
     covered = {name for part in parts for name in part.names}
     covered.update(cpd.child.name for cpd in translated)
     factors += [Factor(cpd, cpd.variables, [cpd.child]) for cpd in translated]
@@ -68,7 +68,7 @@ def _range(variable: Any, query: Query) -> tuple[float, float]:
     )
 
 
-def _is_read_from_source(cpd: CPD, query: Query) -> bool:
+def is_read_from_source(cpd: CPD, query: Query) -> bool:
     """Quadrature takes a translation's original, which is smoother, and right in its tails."""
     if getattr(cpd, "source", None) is None or query.evidence.arithmetic.held_exactly:
         return False
@@ -109,7 +109,7 @@ def _plain_parts(query: Query) -> Iterator[Query]:
         if (
             all(parents)
             and model.factors(name, evidence.arithmetic)
-            and not _is_read_from_source(model[name], query)
+            and not is_read_from_source(model[name], query)
         ):
             plain[name] = None
     hidden = frozenset(name for name in plain if name not in evidence.points)

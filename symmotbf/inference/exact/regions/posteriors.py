@@ -2,30 +2,41 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
-from symmotbf.algebra import constants, numbers
+from symmotbf.algebra import constants, maps, numbers
+from symmotbf.algebra.extrema import on_grid
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.regions.boxes import box
 from symmotbf.algebra.regions.polyhedra import closed
 from symmotbf.algebra.regions.sums import MET, RegionSum, Term, atom
 from symmotbf.algebra.variables import Continuous, Variable
+from symmotbf.approximation.approximate import zero_at_atoms
 from symmotbf.approximation.results import ApproximateDistribution
-from symmotbf.errors import SymMoTBFError
+from symmotbf.errors import SymMoTBFError, TooLargeError
+from symmotbf.inference.exact.regions.quadrature import USUAL
 from symmotbf.model.distributions import (
-    AnnotatedDistribution,
+    Approximate,
     DiscreteDistribution,
     JointDistribution,
 )
+from symmotbf.model.ratio import boxes_where
 
 # A tail that runs on for so many interquartile ranges may have been cut off before it ended. A
 # moment is then refused if the last decade holds this share of it, as every further one would.
-_FAR_TAIL, _CUT_OFF_SHARE = 1e6, 1e-3
+_FAR_TAIL, _CUT_OFF_SHARE = 1e6, 1e-6
+_LOST_MOMENT = 1e-9  # the share of a moment that may lie past the cut, or else that is moved out
+_NOISE = 1e3  # times a fit's tolerance, is the least share of its height that it has to 0.1%
+_PLACES = expit(np.linspace(-20, 20, 161))  # in a piece, between which it may sink below that
 
 
 def posterior_form(calculus: Any, regions: RegionSum, variables: Sequence[Variable]) -> Any:
@@ -76,20 +87,33 @@ def _with_atoms(variable: Variable, points: list[numbers.Number], is_exact: bool
     return replace(variable, atoms=(*variable.atoms, *atoms)) if new else variable
 
 
-class NumericalDiscrete(AnnotatedDistribution, DiscreteDistribution):
-    error = ApproximateDistribution.error
+class NumericalDiscrete(Approximate, DiscreteDistribution):
+    """Probabilities found by quadrature."""
 
 
-class NumericalJoint(AnnotatedDistribution, JointDistribution):
-    error = ApproximateDistribution.error
+class NumericalJoint(Approximate, JointDistribution):
+    """A joint distribution found by quadrature, as its marginals then are."""
+
+    def _like(self, form: Form) -> Any:
+        return numerical_distribution(form, self.error)
 
 
 class NumericalContinuous(ApproximateDistribution):
     """A density found by quadrature. Its tails end where next to no mass is left."""
 
+    @cached_property
+    def _longer(self) -> NumericalContinuous:
+        with suppress(TooLargeError):
+            return numerical_distribution(self._origin.longer(self), self.error)
+        return numerical_distribution(self.form, self.error)
+
     def _expectation(self, order: int, origin: numbers.Number = 0) -> Form:
         name, (low, high), middle = self.variable.name, self.support, self.median()
         spread = np.ptp(self.icdf([0.25, 0.75], rounded=False))
+        form = super()._expectation(order, origin)
+        lost = USUAL.floor * np.power(max(high - middle, middle - low), order)
+        if self._origin and lost > _LOST_MOMENT * max(abs(form.total()), spread**order):
+            return self._longer._expectation(order, origin)
         for end in (end for end in (low, high) if abs(end - middle) > _FAR_TAIL * spread > 0):
             start = middle + (end - middle) / 10
             tail = Form.indicator(self.variable, min(start, end), max(start, end))
@@ -101,7 +125,24 @@ class NumericalContinuous(ApproximateDistribution):
                     f"the tail of {name!r} is too heavy for a moment of order {order}, which may "
                     "be infinite; use median() or interval()"
                 )
-        return super()._expectation(order, origin)
+        return form
+
+
+def above_noise(distribution: Any) -> Form:
+    """One where a distribution found by quadrature has enough digits to divide by, else zero."""
+    form, least = distribution.form, _NOISE * max(distribution.error, USUAL.tolerance)
+    if not form.bases:
+        return form.with_coefficients((form.coefficients > least).astype(float))
+    ((name, basis),) = form.bases.items()
+    variable = form.variable(name)
+    height = zero_at_atoms(form * form, variable).total()  # as its mass sees it, despite any pole
+    room = form + zero_at_atoms(Form.constant(-least * height).spanning([variable]), variable)
+    cuts = np.array([cut for cut in basis.cuts if abs(cut) < math.inf])
+    x = np.unique(cuts[:-1] + np.diff(cuts) * _PLACES[:, None])
+    signs = on_grid(room, {name: (x, room.bases[name].locate(x))}) > 0
+    (changes,) = np.diff(np.moveaxis(signs, room.axis(name), 0), axis=0).nonzero()[:1]
+    finer = maps.refined(room.bases[name], (*x[changes].tolist(), *x[changes + 1].tolist()))
+    return boxes_where(room.embedded(name, finer), lambda least, _: least > 0)
 
 
 def numerical_distribution(form: Form, error: float) -> Any:

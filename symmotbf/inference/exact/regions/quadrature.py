@@ -15,18 +15,15 @@ from symmotbf.errors import TooLargeError
 from symmotbf.inference.exact.regions.chebyshev import Accuracy
 
 MAX_EVALUATIONS = 1 << 28  # in one query: some seconds' worth
-_MAX_NODES = (
-    12  # of a panel. The higher coefficients of a converged series are too small to need more.
-)
+_MAX_NODES = 12  # of a panel; a converged series' higher coefficients are too small to need more
 _ADAPTIVE_NODES, _MAX_HALVINGS = 7, 60
 _CHUNK = 1 << 12  # panels, so that their values stay in the processor's cache
 DEEP_FLOOR = 1e-100
-# Where Gauss's rule is exact; where it adapts; and where it does so around another integral.
-_SMOOTH, _ROUGH, _NESTED = (
-    Accuracy(1e-11, 1e-7, 1e-14),
-    Accuracy(1e-8, 1e-7, 1e-14),
-    Accuracy(1e-6, 1e-3, 1e-9),
-)
+USUAL = Accuracy(1e-11, 1e-7, 1e-14)  # where Gauss's rule is exact
+_ROUGH = Accuracy(1e-8, 1e-7, 1e-14)  # where it adapts
+_NESTED = Accuracy(1e-6, 1e-3, 1e-9)  # where it does so around another integral
+# So far out, rounding leaves a sum with a narrow term few digits; and a moment needs no more.
+_LONG = Accuracy(1e-11, 1e-5, 1e-36)
 
 # Of some rows' integrands, at nodes that have a column for each panel.
 RowFunction = Callable[[Ints, Floats], Floats]
@@ -38,6 +35,7 @@ class Run:
 
     max_depth: int  # of integrals within integrals
     is_deep: bool = False  # whether tails are followed down to `DEEP_FLOOR`
+    is_long: bool = False  # whether they are followed far enough for the moments of heavy ones
     curves_wait: bool = False  # for their parents' densities, at the risk of meeting other curves
     evaluations: int = 0
     error: float = 0.0
@@ -50,8 +48,10 @@ class Run:
 
     def accuracy(self, degree: float, depth: int = 0) -> Accuracy:
         """For the integral of a function of this degree, which itself takes `depth` integrals."""
-        usual = _NESTED if depth else _SMOOTH if degree < math.inf else _ROUGH
-        return usual._replace(floor=DEEP_FLOOR, is_deep=True) if self.is_deep else usual
+        usual = _NESTED if depth else USUAL if degree < math.inf else _ROUGH
+        if self.is_deep:
+            return usual._replace(floor=DEEP_FLOOR, is_deep=True)
+        return _LONG._replace(tolerance=usual.tolerance) if self.is_long and not depth else usual
 
     def integrals(
         self, function: RowFunction, edges: Floats, degree: float, depth: int = 0

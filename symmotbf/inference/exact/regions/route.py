@@ -50,17 +50,19 @@ _SHORT_WORK = 40_000  # on a closed form in floats, before quadrature is tried
 _FEW_COEFFICIENTS = 30  # in each input: a long closed form is then quicker than nested quadrature
 # Factors that are never this high together rest on their tails, which are then followed further.
 _CONFLICT, _WORST_CONFLICT = -math.log(1e-4), -math.log(1e10 * DEEP_FLOOR)
-_LOST_MASS, _TRANSLATION_ERROR = 1e-6, 2e-3
+_LOST_MASS = 1e-6
 
 _Result = TypeVar("_Result")
 
 
 class RegionRoute(Route):
-    """`choose` gives the route of a part that has no regions."""
+    """`choose` gives the route of a part that has no regions. `is_long` is as for a `Run`."""
 
-    def __init__(self, query: Query, choose: Callable[[Query], Route]) -> None:
+    def __init__(
+        self, query: Query, choose: Callable[[Query], Route], is_long: bool = False
+    ) -> None:
         super().__init__(query)
-        self.choose, self.factors = choose, factors_of(query)
+        self.choose, self.factors, self.is_long = choose, factors_of(query), is_long
         evidence, problem = query.evidence, Problem(query.max_entries)
         sizes = sizes_of(self.factors).items()
         ids = {n: problem.add_variable(n, size) for n, size in sizes if n not in evidence.points}
@@ -97,21 +99,7 @@ class RegionRoute(Route):
         self._check_equations(findings)
         if not (found := self._attempted(findings, self._posteriors)):
             raise findings.impossible(self.query.model)
-        if self.query.evidence.names and findings.arithmetic is Arithmetic.FLOAT:
-            self._check_translations(findings, found)
         return found
-
-    def _check_translations(self, findings: Findings, found: Sequence[Any]) -> None:
-        """A joint density comes from translations, whose tails may not bear the evidence."""
-        for joint in (joint for joint in found if len(joint.form.bases) > 1):
-            for name in joint.form.bases if self.query.translations else ():
-                (alone,) = self.choose(self.query.about((name,))).posteriors(findings)
-                x = alone.icdf([0.1, 0.5, 0.9])
-                if abs(joint.marginal(name).cdf(x) - alone.cdf(x)).max() > _TRANSLATION_ERROR:
-                    raise TooLargeError(
-                        "the evidence is too far out in a translation's tail for a joint density; "
-                        "ask for one continuous variable at a time"
-                    )
 
     def _total(self, calculus: Calculus, slots: list[Message]) -> Total:
         value, log_scale = numbers.convert(1, calculus.arithmetic.held_exactly), 0.0
@@ -195,7 +183,7 @@ class RegionRoute(Route):
     def _numerical(
         self, max_depth: int, is_deep: bool = False, curves_wait: bool = False
     ) -> Numerical:
-        return Numerical(Run(max_depth, is_deep, curves_wait), self._with_atoms)
+        return Numerical(Run(max_depth, is_deep, self.is_long, curves_wait), self._with_atoms)
 
     @cached_property
     def _with_atoms(self) -> set[str]:
