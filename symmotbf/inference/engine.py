@@ -116,11 +116,7 @@ class Engine(abc.ABC):
         """
         if isinstance(event, bool | sympy.logic.boolalg.Boolean):
             network, found = as_evidence(self.network, event)
-            result = self._on(network).probability(found, evidence)
-            if isinstance(event, sympy.Gt | sympy.Lt) and type(result) is float and result == 1:
-                # A `Between` is closed, so it is certain also where evidence ties the two sides.
-                return 1 - self.probability(~event, evidence)
-            return result
+            return self._on(network).probability(found, evidence)
         return self._probability(event, evidence)
 
     def _probability(self, event: Evidence, evidence: Evidence) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import sympy
@@ -31,7 +32,9 @@ def as_evidence(model: Model, condition: Any) -> tuple[Model, dict[Name, Any]]:
     is_inequality = isinstance(condition, sympy.GreaterThan | sympy.LessThan | sympy.Gt | sympy.Lt)
     gap = condition.gts - condition.lts if is_inequality and all(is_normal) else sympy.S.Zero
     if (linear := linear_of(gap)) and linear.slopes:  # a Gaussian, however many variables it has
-        return _extended(model, EquationCPD(Continuous(_NAME), gap, variables), Between(0))
+        # An open interval, since evidence or a variance of zero can tie the two sides.
+        least = sys.float_info.min if isinstance(condition, sympy.Gt | sympy.Lt) else 0
+        return _extended(model, EquationCPD(Continuous(_NAME), gap, variables), Between(least))
     truth = EquationCPD(Discrete(_NAME, (False, True)), condition, variables)
     if len(variables) == len(continuous) == 1 and not is_normal[0] and truth.is_linear:
         holds = between_whole_numbers(condition, variables)
