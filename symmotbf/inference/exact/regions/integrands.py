@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import mul
 from typing import Any, NamedTuple, TypeAlias
@@ -21,9 +22,11 @@ from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.regions.linear import Linear, Rational, Slopes, direction_of
 from symmotbf.algebra.regions.polyhedra import Polyhedron, closed
 from symmotbf.errors import TooLargeError
-from symmotbf.inference.exact.regions.chebyshev import Accuracy, fit, thinned, varying
+from symmotbf.inference.exact.regions.chebyshev import Accuracy, between, fit, thinned, varying
 from symmotbf.inference.exact.regions.quadrature import Run
 
+MANY_FACTORS = 8  # along one direction, from which on it pays to fit their product
+_PROBES = 400  # of their kinks, among which that product's peak is sought
 _KEPT_KINKS = 6  # of an unfitted integral along one direction; adaptive quadrature finds the rest
 _OUTER_EDGES = 9  # with which the integral around it starts
 _NESTED_DEGREE = 13  # that its rule is exact for, which is enough for the integral around it
@@ -173,6 +176,44 @@ class Integrand:
             else:
                 height *= max(factor.at({}).item(), 0)
         return self.with_factors(factors, height)
+
+    def gathered(self, cell: Polyhedron, names: Collection[str]) -> Piece | None:
+        """With many factors along one direction of these variables fitted as one.
+
+        Such are the readings of one quantity. Each has its own kinks, so an integral of their
+        product would cost their number squared; and the product itself underflows.
+        """
+        groups = defaultdict(list)
+        for factor in self.factors:
+            directions = {direction_of(k.linear.slopes) for k in factor.kinks if k.linear.slopes}
+            is_alone = len(directions) == 1 and not factor.depth
+            groups[directions.pop() if is_alone else ()].append(factor)
+        direction = max(groups, key=lambda own: len(groups[own]) * bool(own))
+        linear, many = Linear(direction), groups.pop(direction)
+        if len(many) < MANY_FACTORS or not direction or not set(linear.names) <= set(names):
+            return cell, self
+        kinks = merged(k for factor in many for k in factor.kinks)
+        ends = [float(end) for end, _ in cell.extent(direction)]
+
+        def logs(x: Floats) -> Floats:
+            columns = dict.fromkeys(self.names, np.zeros(len(x))) | {linear.names[0]: x}
+            with np.errstate(divide="ignore"):
+                return np.log([np.maximum(factor.at(columns), 0) for factor in many])
+
+        at_knots = logs(thinned(np.union1d(between(kinks[0].cuts, *ends), 0).clip(*ends), _PROBES))
+        at_peak = at_knots[:, at_knots.sum(axis=0).argmax()]
+        if (shift := float(at_peak.sum())) == -math.inf:
+            return cell, self
+        rest = [factor for group in groups.values() for factor in group]
+        conflict = max(self.conflict, -at_peak.min())  # each one is accurate down to its own floor
+        piece = Integrand(self.run, rest, self.log_scale + shift, conflict).times_fitted(
+            lambda columns: np.exp(logs(columns[linear.names[0]]).sum(axis=0) - shift),
+            linear.names,
+            kinks,
+            self.run.accuracy(0),
+            cell,
+        )
+        return piece and piece[1].gathered(piece[0], names)
 
     def n_directions(self, name: str, cell: Polyhedron) -> int:
         """The number of linear forms on which the integral over a variable depends."""

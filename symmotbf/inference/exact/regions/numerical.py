@@ -25,6 +25,7 @@ from symmotbf.inference.exact.regions import inputs
 from symmotbf.inference.exact.regions.chebyshev import Series
 from symmotbf.inference.exact.regions.curves import along_curve, bends_unbounded
 from symmotbf.inference.exact.regions.integrands import (
+    MANY_FACTORS,
     Integrand,
     Piece,
     merged,
@@ -81,6 +82,12 @@ class Numerical:
         if term is None or not term.function:
             return
         own = [name for name in names if name in term.continuous]
+        if len(term.function.factors) >= MANY_FACTORS and (own or is_last):
+            if (
+                piece := term.function.gathered(term.cell, term.continuous - self.with_atoms)
+            ) is None:
+                return
+            term = term._replace(cell=piece[0], function=piece[1])
         if solved := next(filter(None, map(term.solved, own)), None):
             yield from self._reduced(solved[1], names, staying, is_last)
             return
