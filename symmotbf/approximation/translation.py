@@ -25,6 +25,7 @@ from symmotbf.approximation.interpolation import check_tolerance
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.arguments import Prepared
+from symmotbf.model.cpds.equation import EquationCPD
 from symmotbf.model.cpds.gaussian import Regression, regression_of
 from symmotbf.model.cpds.softmax import LogitCPD
 from symmotbf.model.cpds.written import ExpressionCPD
@@ -36,6 +37,9 @@ MAX_COEFFICIENTS = 1 << 22
 MAX_NETWORK_COEFFICIENTS = 1 << 25
 # A tail is left out if it holds less than this share of the tolerance, and less than this mass.
 _NEGLECTED_SHARE, _NEGLECTED_MASS = 1e-4, 1e-9
+# Values below this power of that share are zero: no piece follows them, and a product of such
+# small numbers would have to leave floats for slower ones.
+_DROPPED_POWER = 3
 # The error is measured at points, and may be somewhat larger between them.
 _SAFETY = 2
 _MAX_DEGREE = 12  # Below it, the degree grows with the digits asked for.
@@ -136,10 +140,14 @@ class Translator:
             return _Reach(max(low, values.min() - margin), min(high, values.max() + margin))
         if name in self.reaches:
             return self.reaches[name]
-        for form in self.model[name].factors() or ():
+        if isinstance(cpd := self.model[name], EquationCPD) and math.isinf(high - low):
+            parents = (parent for parent in cpd.parents if isinstance(parent, Continuous))
+            low, high = cpd.image({parent.name: self._range(parent) for parent in parents})
+            self.reaches[name] = _Reach(low, high)
+        for form in cpd.factors() or ():
             if name in form.bases and not form.parameters:
                 low, high = extent_of(form.as_float().bases[name], self.tail)
-        if math.isinf(high - low):
+        if not math.isfinite(high - low):
             raise SymMoTBFError(
                 f"to_motbf() needs to know where the parent {name!r} lies: give it a bounded "
                 "domain, or a distribution without parameters"
@@ -200,7 +208,7 @@ class Translator:
             fit = _Interpolant(cpd, cuts, self.degree)
             is_off = _SAFETY * fit.errors() + self.tail > self.tolerance
             if not is_off.any():
-                return fit.form()
+                return fit.form(self.tail**_DROPPED_POWER)
             if cpd.child in cuts:
                 cuts = self.first_cuts(cpd, _REFINEMENT**attempt)
             else:
@@ -271,9 +279,10 @@ class _Interpolant:
             cuts[variable] = np.union1d(edges, (edges[cells] + edges[cells + 1]) / 2)
         return cuts
 
-    def form(self) -> Form:
+    def form(self, floor: float) -> Form:
         """Outside its cells the child has no mass, and a parent acts as at the nearest edge."""
-        bases, coefficients = {}, self.coefficients
+        is_kept = self.coefficients >= floor * self.coefficients.max(axis=-1, keepdims=True)
+        bases, coefficients = {}, self.coefficients * is_kept
         for axis, variable in self.axes.items():
             edges, (low, high) = self.cuts[variable].tolist(), variable.ends(False)
             terms: tuple = (((0.0, self.degree),),) * (len(edges) - 1)

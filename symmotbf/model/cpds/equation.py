@@ -22,11 +22,13 @@ from symmotbf.algebra.regions.boxes import form_of
 from symmotbf.algebra.regions.cases import NonlinearBoundary, is_condition
 from symmotbf.algebra.regions.formulas import formula_at, snapped
 from symmotbf.algebra.regions.linear import linear_of
-from symmotbf.algebra.variables import Continuous, Discrete, Variable, as_numbers
+from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable, as_numbers
 from symmotbf.errors import SymMoTBFError, TooLargeError
 from symmotbf.model.cpd import CPD, STATEMENT
 from symmotbf.model.cpds.gaussian import EQUALITY_TOLERANCE, GaussianCPD
 from symmotbf.model.cpds.steps import Step, steps_of, whole_step
+
+_IMAGE_POINTS = 10_000  # on which the values of one step are sought
 
 
 class EquationCPD(CPD):
@@ -105,6 +107,25 @@ class EquationCPD(CPD):
         if isinstance(self.child, Discrete):
             return not is_condition(self.expr)
         return self.child.ends(False) != (-np.inf, np.inf)
+
+    def image(self, ranges: Mapping[Name, tuple[float, float]]) -> tuple[float, float]:
+        """About the child's least and greatest value, for continuous parents in these ranges."""
+        ranges = dict(ranges)
+        for step in (step for step in self.steps if isinstance(step.child, Continuous)):
+            discrete = {str(p.name): p for p in step.parents if isinstance(p, Discrete)}
+            count = max(2, int(_IMAGE_POINTS ** (1 / max(1, len(step.parents) - len(discrete)))))
+            axes = (
+                range(len(p.states))
+                if isinstance(p, Discrete)
+                else np.linspace(*ranges[p.name], count)
+                for p in step.parents
+            )
+            grid = dict(zip((str(p.name) for p in step.parents), np.ix_(*axes), strict=True))
+            values = formula_at(
+                step.parents[0].symbol if step.expr is None else step.expr, grid, discrete
+            )
+            ranges[step.child.name] = float(np.nanmin(values)), float(np.nanmax(values))
+        return ranges[self.child.name]
 
     def _is_complete_table(self) -> bool:
         """Whether discrete steps give a state of the child in all states of the parents."""
