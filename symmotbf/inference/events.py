@@ -26,9 +26,7 @@ def as_evidence(model: Model, condition: Any) -> tuple[Model, dict[Name, Any]]:
     variables = [model.variables[model.name(s)] for s in sympy.ordered(condition.free_symbols)]
     condition = with_own_symbols(condition, variables)
     continuous = [variable for variable in variables if isinstance(variable, Continuous)]
-    is_normal = [
-        regression_of(model[v.name]) is not None and model[v.name].is_positive for v in variables
-    ]
+    is_normal = [regression_of(model[variable.name]) is not None for variable in variables]
     is_inequality = isinstance(condition, sympy.GreaterThan | sympy.LessThan | sympy.Gt | sympy.Lt)
     gap = condition.gts - condition.lts if is_inequality and all(is_normal) else sympy.S.Zero
     if (linear := linear_of(gap)) and linear.slopes:  # a Gaussian, however many variables it has

@@ -101,3 +101,34 @@ def test_a_minimum_keeps_its_digits_beside_a_huge_parent():
     bn = network(root("x", "uniform", 0, 10**15), root("y", "uniform", 0, 1), ("s", Min(x, y)))
     draws = bn.sample(20, rng=0)
     assert draws["s"].equals(draws["y"])
+
+
+@pytest.mark.parametrize(("count", "middle"), [(20, 1), (600, 1), (100, 9)])
+def test_many_readings_of_a_sum(count, middle):
+    bn = pair(stats.norm(), ("s", x + y))
+    values = np.sort(np.random.default_rng(count).normal(middle, 1, count))
+    readings = [sm.Continuous(f"r{k}") for k in range(count)]
+    bn = network(*bn.cpds, *(sm.GaussianCPD(r, 0, 1, [1], [bn.variables["s"]]) for r in readings))
+    evidence, mean = dict(zip(readings, values, strict=True)), values.sum() / (count + 0.5)
+    found = [bn.query(name, evidence).mean() for name in "xs"]
+    assert found == pytest.approx([mean / 2, mean], 1e-7)
+    joint = stats.multivariate_normal(cov=np.identity(count) + 2)
+    assert bn.log_evidence(evidence) == pytest.approx(joint.logpdf(values), 1e-8)
+
+
+def test_a_tie_in_one_state_meets_no_strict_inequality():
+    off = sm.Discrete("off", [0, 1])
+    signal = sm.GaussianCPD(sm.Continuous("x"), 0, [1, 0], parents=[off])
+    bn = network(sm.TabularCPD(off, [0.5, 0.5]), signal)
+    assert [bn.probability(x > 0), bn.probability(x >= 0)] == pytest.approx([0.25, 0.75])
+
+
+@pytest.mark.parametrize(
+    ("formula", "mean"), [(x + y, 1), (x * y, 1 / 4), (sympy.Max(x, y) + x, 7 / 6)]
+)
+def test_a_plain_child_of_an_equation_tells_a_translation_where_it_lies(formula, mean):
+    bn = network(root("x", "uniform", 0, 1), root("y", "uniform", 0, 1), ("s", formula))
+    noisy = sm.GaussianCPD(sm.Continuous("r"), 0, 1, [3], [bn.variables["s"]])
+    translated = network(*bn.cpds, noisy).to_motbf()
+    assert translated["r"].ranges["s"] == pytest.approx(bn.query("s").support, abs=0.05)
+    assert translated.query("r").mean() == pytest.approx(3 * mean, 1e-4)
