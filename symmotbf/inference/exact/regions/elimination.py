@@ -10,20 +10,19 @@ from collections.abc import Mapping, Sequence, Set
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from symmotbf.algebra import numbers
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic
 from symmotbf.algebra.regions.boxes import measure_of
 from symmotbf.algebra.regions.sums import RegionSum
-from symmotbf.algebra.scaling import observed, rescaled, weighted
+from symmotbf.algebra.scaling import rescaled, weighted
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.inference.evidence import Findings
 from symmotbf.inference.exact.query import Query
 from symmotbf.inference.exact.regions.closed import ClosedForm
 from symmotbf.inference.exact.regions.factors import Factor
 from symmotbf.inference.exact.regions.numerical import Numerical
+from symmotbf.inference.exact.symbolic.route import at_points
 from symmotbf.inference.planning.schedule import Schedule
 from symmotbf.model.cpd import CPD
 from symmotbf.model.cpds.gaussian import EQUALITY_TOLERANCE
@@ -58,15 +57,7 @@ def at_evidence(factor: Factor, query: Query, findings: Findings) -> Message:
         return Message(source.slanted.regions.restricted(_exact(points)))
     if isinstance(source, CPD) and query.hidden_continuous(source):
         return Message(source)
-    if isinstance(source, CPD):
-        free, logs = source.log_table(findings.columns(), 1)
-        top = max(logs.max(), -np.finfo(float).max)
-        return Message(Form(free, {}, np.exp(logs[0] - top)).held_as(findings.arithmetic), top)
-    log_scale = 0.0
-    for name, value in points.items():
-        source, shift = observed(source, name, value)
-        log_scale += shift
-    return Message(source, log_scale)
+    return Message(*at_points(source, findings))
 
 
 def _points(factor: Factor, findings: Findings) -> dict[Name, Any]:

@@ -35,6 +35,7 @@ from symmotbf.inference.exact.symbolic.numerical import (
     overlong_product,
 )
 from symmotbf.inference.planning.schedule import Problem, Request, Schedule
+from symmotbf.model.cpd import CPD
 from symmotbf.model.distributions import distribution_of
 from symmotbf.model.draws import draw_rest
 
@@ -78,19 +79,14 @@ class SymbolicRoute(Route):
         return [self.schedule]
 
     def _inputs(self, findings: Findings) -> list[Scaled]:
-        scaled = []
-        for form in self.forms:
-            head, log_scale = form.names[-1], 0.0
-            for name in [name for name in form.names if name in findings.points]:
-                form, shift = observed(form, name, findings.points[name])
-                log_scale += shift
-            scaled.append(_with_weight(form, log_scale, findings.weights.get(head)))
-        for cpd in self.others:
-            free, logs = cpd.log_table(findings.columns(), 1)
-            top = max(logs.max(), -np.finfo(float).max)
-            table = Form(free, {}, np.exp(logs[0] - top)).held_as(findings.arithmetic)
-            scaled.append(_with_weight(table, top, findings.weights.get(cpd.child.name)))
-        return scaled
+        inputs = []
+        sources: list[Form | CPD] = [*self.forms, *self.others]
+        for source in sources:
+            form, log_scale = at_points(source, findings)
+            if (weights := findings.weights.get(source.variables[-1].name)) is not None:
+                form = weighted(form, weights)
+            inputs.append(rescaled(form, log_scale, wide=True))
+        return inputs
 
     def _run(self, findings: Findings) -> list[Scaled] | TooLargeError:
         """All slots; or the error that says where floats would have lost their digits."""
@@ -164,6 +160,19 @@ class SymbolicRoute(Route):
         return columns | findings.columns(size)
 
 
+def at_points(source: Form | CPD, findings: Findings) -> Scaled:
+    """A form at the observed points; or a CPD, which those must leave a mere table."""
+    if isinstance(source, CPD):
+        free, logs = source.log_table(findings.columns(), 1)
+        top = max(logs.max(), -np.finfo(float).max)
+        return Scaled(Form(free, {}, np.exp(logs[0] - top)).held_as(findings.arithmetic), top)
+    log_scale = 0.0
+    for name in [name for name in source.names if name in findings.points]:
+        source, shift = observed(source, name, findings.points[name])
+        log_scale += shift
+    return Scaled(source, log_scale)
+
+
 def _unless_error(result: _Result | TooLargeError) -> _Result:
     if isinstance(result, TooLargeError):
         raise result
@@ -179,10 +188,6 @@ def _cancellation(names: list[Name]) -> TooLargeError:
 
 def _floats(form: Form) -> Form:
     return form if form.exact else form.with_coefficients(form.coefficients.astype(float))
-
-
-def _with_weight(form: Form, log_scale: float, weights: Form | None) -> Scaled:
-    return rescaled(form if weights is None else weighted(form, weights), log_scale, wide=True)
 
 
 def _product(left: Scaled, right: Scaled) -> Scaled:
