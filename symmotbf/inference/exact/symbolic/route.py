@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import cached_property, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +42,9 @@ from symmotbf.model.draws import draw_rest
 # Terms may exceed the integral that they add up to by this much before floats are refused.
 _MAX_CANCELLATION = 1e8
 
-_Result = TypeVar("_Result")
+
+class _CancellationError(TooLargeError):
+    """Floats would lose the digits of a closed form, so that only quadrature can answer."""
 
 
 class SymbolicRoute(Route):
@@ -88,8 +90,8 @@ class SymbolicRoute(Route):
             inputs.append(rescaled(form, log_scale, wide=True))
         return inputs
 
-    def _run(self, findings: Findings) -> list[Scaled] | TooLargeError:
-        """All slots; or the error that says where floats would have lost their digits."""
+    def _run(self, findings: Findings) -> list[Scaled]:
+        """All slots."""
         slots, schedule = self._inputs(findings), self.schedule
         if findings.arithmetic.held_exactly:
             check_digits(schedule, [slot.form.coefficients for slot in slots])
@@ -98,8 +100,7 @@ class SymbolicRoute(Route):
             dropped = [schedule.problem.names[v] for v in step.clique if v not in scope]
             *first, last = (slots[slot] for slot in step.inputs)
             form, log_scale = reduce(_product, first) if first else (None, 0.0)
-            if (result := _summed(form, last.form, dropped)) is None:
-                return _cancellation(dropped)
+            result = _summed(form, last.form, dropped)
             slots.append(rescaled(result, log_scale + last.log_scale, wide=True))
         return slots
 
@@ -112,33 +113,31 @@ class SymbolicRoute(Route):
 
     @in_own_context
     def total(self, findings: Findings) -> Total:
-        return self._total(_unless_error(self._run(findings)), findings)
+        return self._total(self._run(findings), findings)
 
-    def _results(self, findings: Findings) -> tuple[list[Scaled], list[Form]] | TooLargeError:
+    def _results(self, findings: Findings) -> tuple[list[Scaled], list[Form]]:
         """All slots, and each group's posterior up to a constant."""
-        if isinstance(slots := self._run(findings), TooLargeError):
-            return slots
+        slots = self._run(findings)
         results = [_floats(slots[slot].form) for slot in self.schedule.results]
         totals = [self._total(slots, findings).value]
-        for result in results:
-            if (total := _summed(None, result, result.names)) is None:
-                return _cancellation(result.names)
-            totals.append(total.total())
+        totals += [_summed(None, result, result.names).total() for result in results]
         if not all(map(is_positive, totals)):
             raise findings.impossible(self.query.model)
         return slots, results
 
     @in_own_context
     def posteriors(self, findings: Findings) -> list[Any]:
-        query = self.query
-        found = self._overlong or self._results(findings)
-        if not isinstance(found, TooLargeError):
-            forms = map(Form.ordered, found[1], query.groups)
-            return [distribution_of(normalized(form)) for form in forms]
-        if not has_numerical_posteriors(query):
-            raise found
+        query, error = self.query, self._overlong
+        if error is None:
+            try:
+                forms = map(Form.ordered, self._results(findings)[1], query.groups)
+                return [distribution_of(normalized(form)) for form in forms]
+            except _CancellationError as cancellation:
+                if not has_numerical_posteriors(query):
+                    raise
+                error = cancellation
         if len(query.groups) == 1:
-            return [numerical_posterior(query, findings, str(found))]
+            return [numerical_posterior(query, findings, str(error))]
         return [SymbolicRoute(query.about(g)).posteriors(findings)[0] for g in query.groups]
 
     @cached_property
@@ -152,7 +151,7 @@ class SymbolicRoute(Route):
     @in_own_context
     def draws(self, findings: Findings, size: int, rng: np.random.Generator) -> Columns:
         """Each step's variables are drawn given those of the steps after it."""
-        slots, _ = _unless_error(self._results(findings))
+        slots, _ = self._results(findings)
         columns: dict[Name, np.ndarray] = {}
         for step in reversed(self.schedule.steps):
             product = reduce(_product, (slots[slot] for slot in step.inputs))
@@ -173,19 +172,6 @@ def at_points(source: Form | CPD, findings: Findings) -> Scaled:
     return Scaled(source, log_scale)
 
 
-def _unless_error(result: _Result | TooLargeError) -> _Result:
-    if isinstance(result, TooLargeError):
-        raise result
-    return result
-
-
-def _cancellation(names: list[Name]) -> TooLargeError:
-    return TooLargeError(
-        f"the terms of the closed form in {', '.join(map(repr, names))} cancel beyond "
-        'what floats hold; use method="auto", or the exact() network'
-    )
-
-
 def _floats(form: Form) -> Form:
     return form if form.exact else form.with_coefficients(form.coefficients.astype(float))
 
@@ -194,8 +180,8 @@ def _product(left: Scaled, right: Scaled) -> Scaled:
     return rescaled(left.form * right.form, left.log_scale + right.log_scale, wide=True)
 
 
-def _summed(left: Form | None, right: Form, names: list[Name]) -> Form | None:
-    """The sum over `names` of a product; None if floats would lose its digits."""
+def _summed(left: Form | None, right: Form, names: list[Name]) -> Form:
+    """The sum over `names` of a product, unless floats would lose its digits."""
 
     def compute(change: Callable[[Form], Form]) -> Form:
         return (
@@ -212,5 +198,8 @@ def _summed(left: Form | None, right: Form, names: list[Name]) -> Form | None:
         sizes = compute(lambda form: form.with_coefficients(operator.abs(form.coefficients)))
         largest = np.abs(result.coefficients).max(initial=0)
         if sizes.coefficients.max(initial=0) > _MAX_CANCELLATION * largest:
-            return None
+            raise _CancellationError(
+                f"the terms of the closed form in {', '.join(map(repr, names))} cancel beyond "
+                'what floats hold; use method="auto", or the exact() network'
+            )
     return result
