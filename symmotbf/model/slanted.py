@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, reduce
 from typing import Any
 
@@ -12,7 +12,6 @@ from scipy.optimize.elementwise import find_root
 from sympy.core.relational import Relational
 
 from symmotbf.algebra import numbers
-from symmotbf.algebra.conditions import subexpressions
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Floats
@@ -32,14 +31,15 @@ _PROBES = 4000  # in each region, at which a density is checked not to be negati
 _NEGATIVE = 1e-9  # as a share of the largest value, beyond rounding
 
 
-def is_slanted(expr: object, variables: Sequence[Variable]) -> bool:
+def is_slanted(expr: object, child: Variable, parents: Iterable[Variable]) -> bool:
     """Whether a potential or a formula has a boundary in more than one continuous variable."""
     if isinstance(expr, Potential):
         return isinstance(expr.form, SlantedForm)
-    names = {str(variable.name) for variable in variables if not isinstance(variable, Discrete)}
-    kinds = Relational, sympy.Contains, *SPLITTING[1:]
-    parts = subexpressions(expr) if len(names) > 1 else ()
-    boundaries = (part for part in parts if isinstance(part, kinds))
+    # An iterator of parents would be used up here.
+    if not isinstance(expr, sympy.Expr) or isinstance(parents, Iterator):
+        return False
+    names = {str(v.name) for v in family(child, parents) if not isinstance(v, Discrete)}
+    boundaries = expr.atoms(Relational, sympy.Contains, *SPLITTING[1:]) if len(names) > 1 else ()
     return any(len(names & {s.name for s in part.free_symbols}) > 1 for part in boundaries)
 
 

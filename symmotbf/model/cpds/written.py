@@ -146,12 +146,7 @@ class ExpressionCPD(TranslatableCPD):
     formula: sympy.Expr | None  # as it was typed, if it was
 
     def __new__(cls, child: Any = None, expr: object = None, parents: Any = ()) -> Any:
-        if cls is ExpressionCPD and is_slanted(
-            expr,
-            family(child, parents)
-            if isinstance(expr, sympy.Expr) and isinstance(parents, Sequence)
-            else (),
-        ):
+        if cls is ExpressionCPD and is_slanted(expr, child, parents):
             return SlantedCPD(child, expr, parents)
         return super().__new__(cls)
 
