@@ -136,3 +136,9 @@ def test_an_infinite_variance_is_refused():
     parts = sm.DistributionCPD(x, stats.t(2)), sm.DistributionCPD(y, stats.norm())
     with pytest.raises(sm.SymMoTBFError, match="too heavy"):
         network(*parts, SUM).query("s").rename({"s": "total"}).variance()
+
+
+def test_the_variance_of_a_quotient_whose_far_tail_is_noise():
+    parts = sm.DistributionCPD(t, WEIBULL), sm.DistributionCPD(v, stats.gamma(3.5))
+    found = network(*parts, sm.EquationCPD(s, t.symbol / v.symbol, [t, v])).query("s").variance()
+    assert found == pytest.approx(WEIBULL.moment(2) / 3.75 - (WEIBULL.mean() / 2.5) ** 2, 1e-5)

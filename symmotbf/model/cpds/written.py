@@ -168,6 +168,10 @@ class ExpressionCPD(TranslatableCPD):
         else:
             self.formula = numbers.expression(expr, f"the CPD of {child.name!r}")
             form = parse_any(self.formula, variables)
+        if not isinstance(form, Form):
+            raise SymMoTBFError(
+                f"with slanted pieces, give the parents of {child.name!r} as a list"
+            )
         super().__init__(validated(form))
         origin = getattr(expr, "_origin", None)  # of a translation, or an approximate posterior
         is_root = isinstance(expr, ContinuousDistribution) and len(variables) == 1

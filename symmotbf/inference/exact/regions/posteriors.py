@@ -28,12 +28,13 @@ from symmotbf.model.distributions import (
     Approximate,
     DiscreteDistribution,
     JointDistribution,
+    expectation,
 )
 from symmotbf.model.ratio import boxes_where
 
 # A tail that runs on for so many interquartile ranges may have been cut off before it ended. A
 # moment is then refused if the last decade holds this share of it, as every further one would.
-_FAR_TAIL, _CUT_OFF_SHARE = 1e6, 1e-6
+_FAR_TAILS, _CUT_OFF_SHARE = (1e2, 1e6), 1e-4  # as it was first fitted, and as it is when longer
 _LOST_MOMENT = 1e-9  # the share of a moment that may lie past the cut, or else that is moved out
 _NOISE = 1e3  # times a fit's tolerance, is the least share of its height that it has to 0.1%
 _PLACES = expit(np.linspace(-20, 20, 161))  # in a piece, between which it may sink below that
@@ -104,28 +105,45 @@ class NumericalContinuous(ApproximateDistribution):
     @cached_property
     def _longer(self) -> NumericalContinuous:
         with suppress(TooLargeError):
-            return numerical_distribution(self._origin.longer(self), self.error)
-        return numerical_distribution(self.form, self.error)
+            if self._origin:
+                return numerical_distribution(self._origin.longer(self), self.error)
+        return self
+
+    @cached_property
+    def _spread(self) -> float:
+        return np.ptp(self.icdf([0.25, 0.75], rounded=False))
+
+    def _last_decade(self, order: int, least_reach: float) -> float:
+        """The share of a moment at the end of the tails that run on for so many spreads."""
+        form, variable, middle = self.form, self.variable, self.median()
+        ends = [end for end in self.support if abs(end - middle) > least_reach * self._spread]
+        tails = (
+            Form.indicator(variable, *sorted((end, middle + (end - middle) / 10))) for end in ends
+        )
+        whole, *outer = (
+            abs(part.expectation(variable.name, order, middle).total())
+            for part in (form, *(form * tail for tail in tails))
+        )
+        return max(outer, default=0) / max(whole, self._spread**order)
 
     def _expectation(self, order: int, origin: numbers.Number = 0) -> Form:
-        name, (low, high), middle = self.variable.name, self.support, self.median()
-        spread = np.ptp(self.icdf([0.25, 0.75], rounded=False))
         form = super()._expectation(order, origin)
-        lost = USUAL.floor * np.power(max(high - middle, middle - low), order)
-        if self._origin and lost > _LOST_MOMENT * max(abs(form.total()), spread**order):
-            return self._longer._expectation(order, origin)
-        for end in (end for end in (low, high) if abs(end - middle) > _FAR_TAIL * spread > 0):
-            start = middle + (end - middle) / 10
-            tail = Form.indicator(self.variable, min(start, end), max(start, end))
-            outer, whole = (
-                f.expectation(name, order, middle).total() for f in (self.form * tail, self.form)
+        lost = USUAL.floor * abs(np.subtract(self.support, self.median())).max() ** order
+        if not self._spread or lost <= _LOST_MOMENT * max(abs(form.total()), self._spread**order):
+            return form
+        # The longer tail is the better, unless it ends in noise from a root or a pole of an input.
+        own, longer = (
+            d._last_decade(order, far)
+            for d, far in zip((self, self._longer), _FAR_TAILS, strict=True)
+        )
+        if min(longer, own) > _CUT_OFF_SHARE:
+            raise SymMoTBFError(
+                f"the tail of {self.variable.name!r} is too heavy for a moment of order {order}, "
+                "which may be infinite; use median() or interval()"
             )
-            if abs(outer) > _CUT_OFF_SHARE * max(abs(whole), spread**order):
-                raise SymMoTBFError(
-                    f"the tail of {name!r} is too heavy for a moment of order {order}, which may "
-                    "be infinite; use median() or interval()"
-                )
-        return form
+        return (
+            form if own < longer else expectation(self._longer.form, self.variable, order, origin)
+        )
 
 
 def above_noise(distribution: Any) -> Form:
