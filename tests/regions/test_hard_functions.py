@@ -132,3 +132,11 @@ def test_a_plain_child_of_an_equation_tells_a_translation_where_it_lies(formula,
     translated = network(*bn.cpds, noisy).to_motbf()
     assert translated["r"].ranges["s"] == pytest.approx(bn.query("s").support, abs=0.05)
     assert translated.query("r").mean() == pytest.approx(3 * mean, 1e-4)
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.02])
+def test_a_product_whose_far_tail_meets_a_root_of_one_factor(spread):
+    load, factor = stats.weibull_min(3, scale=1000), stats.lognorm(spread)
+    roots = map(sm.DistributionCPD, (sm.Continuous(name, 0) for name in "xy"), (load, factor))
+    found = network(*roots, ("s", x * y)).query("s")
+    assert found.mean() == pytest.approx(load.mean() * factor.mean(), 1e-8)

@@ -17,6 +17,7 @@ from symmotbf.inference.exact.regions.chebyshev import Accuracy
 MAX_EVALUATIONS = 1 << 28  # in one query: some seconds' worth
 _MAX_NODES = 12  # of a panel; a converged series' higher coefficients are too small to need more
 _ADAPTIVE_NODES, _MAX_HALVINGS = 7, 60
+_MAX_OPEN = 1 << 13  # panels of one integral that have not converged: more are halving mere noise
 _CHUNK = 1 << 12  # panels, so that their values stay in the processor's cache
 DEEP_FLOOR = 1e-100
 USUAL = Accuracy(1e-11, 1e-7, 1e-14)  # where Gauss's rule is exact
@@ -80,6 +81,7 @@ class Run:
             is_done |= (middle - low[: len(rows)] < 1e-12 * abs(middle)) | (
                 halvings == _MAX_HALVINGS - 1
             )
+            is_done |= np.bincount(rows)[rows] > _MAX_OPEN
             totals += np.bincount(rows[is_done], sums[is_done], len(edges))
             if is_done.all():
                 break
