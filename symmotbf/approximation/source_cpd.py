@@ -45,7 +45,8 @@ class SourceCPD(CPD):
         for original, rows in self._groups(columns, len(x)):
             with np.errstate(all="ignore"):
                 logs[rows] = source_of(original, low, high).logpdf(x[rows])
-            if not isinstance(original, Distribution):  # at an atom, a density would be a mass
+            # At an atom, a density would be a mass.
+            if self.child.atoms and not isinstance(original, Distribution):
                 logs[rows & np.isin(x, self.child.atoms_as(False))] = -np.inf
         return np.where((low <= x) & (x <= high) & ~np.isnan(logs), logs, -np.inf)
 

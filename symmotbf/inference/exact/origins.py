@@ -118,9 +118,8 @@ class Origin:
     def error(self, density: ContinuousDistribution) -> float:
         """About its error in total variation; zero if nothing was approximated."""
         errors = [self.engine.network[name].tolerance for name in self._query(density).translations]
-        return max(
-            0, *errors, LEAST_ERROR * bool(self.findings.formulas), getattr(density, "error", 0)
-        )
+        errors += [LEAST_ERROR * bool(self.findings.formulas), getattr(density, "error", 0)]
+        return max(errors)
 
     def source(self, density: ContinuousDistribution) -> SourceCPD:
         """The prior times the likelihood, if their other variables are observed; or else itself."""

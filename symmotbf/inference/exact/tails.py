@@ -8,11 +8,11 @@ Whatever has parameters counts as level; an answer's `subs` asks again, with the
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -42,13 +42,8 @@ from symmotbf.model.slanted import any_distribution_of
 
 _MAX_ERROR = 2e-3  # of a posterior; or twice the tolerance, if the user chose a coarser one
 _MAGNIFICATION = 100  # of the tolerance, which is aimed at, so that rare states are right too
-_DEPTHS: Sequence[float] = (
-    0,
-    30,
-    100,
-    250,
-    600,
-)  # in nats; at first only the parents' ranges are chosen again
+# In nats. At first only the parents' ranges are chosen again.
+_DEPTHS: Sequence[float] = 0, 30, 100, 250, 600
 _CURVE_DEPTHS = 100, 250, 600, 30, 0  # 14 deviations of a normal; more if needed, less if too large
 _REGION_DEPTHS = (30,)  # of a curve through an equation, whose closed form has a term for each pair
 _LARGEST_CURVE = 250_000  # coefficients of a factor, which the algebra multiplies in about a second
@@ -128,8 +123,7 @@ class CheckedRoute(Route):
 
     def _with_bound(self, groups: Groups) -> list[Route]:
         """The routes to the evidence's probability and to these groups, and to their bounds."""
-        query, names = self.query, doubted(self.query)
-        model = query.model
+        query, model, names = self.query, self.query.model, doubted(self.query)
         cpds = {name: model[name] for name in model.ancestors(query.names)}
         cpds |= {name: _vague(cpd, query) for name, cpd in cpds.items() if cpd.parameters}
         plain = cpds | {name: FormCPD(model[name].form) for name in names}
@@ -140,11 +134,6 @@ class CheckedRoute(Route):
             self._in_floats(Model(plain), **same),
             self._in_floats(Model(upper | flags), names=[*query.names, *flags], **same),
         ]
-
-    def _candidates(self, observed: Columns, depths: Sequence[float]) -> Iterator[CheckedRoute]:
-        yield self
-        for depth in depths:
-            yield self._deepened(depth, observed)
 
     def _deepened(self, depth: float, observed: Columns) -> CheckedRoute:
         model = deepened(self.query.model, _approximate(self.query), depth, observed)
@@ -164,7 +153,7 @@ class CheckedRoute(Route):
         found = None
         is_past_a_cut: Any = False
         with suppress(TooLargeError):
-            for candidate in self._candidates(observed, depths):
+            for candidate in chain([self], (self._deepened(depth, observed) for depth in depths)):
                 tolerance = candidate._tolerance
                 plain, upper = map(log_total, candidate._totals)
                 # What a source has been seen to allow is not impossible where a bound underflows.
@@ -191,11 +180,9 @@ class CheckedRoute(Route):
         """The route that can be trusted with this evidence, and the evidence in its arithmetic."""
         floats, depths = _as_floats(findings), _DEPTHS
         if findings.arithmetic.held_exactly:
-            parts = [
-                *findings.weights.values(),
-                *map(self.query.model.__getitem__, self.query.names),
-            ]
-            depths = () if any(part.parameters for part in parts) else depths
+            cpds = (self.query.model[name] for name in self.query.names)
+            if any(part.parameters for part in chain(cpds, findings.weights.values())):
+                depths = ()  # a deeper translation answers in floats
         route = self._holding(findings.columns(), lambda total: total.total(floats).log, depths)
         return route, findings if route is self.route else floats
 
@@ -216,9 +203,8 @@ class CheckedRoute(Route):
             )
         room = own.form + bound.form * Form.constant(-np.exp(upper - plain - allowed))
         boxes = boxes_where(room, lambda least, greatest: (least >= 0) & (greatest > 0))
-        boxes = math.prod(
-            (above_noise(d) for d in (own, bound) if hasattr(d, "error")), start=boxes
-        )
+        for numerical in (found for found in (own, bound) if hasattr(found, "error")):
+            boxes *= above_noise(numerical)
         return boxes if boxes.coefficients.any() else None
 
     def curve(self, findings: Findings) -> Ratio:
@@ -265,9 +251,8 @@ def _vague(cpd: CPD, query: Query) -> FormCPD:
     if isinstance(child, Discrete):
         return FormCPD(Form([child], {}, np.full(len(child.states), 1 / len(child.states))))
     forms = [*query.factors[0], *query.evidence.likelihoods.values()]
-    cuts = (
-        abs(float(cut)) for form in forms for basis in form.bases.values() for cut in basis.cuts
-    )
+    bases = (basis for form in forms for basis in form.bases.values())
+    cuts = (abs(float(cut)) for basis in bases for cut in basis.cuts)
     width = max((cut for cut in cuts if cut < np.inf), default=0) or 1.0
     return FormCPD(normalized(laplace(child, 0, width)))
 

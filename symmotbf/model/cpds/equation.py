@@ -120,7 +120,9 @@ class EquationCPD(CPD):
                 else np.linspace(*ranges[p.name], count)
                 for p in step.parents
             )
-            grid = dict(zip((str(p.name) for p in step.parents), np.ix_(*axes), strict=True))
+            grid: dict[str, Any] = dict(
+                zip((str(p.name) for p in step.parents), np.ix_(*axes), strict=True)
+            )
             values = formula_at(
                 step.parents[0].symbol if step.expr is None else step.expr, grid, discrete
             )

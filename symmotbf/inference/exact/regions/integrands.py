@@ -193,14 +193,14 @@ class Integrand:
         if len(many) < MANY_FACTORS or not direction or not set(linear.names) <= set(names):
             return cell, self
         kinks = merged(k for factor in many for k in factor.kinks)
-        ends = [float(end) for end, _ in cell.extent(direction)]
+        low, high = (float(end) for end, _ in cell.extent(direction))
 
         def logs(x: Floats) -> Floats:
             columns = dict.fromkeys(self.names, np.zeros(len(x))) | {linear.names[0]: x}
             with np.errstate(divide="ignore"):
                 return np.log([np.maximum(factor.at(columns), 0) for factor in many])
 
-        at_knots = logs(thinned(np.union1d(between(kinks[0].cuts, *ends), 0).clip(*ends), _PROBES))
+        at_knots = logs(thinned(between(np.append(kinks[0].cuts, 0), low, high), _PROBES))
         at_peak = at_knots[:, at_knots.sum(axis=0).argmax()]
         if (shift := float(at_peak.sum())) == -math.inf:
             return cell, self

@@ -117,9 +117,8 @@ class NumericalContinuous(ApproximateDistribution):
         """The share of a moment at the end of the tails that run on for so many spreads."""
         form, variable, middle = self.form, self.variable, self.median()
         ends = [end for end in self.support if abs(end - middle) > least_reach * self._spread]
-        tails = (
-            Form.indicator(variable, *sorted((end, middle + (end - middle) / 10))) for end in ends
-        )
+        starts = [middle + (end - middle) / 10 for end in ends]
+        tails = (Form.indicator(variable, min(x), max(x)) for x in zip(starts, ends, strict=True))
         whole, *outer = (
             abs(part.expectation(variable.name, order, middle).total())
             for part in (form, *(form * tail for tail in tails))
