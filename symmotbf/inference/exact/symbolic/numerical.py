@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
-from symmotbf.algebra import maps
-from symmotbf.algebra.basis import Terms
-from symmotbf.algebra.blocks import MAX_DEGREE, MAX_UNBOUNDED_DEGREE
 from symmotbf.algebra.evaluation import values_at
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.potential import normalized
-from symmotbf.algebra.variables import Continuous, Name
+from symmotbf.algebra.variables import Continuous
 from symmotbf.approximation.interpolation import MIN_TOLERANCE, interpolate
 from symmotbf.errors import TooLargeError
 from symmotbf.inference.evidence import Findings
@@ -46,31 +40,6 @@ def has_numerical_posteriors(query: Query) -> bool:
     """Whether Gauss nodes may stand in for the algebra: in floats, one target at a time."""
     is_float = not query.evidence.arithmetic.held_exactly
     return query.method == "auto" and is_float and all(len(group) == 1 for group in query.groups)
-
-
-def overlong_product(names: Iterable[Name], forms: Sequence[Form]) -> TooLargeError | None:
-    """The error for a product of the forms that passes the algebra's limits along an axis."""
-    for name in names:
-        bases = [form.as_float().bases[name] for form in forms if name in form.bases]
-        for low, high in pairwise(maps.steps(*bases).cuts):
-            cells = [basis.terms[basis.cell_at(low)] for basis in bases]
-            if all(cells) and not _has_product(cells, high - low < math.inf):
-                return TooLargeError(
-                    f"a closed form in {name!r} would have more than {maps.MAX_RATES:,} different "
-                    "exponentials in one piece, or too high a degree"
-                )
-    return None
-
-
-def _has_product(cells: Sequence[Terms], is_bounded: bool) -> bool:
-    """In a product, rates add up and so do degrees."""
-    rates = {0.0}
-    for terms in cells:
-        rates = {float(f"{rate + other:.13g}") for rate in rates for other, _ in terms}
-        if len(rates) > maps.MAX_RATES:
-            return False
-    degree = sum(max(degree for _, degree in terms) for terms in cells)
-    return degree <= (MAX_DEGREE if is_bounded else MAX_UNBOUNDED_DEGREE)
 
 
 def _tables(query: Query) -> TableRoute:

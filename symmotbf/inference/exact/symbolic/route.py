@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,6 @@ from symmotbf.inference.exact.route import Route
 from symmotbf.inference.exact.symbolic.numerical import (
     has_numerical_posteriors,
     numerical_posterior,
-    overlong_product,
 )
 from symmotbf.inference.planning.schedule import Problem, Request, Schedule
 from symmotbf.model.cpd import CPD
@@ -41,10 +40,6 @@ from symmotbf.model.draws import draw_rest
 
 # Terms may exceed the integral that they add up to by this much before floats are refused.
 _MAX_CANCELLATION = 1e8
-
-
-class _CancellationError(TooLargeError):
-    """Floats would lose the digits of a closed form, so that only quadrature can answer."""
 
 
 class SymbolicRoute(Route):
@@ -127,26 +122,16 @@ class SymbolicRoute(Route):
 
     @in_own_context
     def posteriors(self, findings: Findings) -> list[Any]:
-        query, error = self.query, self._overlong
-        if error is None:
-            try:
-                forms = map(Form.ordered, self._results(findings)[1], query.groups)
-                return [distribution_of(normalized(form)) for form in forms]
-            except _CancellationError as cancellation:
-                if not has_numerical_posteriors(query):
-                    raise
-                error = cancellation
-        if len(query.groups) == 1:
-            return [numerical_posterior(query, findings, str(error))]
+        query = self.query
+        try:
+            forms = map(Form.ordered, self._results(findings)[1], query.groups)
+            return [distribution_of(normalized(form)) for form in forms]
+        except TooLargeError as error:
+            if not has_numerical_posteriors(query):
+                raise
+            if len(query.groups) == 1:
+                return [numerical_posterior(query, findings, str(error))]
         return [SymbolicRoute(query.about(g)).posteriors(findings)[0] for g in query.groups]
-
-    @cached_property
-    def _overlong(self) -> TooLargeError | None:
-        """The error that a closed form would meet, if that can be told without computing it."""
-        if not has_numerical_posteriors(self.query):
-            return None
-        weights = self.query.evidence.likelihoods.values()
-        return overlong_product(self.query.smooth_parents, [*self.forms, *weights])
 
     @in_own_context
     def draws(self, findings: Findings, size: int, rng: np.random.Generator) -> Columns:
@@ -198,7 +183,7 @@ def _summed(left: Form | None, right: Form, names: list[Name]) -> Form:
         sizes = compute(lambda form: form.with_coefficients(operator.abs(form.coefficients)))
         largest = np.abs(result.coefficients).max(initial=0)
         if sizes.coefficients.max(initial=0) > _MAX_CANCELLATION * largest:
-            raise _CancellationError(
+            raise TooLargeError(
                 f"the terms of the closed form in {', '.join(map(repr, names))} cancel beyond "
                 'what floats hold; use method="auto", or the exact() network'
             )
