@@ -32,6 +32,8 @@ _LARGEST_LOG = 550.0  # of a coefficient, which leaves room for products
 # A root or a pole is approached until both the width and the mass are this share of the heaviest
 # stretch's, since each digit takes a piece or two.
 _FINEST = 1e-15
+# Times the span of the mass. A function that levels off would fit in a piece too wide to integrate.
+_WIDEST = 4
 
 _NODES = np.sin(np.pi / 2 * (np.arange(_DEGREE + 1) + 0.5) / (_DEGREE + 1)) ** 2
 _CHECKS = np.sin(np.pi / 2 * np.linspace(0.02, 0.98, _DEGREE + 2)) ** 2
@@ -91,6 +93,8 @@ class _Fitter:
         best = int(self.masses.argmax())
         self.top, self.finest = self.masses[best], _FINEST * widths[best]
         self.log_scale = float(self.heights[best])
+        first, last = np.flatnonzero(self.masses >= self.top - depth)[[0, -1]]
+        self.widest = _WIDEST * (grid[last + 1] - grid[first])
 
     def pieces(self, low: float, high: float) -> list[_Piece]:
         """Split until every piece fits, and join each to the one before if that fits too."""
@@ -132,7 +136,7 @@ class _Fitter:
         if mass < self.top - self.depth or is_slight or width < 256 * math.ulp(max(-low, high)):
             return _Piece(low, high)
         x, y = np.append(x, self.middles[inside]), np.append(y, self.heights[inside])
-        if not np.isfinite(y).all():
+        if width > self.widest or not np.isfinite(y).all():
             return None
         y, t = y - self.log_scale, (x - low) / width
         if y.min() > _LARGEST_LOG - _STEEPEST:

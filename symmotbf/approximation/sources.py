@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 from scipy import stats
+from sympy.codegen.cfunctions import expm1
 
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.quadrature import gauss_between
@@ -33,6 +34,7 @@ _OPERATIONS: dict[type, Any] = {
     sympy.Mul: np.multiply,
     sympy.Pow: np.power,
     sympy.exp: np.exp,
+    expm1: np.expm1,
 }
 
 X = sympy.Symbol("x", real=True)  # Of every formula, so that variables can share one.
@@ -255,7 +257,7 @@ def sign_and_log(expr: sympy.Expr, x: sympy.Symbol) -> _SignAndLog:
             return math.prod(signs), sum(sizes)
 
         return product
-    function = _evaluator(expr, x)
+    function = _evaluator(_without_cancelling(expr), x)
     terms = [sign_and_log(t, x) for t in expr.args] if expr.is_Add and expr.has(sympy.exp) else []
 
     def total(at: Floats) -> tuple[Floats, Floats]:
@@ -268,6 +270,14 @@ def sign_and_log(expr: sympy.Expr, x: sympy.Symbol) -> _SignAndLog:
         return np.sign(values), largest + np.log(np.abs(values))
 
     return total
+
+
+def _without_cancelling(expr: sympy.Expr) -> sympy.Expr:
+    """A sum such as 1 − exp(−x) in terms of expm1, which keeps its digits near zero."""
+    if not (expr.is_Add and expr.has(sympy.exp)):
+        return expr
+    near_zero = expr.replace(sympy.exp, lambda power: expm1(power) + 1)
+    return near_zero if expr.as_coeff_Add()[0] and not near_zero.as_coeff_Add()[0] else expr
 
 
 def _evaluator(expr: sympy.Basic, x: sympy.Symbol) -> Callable[[Floats], Any]:

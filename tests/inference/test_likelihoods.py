@@ -119,3 +119,12 @@ def test_the_evidence_keeps_a_scale_that_floats_cannot_hold():
     assert sm.ForwardSampling(bn, rng=0).log_evidence(evidence) == pytest.approx(right, abs=0.1)
     estimate = sm.GibbsSampling(bn, size=2000, rng=0).estimate_log_evidence(evidence)
     assert estimate.value == pytest.approx(right, abs=0.5)
+
+
+@pytest.mark.parametrize("count", [5, 40])
+def test_a_likelihood_that_levels_off(count):
+    """The posterior is that of the greatest of count + 1 exponentials."""
+    dose = sm.Continuous("dose", 0)
+    bn = sm.BayesianNetwork([sm.ExpressionCPD(dose, sympy.exp(-1.0 * dose.symbol))])
+    hits = sm.Likelihood((1 - sympy.exp(-dose.symbol)) ** count)
+    assert abs(bn.query("dose", {"dose": hits}).mean() - sum(1 / np.arange(1, count + 2))) < 1e-8
