@@ -142,3 +142,18 @@ def test_the_variance_of_a_quotient_whose_far_tail_is_noise():
     parts = sm.DistributionCPD(t, WEIBULL), sm.DistributionCPD(v, stats.gamma(3.5))
     found = network(*parts, sm.EquationCPD(s, t.symbol / v.symbol, [t, v])).query("s").variance()
     assert found == pytest.approx(WEIBULL.moment(2) / 3.75 - (WEIBULL.mean() / 2.5) ** 2, 1e-5)
+
+
+def test_a_saved_posterior_still_knows_where_its_tails_end(lives, tmp_path):
+    mixed = (WEIBULL.sf(1600) + LOGNORMAL.sf(1600)) / 2
+    for evidence, start, share, far in (
+        (None, 1600, mixed, 3500),
+        ({"k": 0}, 3500, WEIBULL.sf(3500), 7000),
+    ):
+        bn = network(sm.DistributionCPD(t, lives.query("t", evidence)))
+        for _ in range(2):
+            bn.save(tmp_path / "prior.json")
+            bn = sm.load(tmp_path / "prior.json")
+        assert bn.probability({"t": sm.Between(start)}) == pytest.approx(share, 1e-4, abs=0)
+        with pytest.raises(sm.TooLargeError, match="too far in the tails"):
+            bn.probability({"t": sm.Between(far)})
