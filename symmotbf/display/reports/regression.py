@@ -17,6 +17,7 @@ from symmotbf.display.formulas import written, written_normal
 # Beyond these, a parent's states, a child's states and the components are abridged.
 _MAX_VALUES, _MAX_STATES, _MAX_COMPONENTS = 8, 4, 8
 _STRAIGHT = 0.02  # a curve this close to a line, as a share of its rise, is stated as a slope
+_VISIBLE = 0.1  # of an interaction, as a share of the deviation of its parents' whole effect
 
 
 class Curve(NamedTuple):
@@ -65,6 +66,20 @@ def described(
         rows = {name: value.repeat(len(x)) for name, value in centre.items()}
         curves.append(Curve(parent, x, responses(rows | {parent.name: x})))
     return Description(child, centre, responses(centre)[0], curves)
+
+
+def interact(
+    curves: Sequence[Curve], centre: Columns, responses: Callable[[Columns], Floats]
+) -> bool:
+    """Whether the joint effect of these parents departs visibly from a sum of lesser ones."""
+    axes = np.meshgrid(*(curve.values for curve in curves), indexing="ij")
+    rows = {name: value.repeat(axes[0].size) for name, value in centre.items()}
+    rows |= {curve.parent.name: x.ravel() for curve, x in zip(curves, axes, strict=True)}
+    whole = responses(rows).reshape(axes[0].size, -1)
+    joint = whole.reshape(*axes[0].shape, -1)
+    for axis in range(len(curves)):
+        joint = joint - joint.mean(axis=axis, keepdims=True)
+    return bool(joint.std() > _VISIBLE * (whole - whole.mean(axis=0)).std())
 
 
 def as_text(description: Description) -> str:

@@ -35,8 +35,8 @@ _MAX_ROUNDS, _MAX_BUMPS, _BUMP_DEVIATIONS, _LEAST_BUMP_SHARE = 4, 48, (4.0, 3.0)
 _SCARCITY = 8  # needless parameters charged to a curve, times main effects over rows
 _MAX_INTERACTIONS, _MAX_INTERACTION_FEATURES = 4, 100  # the latter for up to three logits
 _TEST_DEVIATIONS = 3.5  # by which an interaction's χ² must pass its mean, on the cube-root scale
-# Few candidates have a lower bar: this level over their number squared. Their ridges then decide,
-# which costs less than a strict test that leaves a real interaction out altogether.
+# A label's has a lower bar among few candidates: this level over their number squared. Its ridge
+# then decides, which costs less than a strict test that leaves a real one out altogether.
 _TEST_LEVEL = 0.3
 # A logit's main effects have at least this ridge, so that states that are apart stay finite.
 _LOGIT_RIDGE = 0.1
@@ -162,8 +162,9 @@ class Design:
                 ]
                 deviations = max(deviations, _chi_deviations(lines.sum(), lines.size))
             found.append((-round(deviations, 6), group))
-        least = min(-ndtri(_TEST_LEVEL / max(len(found), 1) ** 2), _TEST_DEVIATIONS)
-        chosen = (group for score, group in sorted(found)[:_MAX_INTERACTIONS] if -score > least)
+        lower = min(-ndtri(_TEST_LEVEL / max(len(found), 1) ** 2), _TEST_DEVIATIONS)
+        bars = {g: _TEST_DEVIATIONS if set(g).isdisjoint(labels) else lower for _, g in found}
+        chosen = [g for score, g in sorted(found) if -score > bars[g]][:_MAX_INTERACTIONS]
         return [Features(group, tuple(tables[at] for at in group)) for group in chosen]
 
 

@@ -307,9 +307,14 @@ class SmoothCPD(CPD):
         functions = filter(None, [self.classes, *(experts.functions for experts in self.mixtures)])
         groups = {term.inputs for f in functions for term in f.terms if len(term.inputs) > 1}
         inputs = [*self.parents, Continuous("the weaker parents")]
-        interactions = [[inputs[at] for at in group] for group in sorted(groups)]
         typical = [own.typical for own in self.inputs]
         found = regression.described(self.child, self.parents, typical, self.responses)
+        interactions = [
+            [inputs[at] for at in group]
+            for group in sorted(groups)
+            if len(self.parents) in group
+            or regression.interact([found.curves[at] for at in group], found.centre, self.responses)
+        ]
         return found._replace(interactions=interactions, shape=self._shape(found.centre))
 
     def _shape(self, row: Columns) -> list[regression.Component]:
