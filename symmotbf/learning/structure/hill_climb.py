@@ -7,6 +7,7 @@ touches, and the others are kept (Koller and Friedman, section 18.4.3).
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ _MAX_REPEATS = 8  # of one move: with gaps, gains on different rows could lead i
 _MAX_SWEEPS = 10  # of climbing and then reversing arcs, for the same reason
 _MAX_RELIEFS = 3  # rounds of giving up arcs for smaller cliques
 _RELIEF_TRIALS = 40  # moves in one of those
+_PROMINENCE, _LEAST_PROMINENT = 10, 0.1  # nats a row for a unit of R², past this much of it
 _REVERSALS = np.array([False, True])[:, None, None]
 
 
@@ -123,6 +125,8 @@ class _GreedySearch:
         after = moved(self.parents, arcs)
         cost = self.score.clique_cost(after, self.constraints)
         gain = min(move.gain, HUGE_GAIN) - (cost - self._clique_cost)
+        if self._clique_cost != cost < math.inf:
+            gain += sum(self._prominence(child, after[child]) for _, child in arcs)
         if cost == math.inf or (gain <= 0 and not is_forced):
             self._is_affordable[move[1:]] = False
             return
@@ -131,6 +135,18 @@ class _GreedySearch:
         for parent, child in arcs:
             self._is_stale[:, child] = True
             self._gains[parent, child] *= -1
+
+    def _prominence(self, child: int, parents: frozenset[int]) -> float:
+        """What new parents are worth against cliques, beyond their gain, if they explain much.
+
+        In nats, a family that is all but an equation outbids everything for sharpness. Yet to blur
+        it a little harms answers less than to lose a dependence that any plot would show.
+        """
+        local, n_rows = partial(self.score.local, child), len(self.score.rows)
+        gains = np.array([local(self.parents[child]), local(parents)]) - local(frozenset())
+        before, after = 1 - np.exp(-2 * gains.clip(0) / n_rows)  # Cox and Snell's R²
+        excess = max(abs(after - before) - _LEAST_PROMINENT, 0)
+        return math.copysign(_PROMINENCE * n_rows * excess, after - before)
 
     def best_move(self, allowed: Bools, among: Bools | bool = True) -> _Move | None:
         """The best legal move, if there is one. Gains are computed only as they are needed."""
