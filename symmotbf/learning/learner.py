@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -163,10 +164,10 @@ class Drafter:
             outcome = Outcome(self._values[child], column.values, column.scales)
         variables = [own.variable for own in others]
         target = column.codes if outcome is None else outcome
-        fit = fit_family(
-            column.variable, variables, covariates, columns, target, rows, weights, max_entries
+        fit_on = partial(
+            fit_family, column.variable, variables, columns, target, rows, weights, max_entries
         )
-        return Draft(fit, outcome, round(weights.sum()), max_entries)
+        return Draft(fit_on, covariates, outcome, round(weights.sum()), max_entries)
 
 
 def _warn_of_grave_loss(drafts: Sequence[Draft], max_entries: int) -> None:

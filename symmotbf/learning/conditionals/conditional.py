@@ -19,6 +19,7 @@ from scipy.special import betaln, xlogy
 from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import Continuous, Discrete, Variable
 from symmotbf.densities.empirical import scattered
+from symmotbf.learning.conditionals.calibration import calibrated, reported
 from symmotbf.learning.conditionals.cliques import table_room, weak_parents
 from symmotbf.learning.conditionals.covariates import (
     Covariate,
@@ -31,7 +32,6 @@ from symmotbf.learning.conditionals.covariates import (
 from symmotbf.learning.conditionals.experts import (
     PARAMETER_COST,
     ScaleFit,
-    calibrated,
     fit_mixture,
     inflation_for,
 )
@@ -124,12 +124,12 @@ class Conditional:
 def fit_family(
     child: Variable,
     parents: Sequence[Variable],
-    covariates: Sequence[Covariate],
     columns: Sequence[np.ndarray],
     outcome: Outcome | Ints,
     rows: Ints,
     weights: Floats,
     max_entries: int,
+    covariates: Sequence[Covariate],
 ) -> Conditional:
     """Fit some rows of the parents' `columns` and of the child, with these weights."""
     rows, weights = rows[chosen := thinned(len(rows), _CALIBRATION_ROWS)], weights[chosen]
@@ -299,8 +299,7 @@ def _fit_mixtures(
             covariates, rows, (scale.of(spread) - centre) / unit, regression, is_log
         )
         mixture = ScaleFit(scale, _rescaled(functions, centre, unit), n_parameters)
-        blocks = [Features((at,), (own.reported(is_log),)) for at, own in covariates.items()]
-        mixture = calibrated(mixture, blocks, rows, y, high)
+        mixture = calibrated(mixture, reported(covariates, scale), rows, y, high)
         densities = mixture.joint(some, scale.of(spread[sample])).sum(axis=0)
         logs = np.log(densities + 1e-9 / unit) + scale.log_slope(spread[sample])
         cost = PARAMETER_COST * (n_parameters + _n_parameters(scale, outcome))

@@ -6,6 +6,7 @@ position on that grid. So features, fitted effects and their values at knots are
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
@@ -233,6 +234,18 @@ class Values(Covariate):
             grids.append((np.exp(np.linspace(logs[0], logs[1], 129)) - self._shift)[1:-1])
         self.grid = np.unique(np.concatenate(grids))
         self._places = np.append(self.grid, self.atoms)
+        self._n_waves = _N_WAVES
+
+    def within(self, cells: int) -> Values:
+        """The same input, without the waves and bumps that so many cells cannot follow."""
+        n_waves = min(max(cells - 2, 0) // 2, self._n_waves)
+        counts = [count for count in self._bump_counts if 2 * count <= cells]
+        if (n_waves, counts) == (self._n_waves, self._bump_counts):
+            return self
+        coarse = copy.copy(self)
+        coarse._n_waves, coarse._bump_counts = n_waves, counts
+        vars(coarse).pop("bumps", None)
+        return coarse
 
     def locate(self, x: np.ndarray) -> Floats:
         positions = self.on_grid(x)
@@ -283,7 +296,9 @@ class Values(Covariate):
 
     def main(self, is_log: bool) -> tuple[Floats, Floats]:
         lines = self._lines[:: -1 if is_log else 1]
-        table = np.vstack([lines, 2 * self._ranks - 1, self._waves, self._at_atoms])
+        table = np.vstack(
+            [lines, 2 * self._ranks - 1, self._waves[: self._n_waves], self._at_atoms]
+        )
         of_lines = [_MAIN_RIDGE, SECOND_LINE][: len(lines)]
         return table, np.append(of_lines, np.full(len(table) - len(lines), ADAPTIVE))
 
@@ -295,7 +310,7 @@ class Values(Covariate):
         return self.linear(is_log and is_skewed)
 
     def brief(self, is_log: bool) -> Floats:
-        return np.vstack([self.linear(is_log), 2 * self._waves[:2]])
+        return np.vstack([self.linear(is_log), 2 * self._waves[: min(self._n_waves // 2, 2)]])
 
     def shape(self) -> Floats:
         z = (self._ranks.clip(0, 1) - 0.5) * math.sqrt(12)

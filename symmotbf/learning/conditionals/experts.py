@@ -30,9 +30,6 @@ _LEAST_GAIN = 0.001  # nats a row, for a split: each normal costs every query a 
 _SEARCH_ROWS, _FINAL_ENTRIES = 3000, 1 << 22  # the latter in rows times squared features
 _SEARCH_STEPS, _FINAL_STEPS = 7, 12
 _CONVERGED = 0.3  # nats that a step gains
-_CALIBRATION_STEPS = 4
-_CALIBRATION_RIDGE = 0.02  # in rows, or parents that are nearly collinear would move far apart
-_ALIKE = 3.0  # rows whose log variances are within this of the median weigh the same
 
 
 class ScaleFit(NamedTuple):
@@ -55,12 +52,12 @@ class ScaleFit(NamedTuple):
     def moments(self, rows: Sample, high: float) -> tuple[Floats, Floats]:
         """The child's mean at each row, and roughly its variance."""
         locations, deviations, shares = self.at(rows)
-        means, spreads = _means_and_spreads(self.scale, locations, deviations, high)
+        means, spreads = means_and_spreads(self.scale, locations, deviations, high)
         mean = (shares * means).sum(axis=0)
         return mean, (shares * (spreads**2 + (means - mean) ** 2)).sum(axis=0)
 
 
-def _means_and_spreads(
+def means_and_spreads(
     scale: Scale, locations: Floats, deviations: Floats, high: float
 ) -> tuple[Floats, Floats]:
     """The child's mean in each normal, and how far that moves for a deviation of its location."""
@@ -256,53 +253,3 @@ def fit_mixture(
     )
     functions = Predictors(intercepts[:, 0], list(zip(blocks, loadings, strict=True)))
     return functions, state.n_parameters + mean.n_parameters - len(mean.functions.parts) - 1
-
-
-def calibrated(
-    mixture: ScaleFit, blocks: list[Features], rows: Sample, y: Floats, high: float
-) -> ScaleFit:
-    """The mixture moved until the child's residuals are uncorrelated with these features.
-
-    Maximum likelihood on a log scale, or with long tails, does not match group means and slopes of
-    the child itself, and those are what people report. These are the estimating equations of
-    quasi-likelihood (Wedderburn, 1974). As in least squares rows weigh the same, until variances
-    differ so much that the largest would decide alone. Each normal moves in proportion to its
-    variance, which costs the least likelihood.
-    """
-    locations, deviations, shares = mixture.at(rows)
-    features = np.vstack([np.ones((1, rows.size)), *(b.at(rows.positions) for b in blocks)])
-    counts = shares * rows.weights
-    typical = np.exp((counts * np.log(deviations)).sum(axis=1) / (counts.sum(axis=1) + 1e-300))
-    pulls = typical**2 / math.sqrt(counts.sum(axis=1) @ typical**2 / counts.sum())
-    shifts, precisions = np.zeros(len(features)), None
-    for _ in range(_CALIBRATION_STEPS):
-        moved = locations + pulls[:, None] * (shifts @ features)
-        means, spreads = _means_and_spreads(mixture.scale, moved, deviations, high)
-        mean = (shares * means).sum(axis=0)
-        if precisions is None:
-            unit = np.abs(y - mean).max() or 1.0
-            variances = (shares * ((spreads / unit) ** 2 + ((means - mean) / unit) ** 2)).sum(
-                axis=0
-            )
-            logs = np.log(np.maximum(variances, 1e-30))
-            logs -= np.median(logs)
-            precisions = rows.weights * np.exp(logs.clip(-_ALIKE, _ALIKE) - logs)
-        slopes = (shares * spreads / deviations * pulls[:, None]).sum(axis=0) / unit
-        jacobian = (features * (precisions * slopes)) @ features.T
-        ridges = _CALIBRATION_RIDGE * jacobian.diagonal() / (features**2 @ rows.weights + 1e-9)
-        ridges[0] = 0  # of the overall mean
-        errors = features @ (precisions * (y - mean) / unit) - ridges * shifts
-        step = np.linalg.solve(jacobian + np.diag(ridges + 1e-300), errors)
-        size = math.sqrt(rows.weights @ (step @ features) ** 2 / rows.weights.sum())
-        shifts += step / max(1, 2 * size)
-        if size < 0.01:
-            break
-    loadings = np.outer(np.append(pulls, np.zeros(2 * len(pulls))), shifts)
-    intercepts, *parts = np.split(
-        loadings, np.cumsum([1, *(len(b.tables[0]) for b in blocks)])[:-1], 1
-    )
-    old = mixture.functions
-    new = Predictors(
-        old.intercepts + intercepts[:, 0], [*old.parts, *zip(blocks, parts, strict=True)]
-    )
-    return mixture._replace(functions=new)

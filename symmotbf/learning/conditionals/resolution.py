@@ -10,24 +10,29 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from symmotbf.algebra.numbers import Floats, Ints
+from symmotbf.algebra.numbers import Bools, Floats, Ints
 from symmotbf.algebra.variables import Discrete
 from symmotbf.learning.conditionals.conditional import Conditional, Outcome
 from symmotbf.learning.conditionals.covariates import Features, Predictors, Values
 from symmotbf.learning.conditionals.knots import Spacing
+from symmotbf.learning.conditionals.regressions import Sample
 from symmotbf.learning.data.table import thinned
 from symmotbf.model.cpds.additive import LEAST_VARIANCE_FOR_A_STEP
 from symmotbf.model.cpds.scales import NormalScores
 
 TOLERANCE = 4e-4  # nats a row for each input, which is about 0.01 in total variation
+COARSE_LOSS = 0.05  # nats a row, from which the knots beside a row lie far from it
 _BLEND_COST, _MOST_BLEND_COST = 0.0014, 0.015
 _FOR_CORNERS = 3  # times a small divergence more: probabilities are read off a curve
 _SAMPLE_ROWS = 200
+_CELL_COUNTS = np.round(2 ** np.arange(0, 8.2, 1 / 3))
+_WORTH_THE_TREND = 0.02  # nats a row
 _OWN_WIDTH = 1.0  # of a cell of a child's own density, in its deviations
 _DETAIL_WIDTH = 0.6  # of the same, in cells of the marginal behind its normal scores
 _SHARPEST = 0.02  # of a conditional's overall deviation: a sharper normal asks for no more knots
@@ -108,7 +113,7 @@ class Sensitivity:
 
     def reach(self, high: float) -> tuple[float, float] | None:
         """The least and greatest of the child's means at the knots on either side of the rows."""
-        if not (self._mixture and self._normals):
+        if not (self._mixture and self._normals) or isinstance(self._mixture.scale, NormalScores):
             return None
         locations, deviations, shares = self._normals
         steps = deviations * np.sqrt([r.chosen.steps for r in self.roundings]).sum(axis=0)
@@ -148,10 +153,15 @@ def _divergence(logits: Floats, changes: Floats, blend: Floats) -> Floats:
 
 
 class Coarsening(NamedTuple):
-    n_knots: int
+    knots: Floats
     loss: float  # apart from the variance that it adds
     steps: Floats  # (Δ/σ)**2 for each normal and row
     variance: float  # that it adds to the index
+    is_inner: bool = False  # whether the knots end with the data
+
+    @property
+    def n_knots(self) -> int:
+        return len(self.knots)
 
 
 @dataclass(eq=False)
@@ -166,7 +176,6 @@ class Rounding:
     values: Floats  # in the sample's rows
     covariate: Values
     effect: Features | None = None
-    knots: Floats = field(init=False)  # in order of importance
     levels: list[Coarsening] = field(init=False)  # from one cell to the finest that is of use
     level: int = field(init=False)
 
@@ -180,15 +189,37 @@ class Rounding:
 
     def _losses(self, ends: Floats, is_capped: bool) -> tuple[Floats, Floats, Floats]:
         """For (end, trial, row) brackets: `Sensitivity.losses`, and the variance of the shift."""
-        fit, sample = self.sensitivity.fit, self.sensitivity.sample
-        target, shifts = fit.covariates[self.at], self._shifts(ends)
-        assert isinstance(target, Values)
-        share = ((self.values - ends[0]) / np.maximum(ends[1] - ends[0], 1e-300)).clip(0, 1)
-        positions = target.on_grid(fit.columns[self.at][sample] + shifts)
-        losses, steps = self.sensitivity.losses(self.at, positions, share, is_capped)
+        shifts, share = self._shifts(ends), self._share(ends)
+        losses, steps = self.sensitivity.losses(self.at, self._positions(shifts), share, is_capped)
         variances = share * (1 - share) * (shifts[1] - shifts[0]) ** 2
-        is_rounded = ~np.isin(self.values, self.covariate.atoms)
-        return losses * is_rounded, steps * is_rounded, variances * is_rounded
+        return losses * self._is_rounded, steps * self._is_rounded, variances * self._is_rounded
+
+    @cached_property
+    def _is_rounded(self) -> Bools:
+        return ~np.isin(self.values, self.covariate.atoms)
+
+    def _share(self, ends: Floats) -> Floats:
+        """The weight of the upper of two ends in each row's blend."""
+        return ((self.values - ends[0]) / np.maximum(ends[1] - ends[0], 1e-300)).clip(0, 1)
+
+    def _positions(self, shifts: Floats) -> Floats:
+        fit, sample = self.sensitivity.fit, self.sensitivity.sample
+        target = fit.covariates[self.at]
+        assert isinstance(target, Values)
+        return target.on_grid(fit.columns[self.at][sample] + shifts)
+
+    def _brackets(self, knots: Floats) -> Floats:
+        """The knots below and above each row."""
+        return knots[np.searchsorted(knots[1:-1], self.values) + np.array([[0], [1]])]
+
+    def sides(self) -> list[Sample]:
+        """The rows at the chosen knots below and above them, weighted as they are blended."""
+        ends, own = self._brackets(self.chosen.knots), self.sensitivity.rows.positions
+        (low, high), share = self._positions(self._shifts(ends)), self._share(ends)
+        return [
+            Sample({**own, self.at: low}, (1 - share) * self._is_rounded),
+            Sample({**own, self.at: high}, share * self._is_rounded),
+        ]
 
     def spacing(self) -> Spacing:
         """The width at each of the sample's values that would cost `TOLERANCE`."""
@@ -207,30 +238,49 @@ class Rounding:
 
     def offer(self, knots: Floats, order: Ints, most_cells: float) -> None:
         """Measure the loss at several numbers of these knots, and take the fewest that will do."""
-        self.knots, most = knots[order], min(len(knots) - 1, most_cells)
-        counts = (
-            np.unique(np.minimum(np.round(2 ** np.arange(0, 8.2, 1 / 3)), most)).astype(int) + 1
-        )
-        ends = np.empty((2, len(counts), len(self.values)))
-        for trial, count in enumerate(counts):
-            own = np.sort(self.knots[:count])
-            below = np.searchsorted(own[1:-1], self.values)
-            ends[:, trial] = own[below], own[below + 1]
+        most = min(len(knots) - 1, most_cells)
+        counts = np.unique(np.minimum(_CELL_COUNTS, most)).astype(int) + 1
+        levels, totals = self._measured(knots[order], counts)
+        self.level = int(np.argmax(totals <= totals[-1] + TOLERANCE))
+        self.levels = levels[: self.level + 1]
+        # Few knots may be better spent on the data's own range, although trends then stop there.
+        n_coarse = np.count_nonzero(totals[: self.level + 1] > _WORTH_THE_TREND)
+        if n_coarse and len(inner := self._inner(knots, order)) > 1:
+            others, losses = self._measured(knots[inner], counts[:n_coarse])
+            is_better = losses < totals[:n_coarse] - _WORTH_THE_TREND
+            for level in np.flatnonzero(is_better & (counts[:n_coarse] <= len(inner))):
+                self.levels[level] = others[level]._replace(is_inner=True)
+        self.sensitivity.roundings.append(self)
+
+    def _inner(self, knots: Floats, order: Ints) -> Ints:
+        """The order of the knots that just span the data, with their two ends first."""
+        first = max(int(np.searchsorted(knots, self.covariate.low, "right")) - 1, 0)
+        last = min(int(np.searchsorted(knots, self.covariate.high)), len(knots) - 1)
+        return np.append(np.unique([first, last]), order[(first < order) & (order < last)])
+
+    def hats(self) -> Features:
+        """Those of the chosen knots, as features of a parent that is an input itself."""
+        knots = self.chosen.knots
+        table = [np.interp(self.covariate.grid, knots, own) for own in np.identity(len(knots))]
+        return Features((self.at,), (np.pad(table, [(0, 0), (0, len(self.covariate.atoms))]),))
+
+    def _measured(self, knots: Floats, counts: Ints) -> tuple[list[Coarsening], Floats]:
+        """The first few of the knots, for each of the counts; and their whole losses."""
+        choices = [np.sort(knots[:count]) for count in counts]
+        ends = np.stack(list(map(self._brackets, choices)), axis=1)
         losses, steps, variances = self._losses(ends, True)
         losses = np.maximum.accumulate(self.sensitivity.mean(losses)[::-1])[::-1]
         totals = losses + self.sensitivity.width_loss(*[steps := steps.swapaxes(0, 1)] * 2)
-        self.level = int(np.argmax(totals <= totals[-1] + TOLERANCE))
-        levels = map(Coarsening, counts.tolist(), losses, steps, self.sensitivity.mean(variances))
-        self.levels = list(levels)[: self.level + 1]
-        self.sensitivity.roundings.append(self)
+        variances = self.sensitivity.mean(variances)
+        return list(map(Coarsening, choices, losses, steps, variances)), totals
 
     @property
     def chosen(self) -> Coarsening:
         return self.levels[self.level]
 
     @property
-    def chosen_knots(self) -> Floats:
-        return np.sort(self.knots[: self.chosen.n_knots])
+    def misses_bends(self) -> bool:
+        return self.chosen.loss > COARSE_LOSS
 
 
 def own_spacing(fit: Conditional, outcome: Outcome) -> Spacing:

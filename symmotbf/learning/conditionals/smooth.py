@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ import numpy as np
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.inference.exact.tables.interpolation import needs_hat_variable
+from symmotbf.learning.conditionals.calibration import calibrated, reported
 from symmotbf.learning.conditionals.cliques import (
     FREE_ENTRIES,
     MAX_CLIQUE_ENTRIES,
@@ -25,32 +26,68 @@ from symmotbf.learning.conditionals.cliques import (
     price,
 )
 from symmotbf.learning.conditionals.conditional import Conditional, Outcome
-from symmotbf.learning.conditionals.covariates import States, Values, shortened
+from symmotbf.learning.conditionals.covariates import Covariate, States, Values, shortened
+from symmotbf.learning.conditionals.experts import ScaleFit
 from symmotbf.learning.conditionals.knots import Spacing, by_importance, placed_knots, reaching
-from symmotbf.learning.conditionals.resolution import Rounding, Sensitivity, own_spacing
+from symmotbf.learning.conditionals.resolution import (
+    COARSE_LOSS,
+    Rounding,
+    Sensitivity,
+    own_spacing,
+)
 from symmotbf.model.cpds.additive import Experts
+from symmotbf.model.cpds.scales import Scale
 from symmotbf.model.cpds.smooth import Index, Input, Limits, Link, SmoothCPD
 
 _TABLE_COST = 2  # of an entry of a CPD's own table, which must be made, in entries of a clique
 _MANY_CELLS = 40  # an input that wants fewer can be given a few at little loss
 _MAX_LINK_COMBINATIONS = 12  # of the states of discrete parents that are added in one link
-_COARSE_LOSS = 0.05  # nats a row, from which the knots beside a row lie far from it
+_MAX_REFITS = 2
+_MAX_FITTED_KNOTS = 12  # whose values the sample of a `Sensitivity` is large enough to fit
 _MOST_SHRINKING = 2  # of a clique, before the plan is made again
 
 
 class Draft:
     """A fitted family on its way to a CPD, with a `Rounding` for each of its continuous inputs."""
 
-    def __init__(self, fit: Conditional, outcome: Outcome | None, n_rows: int, limit: int) -> None:
-        self.fit, self.outcome, self.n_rows = fit, outcome, n_rows
-        self.knots: Floats | None = None  # the child's
+    def __init__(
+        self,
+        fit_on: Callable[[Sequence[Covariate]], Conditional],
+        covariates: Sequence[Covariate],
+        outcome: Outcome | None,
+        n_rows: int,
+        limit: int,
+    ) -> None:
+        self._fit_on, self.outcome, self.n_rows, self._limit = fit_on, outcome, n_rows, limit
+        self.fit = fit_on(covariates)
         self.lost = 0.0  # to the budget, in nats a row
+        self.start_over()
+
+    def start_over(self) -> None:
+        """Have no knots yet."""
+        fit, outcome, limit = self.fit, self.outcome, self._limit
+        self.knots: Floats | None = None  # the child's
         self.parents: dict[int, Rounding] = {}
         self.links: list[tuple[list[int], Rounding]] = []
         if any(isinstance(own, Values) for own in fit.covariates.values()):
             self._add_roundings(Sensitivity(fit))
         self.spacings = {rounding: rounding.spacing() for rounding in self.roundings}
         self.own = outcome and self._attainable(own_spacing(fit, outcome), outcome.covariate, limit)
+
+    def straighten(self) -> bool:
+        """Fit again without the bends that the chosen knots miss. Whether there were any.
+
+        A wavy curve that is read at a few knots can be wrong everywhere between them.
+        """
+        old = [self.fit.covariates[at] for at in range(len(self.fit.parents))]
+        new = list(old)
+        for at, rounding in self.parents.items():
+            if rounding.misses_bends:
+                new[at] = rounding.covariate.within(rounding.chosen.n_knots - 1)
+        if new == old:
+            return False
+        self.fit = self._fit_on(new)
+        return True
 
     def _attainable(self, own: Spacing, child: Values, limit: int) -> Spacing:
         """The child's spacing, widened as its strong inputs' must be for its table to fit."""
@@ -106,29 +143,47 @@ class Draft:
                 inputs.append(Input(own.typical))
                 places[at] = np.arange(own.size)
             elif isinstance(own, Values):
-                inputs.append(Input(own.typical, seen := self.parents[at].chosen_knots, own.atoms))
+                inputs.append(Input(own.typical, seen := self.parents[at].chosen.knots, own.atoms))
                 places[at] = np.append(own.on_grid(seen), own.locate(np.array(own.atoms)))
         index = None
         if fit.summed and isinstance(last := fit.covariates[len(fit.parents)], Values):
             effects = {at: shortened(b.at(places))[0] for at, b in fit.summed.effects.items()}
             links = [
-                Link(tuple(g), tuple(effects[at] for at in g), r.chosen_knots)
+                Link(tuple(g), tuple(effects[at] for at in g), r.chosen.knots)
                 for g, r in self.links
             ]
             before = [r for r in self.roundings[:-1] if r.at == len(fit.parents)]
             index = Index(tuple(links), fit.summed.is_log, sum(r.chosen.variance for r in before))
             places[len(fit.parents)] = last.on_grid(links[-1].knots)
         mixtures = [
-            Experts(m.scale, share, m.functions.tabulated(places)) for share, m in fit.mixtures
+            Experts(m.scale, share, self._for_blending(m).functions.tabulated(places))
+            for share, m in fit.mixtures
         ]
         classes = fit.classes and fit.classes.tabulated(places)
         counts = max(round(fit.n_parameters), 0), self.n_rows, limits, round(self.lost, 4)
         knots = self._child_knots()
         return SmoothCPD(fit.child, fit.parents, inputs, index, classes, knots, mixtures, *counts)
 
+    def _for_blending(self, mixture: ScaleFit) -> ScaleFit:
+        """The mixture moved so that it keeps its means when it is blended between the knots.
+
+        On a log scale a mean is convex, so a blend of two is too high; and where the knots miss
+        bends, the values at them should be those of least squares.
+        """
+        main = self.fit.main
+        bent = [r for at, r in self.parents.items() if at in main and r.misses_bends]
+        bent = [rounding for rounding in bent if rounding.chosen.n_knots <= _MAX_FITTED_KNOTS]
+        is_convex = type(mixture.scale) is not Scale and self.roundings
+        if not (self.outcome and mixture.functions.parts and (is_convex or bent)):
+            return mixture
+        rows, high = self.roundings[0].sensitivity.rows, self.outcome.covariate.ends[1]
+        blocks = [*reported(main, mixture.scale), *(rounding.hats() for rounding in bent)]
+        blended = [side for rounding in self.roundings for side in rounding.sides()]
+        return calibrated(mixture, blocks, rows, mixture.moments(rows, high)[0], high, blended)
+
     def _child_knots(self) -> Floats | None:
         """At coarse knots of the parents a mean may lie far out; cut off, it would bias effects."""
-        if self.knots is None or self.outcome is None or self.loss < _COARSE_LOSS:
+        if self.knots is None or self.outcome is None or self.loss < COARSE_LOSS:
             return self.knots
         reach = self.roundings[0].sensitivity.reach(self.knots[-1])
         if reach is None or (self.knots[0] <= reach[0] and reach[1] <= self.knots[-1]):
@@ -192,6 +247,7 @@ class _Dimension(NamedTuple):
     @property
     def size(self) -> int:
         cells = max((rounding.chosen.n_knots - 1 for rounding in self.roundings), default=0)
+        cells += 2 * (len({rounding.chosen.is_inner for rounding in self.roundings}) > 1)
         return len(self.roundings) * cells + bool(self.roundings) + self.extra
 
     def cheapest_step(self) -> tuple[float, list[Rounding]]:
@@ -264,7 +320,7 @@ def spend_budget(
     while roundings and _refined(roundings, cliques, max_entries):
         pass
     for draft, loss in zip(drafts, before, strict=True):
-        draft.lost = max(draft.loss - loss, 0.0)
+        draft.lost = max(draft.loss - loss, draft.lost)
 
 
 class _Clique(NamedTuple):
@@ -335,6 +391,11 @@ def finished(
     max_intervals: int | None,
 ) -> Mapping[Name, SmoothCPD]:
     """The CPDs of these drafts, in a network that also has tables over these variables."""
-    place_knots(drafts, max_intervals)
-    spend_budget(drafts, tables, max_entries)
+    for refits_left in range(_MAX_REFITS, -1, -1):
+        place_knots(drafts, max_intervals)
+        spend_budget(drafts, tables, max_entries)
+        if not (refits_left and sum(draft.straighten() for draft in drafts)):
+            break
+        for draft in drafts:
+            draft.start_over()
     return {draft.fit.child.name: draft.cpd(Limits(max_entries, max_intervals)) for draft in drafts}

@@ -1,0 +1,56 @@
+"""Learned networks keep the data's plain summaries where knots and cliques are scarce."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import symmotbf as sm
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_an_equation_among_the_columns_does_not_crowd_out_a_plain_dependence(seed):
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.normal(size=(3, 300))
+    b += 0.8 * a
+    frame = pd.DataFrame({"a": a, "b": b, "c": c, "total": a + b + c + rng.normal(0, 0.01, 300)})
+    found = sm.fit(frame, tiers=[["a", "b", "c"], ["total"]]).sample(20_000, rng=0)
+    assert abs(found.corr() - frame.corr()).a.b < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_few_knots_keep_the_mean_on_a_log_scale(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-2, 2, 3000)
+    frame = pd.DataFrame({"x": x, "y": rng.lognormal(x, 0.6)})
+    network = sm.fit(frame, [("x", "y")], max_intervals=3)
+    assert abs(network.query("y").mean() - frame.y.mean()) < 2 * frame.y.sem()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_few_knots_average_a_curve_that_they_cannot_follow(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, 2000)
+    frame = pd.DataFrame({"x": x, "y": rng.normal(x / 2 + 2 * np.sin(3 * x), 0.3)})
+    found = sm.fit(frame, [("x", "y")], max_intervals=3).predict(frame[["x"]], "y")
+    line = np.polyval(np.polyfit(x, frame.y, 1), x)
+    assert np.mean((found - frame.y) ** 2) < 1.03 * np.mean((line - frame.y) ** 2)
+
+
+def test_few_knots_stay_within_the_data():
+    """A single cell over the range r adds r²/6 to the variance of a uniform parent's effect."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 2000)
+    frame = pd.DataFrame({"x": x, "y": rng.normal(x, 0.2)})
+    network = sm.fit(frame, [("x", "y")], max_intervals=1)
+    assert network.query("y", {"x": 0.5}).mean() == pytest.approx(0.5, abs=0.02)
+    assert network.query("y").variance() < 2.2
+
+
+@pytest.mark.parametrize("strength", [0, 1])
+def test_only_a_visible_interaction_is_printed(strength):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x, treated = rng.uniform(0, 4, 1000), rng.random(1000) < 0.5
+        y = rng.normal(20 + x + treated * (2 + strength * x))
+        frame = pd.DataFrame({"x": x, "treated": treated, "y": y})
+        assert ("interact" in str(sm.fit_conditional(frame, "y", ["x", "treated"]))) == strength
