@@ -12,7 +12,14 @@ import numpy as np
 
 from symmotbf.algebra.variables import Discrete, State
 from symmotbf.errors import SymMoTBFError
-from symmotbf.io.bif_syntax import STATE_TYPES, TYPES_PROPERTY, parse, split_labels, state_types
+from symmotbf.io.bif_syntax import (
+    STATE_TYPES,
+    TYPES_PROPERTY,
+    ProbabilityBlock,
+    parse,
+    split_labels,
+    state_types,
+)
 from symmotbf.io.draft import Draft, floats
 from symmotbf.io.scanning import line_at
 from symmotbf.model.validation import described
@@ -32,10 +39,11 @@ def read_bif(text: str, draft: Draft) -> None:
             as_text[names[0]] = Discrete(names[0], tuple(states))
         else:
             as_text[names[0]] = draft.declare(names[0], states)
-    for draft.line, head, given, entries in probabilities:
-        child, *parents = _names(head, given, as_text)
+    for block in probabilities:
+        draft.line = block.line
+        child, *parents = _names(block, as_text)
         draft.connect(child, parents)
-        _read_table(entries, as_text[child], [as_text[name] for name in parents], draft)
+        _read_table(block, as_text[child], [as_text[name] for name in parents], draft)
     draft.require_definitions("probability block")
 
 
@@ -47,28 +55,28 @@ def _typed(states: list[str], types: list[str]) -> list[State]:
         raise SymMoTBFError(f"the property {TYPES_PROPERTY} does not fit {states}") from None
 
 
-def _names(child: str, parents: str | None, declared: Mapping[str, Discrete]) -> list[str]:
+def _names(block: ProbabilityBlock, declared: Mapping[str, Discrete]) -> list[str]:
     """The child, then the parents. Older files put no bar between them."""
-    text = f"{child},{parents}" if parents else child
+    text = f"{block.child},{block.parents}" if block.parents else block.child
     names = split_labels(text)
     if not all(map(declared.__contains__, names)):
         names = split_labels(text, text.count(",") + 1)
-    if not names or (parents and split_labels(child, 1) != names[:1]):
-        raise SymMoTBFError(f"a probability block is for one variable, not {child!r}")
+    if not names or (block.parents and split_labels(block.child, 1) != names[:1]):
+        raise SymMoTBFError(f"a probability block is for one variable, not {block.child!r}")
     return names
 
 
 def _read_table(
-    entries: list[re.Match[str]], child: Discrete, parents: Sequence[Discrete], draft: Draft
+    block: ProbabilityBlock, child: Discrete, parents: Sequence[Discrete], draft: Draft
 ) -> None:
     shape, width = [len(parent.states) for parent in parents], len(child.states)
     size = math.prod(shape)
     rows: list[Any] = [None] * size
     sources: list[Any] = [None] * size  # the entry that gave each row
     default = None
-    usual = _usual_rows(parents) if size <= len(entries) else {}
+    usual = _usual_rows(parents) if size <= len(block.entries) else {}
     try:
-        for entry in entries:
+        for entry in block.entries:
             states, keyword, numbers = entry.groups()
             if states:
                 if (place := usual.get(states.strip())) is None:
@@ -95,8 +103,8 @@ def _read_table(
         codes = np.unravel_index(sources.index(None), shape)
         missing = f"row for {described(parents, codes)}" if parents else "table"
         raise SymMoTBFError(f"{child.name!r} has no {missing}")
-    table = list(itertools.chain.from_iterable(rows))
-    draft.add_table(child.name, table, lambda row: f"line {_line(sources[row])}")
+    entries = list(itertools.chain.from_iterable(rows))
+    draft.add_table(child.name, entries, lambda row: f"line {_line(sources[row])}")
 
 
 def _line(entry: re.Match[str]) -> int:

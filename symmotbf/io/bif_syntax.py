@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -50,19 +50,34 @@ _ENTRY = Rule(
 _END = Rule(_GAP, "}")
 
 
-def parse(text: str) -> tuple[list[tuple], list[tuple]]:
-    """The blocks of variables and of probabilities: each one's line, and its parts as typed.
+class VariableBlock(NamedTuple):
+    line: int
+    name: str
+    size: int
+    states: str
+    properties: str
 
-    An entry's groups are a row's states, else "table" or "default", and then its numbers.
-    """
+
+class ProbabilityBlock(NamedTuple):
+    """An entry's groups are a row's states, else "table" or "default", and then its numbers."""
+
+    line: int
+    child: str
+    parents: str | None
+    entries: list[re.Match[str]]
+
+
+def parse(text: str) -> tuple[list[VariableBlock], list[ProbabilityBlock]]:
+    """The blocks of a file, with their lists as typed."""
     scanner, variables, probabilities = Scanner(text, _GAP), [], []
     while not scanner.is_done:
         line = scanner.line
         if match := scanner.take(_PROBABILITY):
-            probabilities.append((line, match[1], match[2], scanner.take_all(_ENTRY, _END)))
+            entries = scanner.take_all(_ENTRY, _END)
+            probabilities.append(ProbabilityBlock(line, match[1], match[2], entries))
         elif match := scanner.take(_VARIABLE):
             name, before, size, states, after = match.groups()
-            variables.append((line, name, int(size), states, before + after))
+            variables.append(VariableBlock(line, name, int(size), states, before + after))
         elif not scanner.take(_NETWORK):
             raise scanner.expected(_NETWORK, _PROBABILITY, _VARIABLE)
     return variables, probabilities
