@@ -6,6 +6,7 @@ Such a one is evaluated as a logarithm, and translated where it and the prior le
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -43,6 +44,8 @@ def likelihood_form(expr: sympy.Expr, prior: CPD, given: States, is_exact: bool)
     symbols = expr.free_symbols
     if len(symbols) != 1 or (x := min(symbols)).name != str(variable.name):
         return Scaled(parse_any(expr, [variable]), 0.0)
+    if prior.n_rows:
+        _refuse_to_outgrow(expr, x, prior, given)
     is_exact = is_exact and not expr.has(sympy.Float)
     if _order(expr) <= (_MAX_EXACT_ORDER if is_exact else _MAX_FLOAT_ORDER):
         try:
@@ -62,6 +65,27 @@ def likelihood_form(expr: sympy.Expr, prior: CPD, given: States, is_exact: bool)
         f"the likelihood cannot be used on {variable}: {reason}; if it is meant for only a part "
         "of that domain, write it as a Piecewise"
     )
+
+
+def _refuse_to_outgrow(expr: sympy.Expr, x: sympy.Symbol, prior: Any, given: States) -> None:
+    """Such is (1 − p)ⁿ past one, for a proportion that was learned with no stated domain."""
+    log_prior, cuts = _prior_bound(prior, given)
+    if len(cuts) < 2:
+        return
+    steps = (cuts[-1] - cuts[0]) * np.geomspace(1e-2, 1e9, 200)
+    body, (low, high) = np.linspace(cuts[0], cuts[-1], 500), prior.child.ends(False)
+    tails = [cuts[0] - steps] * (low == -math.inf) + [cuts[-1] + steps] * (high == math.inf)
+    with np.errstate(all="ignore"), suppress(NameError, NotImplementedError, TypeError):
+        function = sign_and_log(expr, x)
+        peak = np.fmax.reduce(function(body)[1] + log_prior(body))
+        for tail in tails:
+            logs = np.broadcast_to(function(tail)[1], tail.shape)
+            if logs[-1] > logs[-len(tail) // 4] + 1 and (logs + log_prior(tail) > peak).any():
+                raise SymMoTBFError(
+                    f"the likelihood on {prior.child.name!r} grows without bound, and would put "
+                    "the posterior in the tail past the data that the prior was learned from; "
+                    "learn it with a domain=, such as (0, 1), or write the likelihood in pieces"
+                )
 
 
 def _will_do(form: Form, prior: CPD) -> bool:

@@ -128,3 +128,15 @@ def test_a_likelihood_that_levels_off(count):
     bn = sm.BayesianNetwork([sm.ExpressionCPD(dose, sympy.exp(-1.0 * dose.symbol))])
     hits = sm.Likelihood((1 - sympy.exp(-dose.symbol)) ** count)
     assert abs(bn.query("dose", {"dose": hits}).mean() - sum(1 / np.arange(1, count + 2))) < 1e-8
+
+
+@pytest.mark.parametrize("misses", [30, 96, 97, 2000])
+def test_a_learned_proportion_needs_its_domain_for_a_likelihood_that_rises_past_one(misses):
+    frame = pd.DataFrame({"p": np.random.default_rng(0).beta(2, 5, 2000)})
+    p = sympy.Symbol("p")
+    evidence = {"p": sm.Likelihood(p ** (misses // 4) * (1 - p) ** misses)}
+    with pytest.raises(sm.SymMoTBFError, match="domain="):
+        sm.fit(frame).query("p", evidence)
+    found = sm.fit(frame, domain={"p": (0, 1)}).query("p", evidence).mean()
+    assert found == pytest.approx(stats.beta(2 + misses // 4, 5 + misses).mean(), abs=0.005)
+    assert sm.fit(frame).query("p", {"p": sm.Likelihood(p)}).mean() == pytest.approx(3 / 8, 0.02)
