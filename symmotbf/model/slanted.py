@@ -12,6 +12,7 @@ from scipy.optimize.elementwise import find_root
 from sympy.core.relational import Relational
 
 from symmotbf.algebra import numbers
+from symmotbf.algebra.conditions import subexpressions
 from symmotbf.algebra.evaluation import Columns
 from symmotbf.algebra.form import Form
 from symmotbf.algebra.numbers import Arithmetic, Floats
@@ -39,7 +40,8 @@ def is_slanted(expr: object, child: Variable, parents: Iterable[Variable]) -> bo
     if not isinstance(expr, sympy.Expr) or isinstance(parents, Iterator):
         return False
     names = {str(v.name) for v in family(child, parents) if not isinstance(v, Discrete)}
-    boundaries = expr.atoms(Relational, sympy.Contains, *SPLITTING[1:]) if len(names) > 1 else ()
+    parts, kinds = subexpressions(expr), (Relational, sympy.Contains, *SPLITTING[1:])
+    boundaries = (part for part in parts if isinstance(part, kinds)) if len(names) > 1 else ()
     return any(len(names & {s.name for s in part.free_symbols}) > 1 for part in boundaries)
 
 
