@@ -7,14 +7,16 @@ import pytest
 import symmotbf as sm
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_an_equation_among_the_columns_does_not_crowd_out_a_plain_dependence(seed):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_total_among_the_columns_leaves_the_correlations_as_they_are(seed):
     rng = np.random.default_rng(seed)
     a, b, c = rng.normal(size=(3, 300))
-    b += 0.8 * a
-    frame = pd.DataFrame({"a": a, "b": b, "c": c, "total": a + b + c + rng.normal(0, 0.01, 300)})
-    found = sm.fit(frame, tiers=[["a", "b", "c"], ["total"]]).sample(20_000, rng=0)
-    assert abs(found.corr() - frame.corr()).a.b < 0.05
+    b += 0.5 * a
+    frame = pd.DataFrame({"a": a, "b": b, "c": c, "total": a + b + c + rng.normal(0, 0.03, 300)})
+    network = sm.fit(frame)
+    assert set(network.parents["total"]) == {"a", "b", "c"}
+    errors = network.sample(10_000, rng=0).corr() - frame.corr()
+    assert abs(errors).max(axis=None) < 3 / np.sqrt(len(frame))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,7 +7,7 @@ touches, and the others are kept (Koller and Friedman, section 18.4.3).
 from __future__ import annotations
 
 import math
-from functools import partial
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from symmotbf.algebra.numbers import Bools
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
-from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, toggled
+from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, paths_in, toggled
 from symmotbf.learning.structure.reversals import ReversalSearch
 from symmotbf.learning.structure.scores import HUGE_GAIN, LEAST_GAIN, TIE_DIGITS, Score
 
@@ -25,7 +25,8 @@ _MAX_REPEATS = 8  # of one move: with gaps, gains on different rows could lead i
 _MAX_SWEEPS = 10  # of climbing and then reversing arcs, for the same reason
 _MAX_RELIEFS = 3  # rounds of giving up arcs for smaller cliques
 _RELIEF_TRIALS = 40  # moves in one of those
-_PROMINENCE, _LEAST_PROMINENT = 10, 0.1  # nats a row for a unit of R², past this much of it
+_PROMINENCE, _LEAST_PROMINENT = 10, 0.02  # nats a row for a unit of R², past this much of it
+_EQUATION = 0.95  # the R² from which a family is all but an equation
 _REVERSALS = np.array([False, True])[:, None, None]
 
 
@@ -46,6 +47,9 @@ def hill_climb(
     greedy = _GreedySearch(score, constraints, work, start)
     greedy.climb(allowed & ~score.table.continuous_to_discrete)
     greedy.climb(allowed)
+    for child in range(len(start)):
+        if solved := greedy.solved_for_another(child, allowed):
+            (greedy := solved).climb(allowed)
     for _ in range(_MAX_RELIEFS):
         if not greedy.relieve(allowed):
             break
@@ -119,15 +123,40 @@ class _GreedySearch:
         self._is_affordable[:] = True
         return self.parents is not before
 
+    def solved_for_another(self, child: int, allowed: Bools) -> _GreedySearch | None:
+        """A better start, in which a family that is all but an equation has another child.
+
+        A total should be the child of its terms. With a term as the child the others depend on each
+        other, which takes more arcs and larger cliques; and no single reversal leads back.
+        """
+        if len(own := self.parents[child]) < 2 or not self._is_equation(child):
+            return None
+        members, best = own | {child}, self
+        is_member = np.isin(np.arange(len(allowed)), list(members))
+        for other in sorted(own):
+            start = [old - members if at in members else old for at, old in enumerate(self.parents)]
+            start[other] |= members - {other}
+            is_cyclic = paths_in(arc_matrix(start)).diagonal().any()
+            if not is_cyclic and all(self.constraints.admits(at, start[at]) for at in members):
+                trial = _GreedySearch(self.score, self.constraints, self.work, tuple(start))
+                trial.climb(allowed & np.outer(is_member, is_member))
+                best = trial if trial.value > best.value + LEAST_GAIN else best
+        return None if best is self else best
+
+    @property
+    def value(self) -> float:
+        return sum(starmap(self.score.local, enumerate(self.parents))) - self._clique_cost
+
     def make(self, move: _Move, is_forced: bool = False) -> None:
         """Make a move, or rule it out if its cliques would cost more than it gains."""
         arcs = toggled(*move[1:])
         after = moved(self.parents, arcs)
         cost = self.score.clique_cost(after, self.constraints)
         gain = min(move.gain, HUGE_GAIN) - (cost - self._clique_cost)
-        if self._clique_cost != cost < math.inf:
-            gain += sum(self._prominence(child, after[child]) for _, child in arcs)
-        if cost == math.inf or (gain <= 0 and not is_forced):
+        worth = gain
+        if not move.is_reversal and self._clique_cost != cost < math.inf:
+            worth += self._prominence(move.child, after[move.child])
+        if cost == math.inf or (worth <= 0 and not is_forced):
             self._is_affordable[move[1:]] = False
             return
         self.parents, self.total_gain, self._clique_cost = after, self.total_gain + gain, cost
@@ -142,11 +171,19 @@ class _GreedySearch:
         In nats, a family that is all but an equation outbids everything for sharpness. Yet to blur
         it a little harms answers less than to lose a dependence that any plot would show.
         """
-        local, n_rows = partial(self.score.local, child), len(self.score.rows)
-        gains = np.array([local(self.parents[child]), local(parents)]) - local(frozenset())
-        before, after = 1 - np.exp(-2 * gains.clip(0) / n_rows)  # Cox and Snell's R²
-        excess = max(abs(after - before) - _LEAST_PROMINENT, 0)
-        return math.copysign(_PROMINENCE * n_rows * excess, after - before)
+        if not any(map(self._is_equation, range(len(self.parents)))):
+            return 0.0
+        rise = self._explained(child, parents) - self._explained(child, self.parents[child])
+        excess = max(abs(rise) - _LEAST_PROMINENT, 0)
+        return math.copysign(_PROMINENCE * len(self.score.rows) * excess, rise)
+
+    def _explained(self, child: int, parents: frozenset[int]) -> float:
+        """A family's R², as Cox and Snell define it for any likelihood."""
+        gain = self.score.local(child, parents) - self.score.local(child, frozenset())
+        return -math.expm1(-2 * gain / len(self.score.rows)) if gain > 0 else 0.0
+
+    def _is_equation(self, child: int) -> bool:
+        return self._explained(child, self.parents[child]) > _EQUATION
 
     def best_move(self, allowed: Bools, among: Bools | bool = True) -> _Move | None:
         """The best legal move, if there is one. Gains are computed only as they are needed."""
