@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -29,6 +30,13 @@ def reported(covariates: Mapping[int, Covariate], scale: Scale) -> list[Features
     """The features whose slopes people would compare with least squares."""
     is_log = isinstance(scale, LogScale)
     return [Features((at,), (own.reported(is_log),)) for at, own in covariates.items()]
+
+
+def blending_bias(mixture: ScaleFit, rows: Sample, high: float, blended: Sequence[Sample]) -> float:
+    """What blending adds to the overall mean; the arguments are as for `calibrated`."""
+    means = mixture.moments(rows, high)[0]
+    changes = sum(own.weights * (mixture.moments(own, high)[0] - means) for own in blended)
+    return float(np.average(changes + 0 * means, weights=rows.weights))
 
 
 def calibrated(
@@ -56,7 +64,7 @@ def calibrated(
     typical = np.exp((counts * np.log(deviations[:, 0])).sum(axis=1) / (sizes + 1e-300))
     pulls = (typical**2 / math.sqrt(sizes @ typical**2 / sizes.sum()))[:, None, None]
     shifts, precisions = np.zeros(len(features)), None
-    last_size, last_shifts = math.inf, shifts
+    tried = []
     for _ in range(_STEPS_FOR_BLENDS if blended else _STEPS):
         moved = locations + pulls * np.tensordot(shifts, features, 1)
         means, spreads = means_and_spreads(mixture.scale, moved, deviations, high)
@@ -69,15 +77,16 @@ def calibrated(
         jacobian = (own * precisions) @ (features * slopes).sum(axis=1).T
         ridges = _RIDGE * jacobian.diagonal() / (own**2 @ rows.weights + 1e-9)
         ridges[0] = 0  # of the overall mean
-        errors = own @ (precisions * (y - (parts * mean).sum(axis=0)) / unit) - ridges * shifts
+        residuals = (y - (parts * mean).sum(axis=0)) / unit
+        tried.append((rows.weights @ residuals**2, shifts))
+        errors = own @ (precisions * residuals) - ridges * shifts
         step = np.linalg.solve(jacobian + np.diag(ridges + 1e-300), errors)
         size = math.sqrt(rows.weights @ (step @ own) ** 2 / rows.weights.sum())
-        if blended and size > last_size:  # Far apart, the blends no longer add up.
-            shifts = last_shifts
-            break
-        last_size, last_shifts, shifts = size, shifts, shifts + step / max(1, 2 * size)
+        shifts = shifts + step / max(1, 2 * size)
         if size < 0.01:
             break
+    if blended:  # Far apart, blends no longer add up, and steps can then do harm.
+        shifts = min(tried, key=itemgetter(0))[1]
     loadings = np.outer(np.append(pulls, np.zeros(2 * len(pulls))), shifts)
     starts = np.cumsum([1, *(len(block.tables[0]) for block in blocks)])[:-1]
     intercepts, *lines = np.split(loadings, starts, 1)

@@ -18,7 +18,7 @@ import numpy as np
 from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Continuous, Discrete, Name, Variable
 from symmotbf.inference.exact.tables.interpolation import needs_hat_variable
-from symmotbf.learning.conditionals.calibration import calibrated, reported
+from symmotbf.learning.conditionals.calibration import blending_bias, calibrated, reported
 from symmotbf.learning.conditionals.cliques import (
     FREE_ENTRIES,
     MAX_CLIQUE_ENTRIES,
@@ -36,7 +36,6 @@ from symmotbf.learning.conditionals.resolution import (
     own_spacing,
 )
 from symmotbf.model.cpds.additive import Experts
-from symmotbf.model.cpds.scales import Scale
 from symmotbf.model.cpds.smooth import Index, Input, Limits, Link, SmoothCPD
 
 _TABLE_COST = 2  # of an entry of a CPD's own table, which must be made, in entries of a clique
@@ -44,6 +43,7 @@ _MANY_CELLS = 40  # an input that wants fewer can be given a few at little loss
 _MAX_LINK_COMBINATIONS = 12  # of the states of discrete parents that are added in one link
 _MAX_REFITS = 2
 _MAX_FITTED_KNOTS = 12  # whose values the sample of a `Sensitivity` is large enough to fit
+_VISIBLE_ERRORS = 1.5  # standard errors of the child's mean; a smaller bias is left as it is
 _MOST_SHRINKING = 2  # of a clique, before the plan is made again
 
 
@@ -156,30 +156,39 @@ class Draft:
             index = Index(tuple(links), fit.summed.is_log, sum(r.chosen.variance for r in before))
             places[len(fit.parents)] = last.on_grid(links[-1].knots)
         mixtures = [
-            Experts(m.scale, share, self._for_blending(m).functions.tabulated(places))
-            for share, m in fit.mixtures
+            Experts(m.scale, share, m.functions.tabulated(places))
+            for share, m in self._for_blending()
         ]
         classes = fit.classes and fit.classes.tabulated(places)
         counts = max(round(fit.n_parameters), 0), self.n_rows, limits, round(self.lost, 4)
         knots = self._child_knots()
         return SmoothCPD(fit.child, fit.parents, inputs, index, classes, knots, mixtures, *counts)
 
-    def _for_blending(self, mixture: ScaleFit) -> ScaleFit:
-        """The mixture moved so that it keeps its means when it is blended between the knots.
+    def _for_blending(self) -> list[tuple[float, ScaleFit]]:
+        """The mixtures, moved so that they keep their means when blended between the knots.
 
         On a log scale a mean is convex, so a blend of two is too high; and where the knots miss
         bends, the values at them should be those of least squares.
         """
-        main = self.fit.main
-        bent = [r for at, r in self.parents.items() if at in main and r.misses_bends]
-        bent = [rounding for rounding in bent if rounding.chosen.n_knots <= _MAX_FITTED_KNOTS]
-        is_convex = type(mixture.scale) is not Scale and self.roundings
-        if not (self.outcome and mixture.functions.parts and (is_convex or bent)):
-            return mixture
+        fit = self.fit
+        if not (self.outcome and self.roundings and fit.mixtures[0][1].functions.parts):
+            return fit.mixtures
         rows, high = self.roundings[0].sensitivity.rows, self.outcome.covariate.ends[1]
-        blocks = [*reported(main, mixture.scale), *(rounding.hats() for rounding in bent)]
-        blended = [side for rounding in self.roundings for side in rounding.sides()]
-        return calibrated(mixture, blocks, rows, mixture.moments(rows, high)[0], high, blended)
+        # The sums of a log index are rounded so as to keep the mean already.
+        roundings = self.parents.values() if fit.summed and fit.summed.is_log else self.roundings
+        blended = [side for rounding in roundings for side in rounding.sides()]
+        bias = sum(share * blending_bias(m, rows, high, blended) for share, m in fit.mixtures)
+        error = np.std(self.outcome.values[fit.which]) / math.sqrt(self.n_rows or 1)
+        bent = [r for at, r in self.parents.items() if at in fit.main and r.misses_bends]
+        hats = [r.hats() for r in bent if r.chosen.n_knots <= _MAX_FITTED_KNOTS]
+        if abs(bias) <= _VISIBLE_ERRORS * error and not hats:
+            return fit.mixtures
+
+        def moved(mixture: ScaleFit) -> ScaleFit:
+            blocks, means = reported(fit.main, mixture.scale), mixture.moments(rows, high)[0]
+            return calibrated(mixture, blocks + hats, rows, means, high, blended)
+
+        return [(share, moved(mixture)) for share, mixture in fit.mixtures]
 
     def _child_knots(self) -> Floats | None:
         """At coarse knots of the parents a mean may lie far out; cut off, it would bias effects."""
