@@ -20,6 +20,7 @@ from symmotbf.densities.empirical import scattered
 from symmotbf.densities.fitter import Fitter, TermCount
 from symmotbf.errors import SymMoTBFError
 from symmotbf.learning.boxed import BoxLearner
+from symmotbf.learning.conditionals.budget import finished
 from symmotbf.learning.conditionals.conditional import Outcome, fit_family
 from symmotbf.learning.conditionals.covariates import Covariate, States, Values
 from symmotbf.learning.conditionals.frequencies import (
@@ -27,7 +28,7 @@ from symmotbf.learning.conditionals.frequencies import (
     fit_table_with_prior,
     is_small_table,
 )
-from symmotbf.learning.conditionals.smooth import Draft, finished
+from symmotbf.learning.conditionals.smooth import Draft
 from symmotbf.learning.data.table import ContinuousColumn, DiscreteColumn, Table
 from symmotbf.learning.data.weights import WeightedFrame
 from symmotbf.learning.data.workers import Workers

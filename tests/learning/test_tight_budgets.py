@@ -56,3 +56,12 @@ def test_only_a_visible_interaction_is_printed(strength):
         y = rng.normal(20 + x + treated * (2 + strength * x))
         frame = pd.DataFrame({"x": x, "treated": treated, "y": y})
         assert ("interact" in str(sm.fit_conditional(frame, "y", ["x", "treated"]))) == strength
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_few_knots_keep_the_share_of_a_state(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=3000)
+    frame = pd.DataFrame({"x": x, "high": 3 * x + rng.logistic(size=3000) > 4})
+    network = sm.fit(frame, [("x", "high")], max_intervals=1)
+    assert network.query("high")[True] == pytest.approx(frame.high.mean(), abs=0.025)

@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from operator import itemgetter
 
 import numpy as np
+from scipy.special import softmax
 
 from symmotbf.algebra.numbers import Floats
 from symmotbf.learning.conditionals.covariates import Covariate, Features, Predictors
@@ -22,7 +23,9 @@ from symmotbf.learning.conditionals.regressions import Sample
 from symmotbf.model.cpds.scales import LogScale, Scale
 
 _STEPS, _STEPS_FOR_BLENDS = 4, 12  # of at most half a deviation each
+_STEPS_FOR_SHARES = 50  # each of which at most doubles a class's odds
 _RIDGE = 0.02  # in rows, or parents that are nearly collinear would move far apart
+_CLOSE_SHARES = 0.02  # twice the total variation by which a blend may miss the classes' shares
 _ALIKE = 3.0  # rows whose log variances are within this of the median weigh the same
 
 
@@ -52,9 +55,7 @@ def calibrated(
     Each of `blended` is the same rows at other positions. Its weights are the shares of each row's
     mean that are taken there in place of at the row's own position.
     """
-    parts = np.array(
-        [1 - sum(own.weights for own in blended) + 0 * y, *(b.weights for b in blended)]
-    )
+    parts = _parts(rows, blended)
     # Arrays are (normal or feature, position, row), and the rows' own position is the first.
     normals = map(mixture.at, samples := [rows, *blended])
     locations, deviations, shares = (np.stack(own, axis=1) for own in zip(*normals, strict=True))
@@ -94,6 +95,27 @@ def calibrated(
     added = zip(blocks, lines, strict=True)
     new = Predictors(old.intercepts + intercepts[:, 0], [*old.parts, *added])
     return mixture._replace(functions=new)
+
+
+def with_shares_kept(logits: Predictors, rows: Sample, blended: Sequence[Sample]) -> Predictors:
+    """The logits, with intercepts that keep each class's overall share when they are blended."""
+    values = np.stack([logits.at(own.positions, rows.size) for own in (rows, *blended)], axis=1)
+    weights = _parts(rows, blended) * rows.weights / rows.weights.sum()
+    wanted = np.average(softmax(values[:, 0], axis=0), axis=1, weights=rows.weights) + 1e-12
+    shifts, tried = np.zeros(len(values)), []
+    for _ in range(_STEPS_FOR_SHARES):
+        shares = np.tensordot(softmax(values + shifts[:, None, None], axis=0), weights)
+        tried.append((abs(shares - wanted).sum(), shifts))
+        if tried[-1][0] < _CLOSE_SHARES:
+            break
+        shifts = shifts + np.log(wanted / shares.clip(wanted / 2, wanted * 2))
+    return logits._replace(intercepts=logits.intercepts + min(tried, key=itemgetter(0))[1])
+
+
+def _parts(rows: Sample, blended: Sequence[Sample]) -> Floats:
+    """Each row's weights at its own position, and at the others. The first may be negative."""
+    others = np.reshape([own.weights for own in blended], (-1, rows.size))
+    return np.vstack([1 - others.sum(axis=0), others])
 
 
 def _features(blocks: Sequence[Features], rows: Sample) -> Floats:

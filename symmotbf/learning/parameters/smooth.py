@@ -17,7 +17,8 @@ from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.algebra.variables import Continuous, Name
 from symmotbf.errors import SymMoTBFError
 from symmotbf.inference.exact.route import Cases
-from symmotbf.learning.conditionals.smooth import Draft, finished
+from symmotbf.learning.conditionals.budget import finished
+from symmotbf.learning.conditionals.smooth import Draft
 from symmotbf.learning.data.table import Table
 from symmotbf.learning.learner import Drafter
 from symmotbf.learning.parameters.m_step import (
