@@ -182,3 +182,15 @@ def test_draws_cannot_meet_an_exact_function():
     ]
     with pytest.raises(sm.SymMoTBFError, match="exact function"):
         sm.ForwardSampling(sm.BayesianNetwork(cpds), 100, 0).query("s", {"b": 0.3})
+
+
+def test_a_rare_cause_does_not_hide_a_tail_that_no_draw_reaches():
+    cause, x = sm.Discrete("cause", [0, 1]), sm.Continuous("x")
+    alarm = sm.EquationCPD(
+        sm.Discrete("alarm", [0, 1]), x.symbol + 14 * cause.symbol > 12, [x, cause]
+    )
+    noise = sm.ExpressionCPD(x, sympy.exp(-abs(x.symbol)) / 2)
+    bn = sm.BayesianNetwork([sm.TabularCPD(cause, [1 - 1e-7, 1e-7]), noise, alarm])
+    with pytest.raises(sm.SymMoTBFError, match="no draw has reached"):
+        sm.ForwardSampling(bn, 20_000, rng=0).query("cause", {"alarm": 1})
+    assert sm.cross_check(bn, "cause", {"alarm": 1}, 20_000, rng=0).effective_size < 100

@@ -54,6 +54,20 @@ def with_proposals(model: Model, findings: Findings) -> Model:
     return Model(proposals.get(cpd, cpd) for cpd in model.cpds) if proposals else model
 
 
+def rival_weight(model: Model, findings: Findings, columns: Columns, weights: Floats) -> float:
+    """What an ordinary draw would weigh if it fitted the evidence as well as a rare state does.
+
+    Hidden continuous causes have tails, which could do that and are drawn no more often.
+    """
+    proposals = [cpd for cpd in model.cpds if isinstance(cpd, Proposal)]
+    above = model.ancestors([*findings.points, *findings.weights])
+    if not proposals or all(name in model.codes or name in findings.points for name in above):
+        return 0.0
+    ratios = np.exp(np.sum([cpd.log_ratio(columns) for cpd in proposals], axis=0))
+    is_rare = (ratios > 0) & (ratios < 0.5)
+    return float(np.max(weights[is_rare] / ratios[is_rare], initial=0))
+
+
 def _may_be_rarer(cpd: CPD, least: float) -> bool:
     """Whether a possible state may have a lower chance. An equation has only one that is."""
     if not (isinstance(cpd, FormCPD) and cpd.has_leaves):

@@ -15,7 +15,7 @@ from symmotbf.algebra.numbers import Floats
 from symmotbf.algebra.variables import Discrete, Name
 from symmotbf.checks import checked_size, generator, require_numbers
 from symmotbf.errors import ImpossibleEvidenceError, SymMoTBFError, TooLargeError
-from symmotbf.inference.approximate.defensive import Proposal, with_proposals
+from symmotbf.inference.approximate.defensive import Proposal, rival_weight, with_proposals
 from symmotbf.inference.approximate.equations import EquationSampler, Rows, observed_equations
 from symmotbf.inference.approximate.posteriors import sampled_distribution, with_atoms_found
 from symmotbf.inference.engine import Engine, Groups, Total
@@ -32,6 +32,7 @@ _LEAST_EFFECTIVE_SIZE = 20
 _LEAST_EFFECTIVE_SHARE = 0.2  # A sample that is merely small has not collapsed.
 # Rejection is given up once so many batches of so many rows have kept too few of each.
 _MAX_REJECTION_BATCHES, _REJECTION_ROWS, _LEAST_KEPT = 50, 1 << 16, 20
+_MOST_UNSEEN = 0.2
 _REMEDY = "use an exact engine or GibbsSampling, or raise size"
 
 
@@ -116,6 +117,7 @@ class WeightedSample(NamedTuple):
     columns: dict[Name, np.ndarray]
     weights: Floats  # they sum to one
     log_evidence: float
+    unseen: float = 0.0  # the weight that one draw could have, which the sample may well lack
 
 
 class Sampler(Engine):
@@ -152,7 +154,9 @@ class ForwardSampling(Sampler):
                 "the evidence is too far out for weights to tell draws apart; use an exact engine"
             )
         weights = np.exp(logs - top)
-        return WeightedSample(columns, weights / weights.sum(), top + math.log(weights.mean()))
+        weights, log_evidence = weights / weights.sum(), top + math.log(weights.mean())
+        unseen = rival_weight(with_proposals(model, findings), findings, columns, weights)
+        return WeightedSample(columns, weights, log_evidence, unseen)
 
     def weighted_rows(
         self, names: Sequence[Name], findings: Findings, rng: np.random.Generator
@@ -184,6 +188,7 @@ class ForwardSampling(Sampler):
         sample = self.draw([name for group in groups for name in group], findings)
         if sample.log_evidence == -math.inf:
             raise findings.impossible(self.network)
+        _refuse_unseen(sample)
         refuse_collapsed(sample.weights, _REMEDY)
         return [self.posterior(group, sample) for group in groups]
 
@@ -198,9 +203,18 @@ class ForwardSampling(Sampler):
 
     def total(self, findings: Findings) -> Total:
         sample = self.draw((), findings)
+        _refuse_unseen(sample)
         # A few equal hits count a rare event fairly, so only the rows that fit are judged.
         refuse_collapsed(sample.weights[sample.weights > 0], _REMEDY)
         return Total.of_log(sample.log_evidence)
+
+
+def _refuse_unseen(sample: WeightedSample) -> None:
+    if sample.unseen > _MOST_UNSEEN:
+        raise SymMoTBFError(
+            "the evidence is so unlikely that a rare state explains it, and so might a tail that "
+            f"no draw has reached; {_REMEDY}"
+        )
 
 
 def log_weights(

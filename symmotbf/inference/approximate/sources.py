@@ -53,7 +53,7 @@ class SourceSampling(ForwardSampling):
         try:
             probes = draw_ancestors(self._exact, findings, size, self._generator().spawn(1)[0])
         except SymMoTBFError:  # as where the posterior has numbers but no formula
-            return 1 / size
+            return max(sample.unseen, 1 / size)
         proposed = with_proposals(self.network, findings)
         logs = log_weights(proposed, findings, probes, size) - sample.log_evidence
         weights = np.exp(np.minimum(logs - math.log(self.size), 0))
