@@ -1,5 +1,7 @@
 """Learned networks keep the data's plain summaries where knots and cliques are scarce."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,3 +67,24 @@ def test_few_knots_keep_the_share_of_a_state(seed):
     frame = pd.DataFrame({"x": x, "high": 3 * x + rng.logistic(size=3000) > 4})
     network = sm.fit(frame, [("x", "high")], max_intervals=1)
     assert network.query("high")[True] == pytest.approx(frame.high.mean(), abs=0.025)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_total_claims_no_arcs_that_a_tiny_limit_cannot_hold(seed):
+    rng = np.random.default_rng(seed)
+    a = rng.normal(size=800)
+    b, c = rng.lognormal(a / 2, 0.3), np.maximum(rng.normal(a), 0)
+    frame = pd.DataFrame({"total": a + b + c, "a": a, "b": b, "c": c, "d": rng.normal(a)})
+    with warnings.catch_warnings(action="ignore"):
+        network, alone = sm.fit(frame[:400], max_clique_entries=30), sm.fit(frame[:400], [])
+    assert network.plan().cliques[0][1] <= 30
+    assert network.logpdf(frame[400:]).median() > alone.logpdf(frame[400:]).median()
+
+
+def test_one_cell_serves_a_capped_child():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x = rng.lognormal(0, 1.5, 400)
+        frame = pd.DataFrame({"x": x, "y": np.clip(x * rng.normal(size=400), 0, 2)})
+        found = sm.fit(frame, [("x", "y")], max_intervals=1).probability({"y": 0})
+        assert found == pytest.approx(np.mean(frame.y == 0), abs=0.05)

@@ -26,6 +26,7 @@ _STEPS, _STEPS_FOR_BLENDS = 4, 12  # of at most half a deviation each
 _STEPS_FOR_SHARES = 50  # each of which at most doubles a class's odds
 _RIDGE = 0.02  # in rows, or parents that are nearly collinear would move far apart
 _CLOSE_SHARES = 0.02  # twice the total variation by which a blend may miss the classes' shares
+_WILD_STEP = 1e100  # as where the scale is level at all rows, so that no step moves a mean
 _ALIKE = 3.0  # rows whose log variances are within this of the median weigh the same
 
 
@@ -72,16 +73,20 @@ def calibrated(
         mean = (shares * means).sum(axis=0)
         if precisions is None:
             unit = np.abs(y - mean[0]).max() or 1.0
-            squares = (spreads / unit) ** 2 + ((means - mean) / unit) ** 2
-            precisions = rows.weights * _precisions((shares * squares)[:, 0].sum(axis=0))
+            squares = (spreads / unit) ** 2 + ((means - mean[0]) / unit) ** 2
+            precisions = rows.weights * _precisions(
+                (abs(parts) * shares * squares).sum(axis=(0, 1))
+            )
         slopes = parts * (shares * spreads / deviations * pulls).sum(axis=0) / unit
         jacobian = (own * precisions) @ (features * slopes).sum(axis=1).T
-        ridges = _RIDGE * jacobian.diagonal() / (own**2 @ rows.weights + 1e-9)
+        ridges = _RIDGE * abs(jacobian.diagonal()) / (own**2 @ rows.weights + 1e-9)
         ridges[0] = 0  # of the overall mean
         residuals = (y - (parts * mean).sum(axis=0)) / unit
         tried.append((rows.weights @ residuals**2, shifts))
         errors = own @ (precisions * residuals) - ridges * shifts
         step = np.linalg.solve(jacobian + np.diag(ridges + 1e-300), errors)
+        if not abs(step).max() < _WILD_STEP:
+            break
         size = math.sqrt(rows.weights @ (step @ own) ** 2 / rows.weights.sum())
         shifts = shifts + step / max(1, 2 * size)
         if size < 0.01:

@@ -26,7 +26,8 @@ _MAX_SWEEPS = 10  # of climbing and then reversing arcs, for the same reason
 _MAX_RELIEFS = 3  # rounds of giving up arcs for smaller cliques
 _RELIEF_TRIALS = 40  # moves in one of those
 _PROMINENCE, _LEAST_PROMINENT = 10, 0.02  # nats a row for a unit of R², past this much of it
-_EQUATION = 0.95  # the R² from which a family is all but an equation
+_EQUATION = 1.5  # nats a row, an R² of 0.95, from which a family is all but an equation
+_KEPT = 0.7  # nats a row, an R² of three quarters, below which no equation is blurred for an arc
 _REVERSALS = np.array([False, True])[:, None, None]
 
 
@@ -129,7 +130,7 @@ class _GreedySearch:
         A total should be the child of its terms. With a term as the child the others depend on each
         other, which takes more arcs and larger cliques; and no single reversal leads back.
         """
-        if len(own := self.parents[child]) < 2 or not self._is_equation(child):
+        if len(own := self.parents[child]) < 2 or self._gain(child, own) < _EQUATION:
             return None
         members, best = own | {child}, self
         is_member = np.isin(np.arange(len(allowed)), list(members))
@@ -154,7 +155,7 @@ class _GreedySearch:
         cost = self.score.clique_cost(after, self.constraints)
         gain = min(move.gain, HUGE_GAIN) - (cost - self._clique_cost)
         worth = gain
-        if not move.is_reversal and self._clique_cost != cost < math.inf:
+        if not move.is_reversal and cost != self._clique_cost and cost < self._spare_sharpness():
             worth += self._prominence(move.child, after[move.child])
         if cost == math.inf or (worth <= 0 and not is_forced):
             self._is_affordable[move[1:]] = False
@@ -171,19 +172,20 @@ class _GreedySearch:
         In nats, a family that is all but an equation outbids everything for sharpness. Yet to blur
         it a little harms answers less than to lose a dependence that any plot would show.
         """
-        if not any(map(self._is_equation, range(len(self.parents)))):
-            return 0.0
-        rise = self._explained(child, parents) - self._explained(child, self.parents[child])
+        before, after = (self._gain(child, own) for own in (self.parents[child], parents))
+        rise = math.exp(-2 * before) - math.exp(-2 * after)  # in Cox and Snell's R²
         excess = max(abs(rise) - _LEAST_PROMINENT, 0)
         return math.copysign(_PROMINENCE * len(self.score.rows) * excess, rise)
 
-    def _explained(self, child: int, parents: frozenset[int]) -> float:
-        """A family's R², as Cox and Snell define it for any likelihood."""
+    def _gain(self, child: int, parents: frozenset[int]) -> float:
+        """Of a family, in nats a row."""
         gain = self.score.local(child, parents) - self.score.local(child, frozenset())
-        return -math.expm1(-2 * gain / len(self.score.rows)) if gain > 0 else 0.0
+        return gain / len(self.score.rows) if gain > 0 else 0.0
 
-    def _is_equation(self, child: int) -> bool:
-        return self._explained(child, self.parents[child]) > _EQUATION
+    def _spare_sharpness(self) -> float:
+        """The nats that the equations among the families could lose, and still be of use."""
+        gains = starmap(self._gain, enumerate(self.parents))
+        return len(self.score.rows) * sum(gain - _KEPT for gain in gains if gain > _EQUATION)
 
     def best_move(self, allowed: Bools, among: Bools | bool = True) -> _Move | None:
         """The best legal move, if there is one. Gains are computed only as they are needed."""
