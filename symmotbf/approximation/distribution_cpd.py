@@ -19,7 +19,7 @@ from symmotbf.model.cpd import CPD, family
 from symmotbf.model.cpds.arguments import Prepared, by_parent_states, check_shape
 from symmotbf.model.cpds.translated import TranslatableCPD
 from symmotbf.model.distributions import Distribution, distribution_of
-from symmotbf.model.validation import validated
+from symmotbf.model.validation import validated, without_noise
 
 
 class DistributionCPD(TranslatableCPD):
@@ -65,7 +65,7 @@ class DistributionCPD(TranslatableCPD):
         sources = np.array(by_parent_states(distributions, given, what), dtype=object)
         check_shape(sources, given, (), what)
         entries = [_entry(source, child, tolerance) for source in sources.flat]
-        forms = common_basis([entry.form for entry in entries])
+        forms = common_basis([without_noise(e.form) if e._origin else e.form for e in entries])
         shape = *sources.shape, forms[0].coefficients.size
         check_size(variables, shape, forms[0].exact)
         coefficients = np.stack([form.coefficients for form in forms]).reshape(shape)

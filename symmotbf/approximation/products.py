@@ -35,6 +35,9 @@ class Product:
                 self.factors += earlier.factors
             else:
                 self.factors.append((cpd, name, points))
+        # Where the density may jump. Those of an earlier update are among the posterior's.
+        cuts = posterior.form.bases[name].cuts
+        self.breaks = tuple(float(cut) for cut in cuts if self.support[0] < cut < self.support[1])
         bulk = posterior.icdf(np.linspace(0.1, 0.9, 9), rounded=False)
         self.shift = np.median(posterior.logpdf(bulk) - self.logpdf(bulk))
 

@@ -142,7 +142,8 @@ class Source:
             rvs = method("rvs")
             return rvs(size=size, random_state=rng) if rvs else icdf(rng.random(size))
 
-        return cls(finite_pdf, logpdf, draw, cdf, sf, icdf, isf, low, high)
+        breaks = getattr(distribution, "breaks", ())
+        return cls(finite_pdf, logpdf, draw, cdf, sf, icdf, isf, low, high, breaks)
 
     @classmethod
     def of_formula(cls, expr: sympy.Expr, x: sympy.Symbol, low: float, high: float) -> "Source":

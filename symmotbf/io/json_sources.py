@@ -38,7 +38,7 @@ def write_original(cpd: Any, original: object) -> object:
         with suppress(SymMoTBFError):
             return {"formula": write_expression(original)}
     form = deep_entry(cpd, original, _DEPTH).form.as_float()
-    basis = write_basis(form.bases[cpd.child.name])
+    basis = write_basis(form.bases[form.names[0]])
     fields = {"basis": basis, "coefficients": write_array(form.coefficients)}
     if isinstance(original, Sourceless):
         return fields | {"error": float(original.error)}

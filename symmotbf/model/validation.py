@@ -48,6 +48,15 @@ def require_non_negative(form: Form, what: str) -> None:
     raise SymMoTBFError(f"{what} is negative: it is {value} at {described(form.variables, place)}")
 
 
+def without_noise(form: Form) -> Form:
+    """An approximate density, less the coefficients that rounding has left just below zero."""
+    if form.exact:
+        return form
+    values = form.coefficients
+    is_noise = (values < 0) & (values > -_NEGATIVE_TOLERANCE * values.max())
+    return form.with_coefficients(np.where(is_noise, 0, values))
+
+
 def validated(form: Form) -> Form:
     """The form, if it is non-negative and its total over the last variable is one."""
     child = form.variables[-1]

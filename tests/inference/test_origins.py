@@ -157,3 +157,21 @@ def test_a_saved_posterior_still_knows_where_its_tails_end(lives, tmp_path):
         assert bn.probability({"t": sm.Between(start)}) == pytest.approx(share, 1e-4, abs=0)
         with pytest.raises(sm.TooLargeError, match="too far in the tails"):
             bn.probability({"t": sm.Between(far)})
+
+
+@pytest.mark.parametrize("high", [np.inf, 1200])
+def test_a_saved_posterior_keeps_the_jumps_of_its_evidence(high, tmp_path):
+    cut = network(sm.DistributionCPD(t, WEIBULL)).query("t", {"t": sm.Between(500, high)})
+    network(sm.DistributionCPD(v, cut.rename({"t": "v"}))).save(tmp_path / "prior.json")
+    found = sm.load(tmp_path / "prior.json").probability({"v": sm.Between(900)})
+    within = WEIBULL.sf([900, 500]) - WEIBULL.sf(high)
+    assert found == pytest.approx(within[0] / within[1], 1e-5)
+
+
+@pytest.mark.parametrize("other", [stats.lognorm(0.4), stats.gamma(2.5), stats.norm(3)])
+def test_a_sum_found_by_quadrature_serves_as_a_prior_under_a_new_name(other, tmp_path):
+    first = stats.weibull_min(1.5, scale=2)
+    total = network(sm.DistributionCPD(x, first), sm.DistributionCPD(y, other), SUM).query("s")
+    network(sm.DistributionCPD(x, total.rename({"s": "x"}))).save(tmp_path / "prior.json")
+    found = sm.load(tmp_path / "prior.json").query("x").mean()
+    assert found == pytest.approx(first.mean() + other.mean(), 1e-6)

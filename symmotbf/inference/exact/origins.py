@@ -40,7 +40,7 @@ from symmotbf.model.distributions import (
 )
 from symmotbf.model.model import Model
 from symmotbf.model.ratio import Ratio
-from symmotbf.model.validation import require_non_negative
+from symmotbf.model.validation import require_non_negative, without_noise
 
 _CUT_MASS = 1e-80  # well above what is left where a likelihood or a quadrature is cut
 
@@ -131,7 +131,7 @@ class Origin:
         if variable.atoms or others - points.keys() or is_rough:
             error = self.error(density)  # a translated likelihood is only cut, and far out
             error = _CUT_MASS if error == LEAST_ERROR else error
-            return SourceCPD(variable, [Sourceless.of(own.form, error=error)])
+            return SourceCPD(variable, [Sourceless.of(without_noise(own.form), error=error)])
         weight = findings.formulas.get(name, findings.weights.get(name))
         return SourceCPD(variable, [Product(own, cpds, points, weight)])
 

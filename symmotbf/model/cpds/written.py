@@ -28,7 +28,7 @@ from symmotbf.model.cpds.form_cpd import FormCPD
 from symmotbf.model.cpds.translated import TranslatableCPD
 from symmotbf.model.distributions import ContinuousDistribution, point_form, state_index
 from symmotbf.model.slanted import SlantedCPD, is_slanted
-from symmotbf.model.validation import described, exactly_normalized, validated
+from symmotbf.model.validation import described, exactly_normalized, validated, without_noise
 
 _MAX_CHARACTERS = 4500
 
@@ -172,8 +172,8 @@ class ExpressionCPD(TranslatableCPD):
             raise SymMoTBFError(
                 f"with slanted pieces, give the parents of {child.name!r} as a list"
             )
-        super().__init__(validated(form))
         origin = getattr(expr, "_origin", None)  # of a translation, or an approximate posterior
+        super().__init__(validated(without_noise(form) if origin else form))
         is_root = isinstance(expr, ContinuousDistribution) and len(variables) == 1
         if origin and is_root and not self.parameters and (error := origin.error(expr)):
             self.source, self.tolerance = origin.source(expr).replaced(child=child), error
