@@ -64,7 +64,8 @@ def engine_times():
         is_sampler = kind in (sm.ForwardSampling, sm.GibbsSampling)
         make = partial(kind, size=100_000, rng=0) if is_sampler else kind
         for title, network, evidence in cases:
-            seconds = best_time(partial(marginals, make, network, evidence), 1 if is_sampler else 3)
+            repeats = 1 if kind is sm.GibbsSampling else 3
+            seconds = best_time(partial(marginals, make, network, evidence), repeats)
             print(f"{kind.__name__:24}{title:28}{1e3 * seconds:10.2f} ms")
     for title, diagram in [
         ("oil wildcatter", sm.networks.oil_wildcatter()),
