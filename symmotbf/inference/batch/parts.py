@@ -36,8 +36,8 @@ def patterns(masks: Masks, size: int) -> tuple[Iterable[frozenset[Name]], np.nda
     sometimes = [name for name in masks if name not in always]
     if not sometimes:
         return [always], np.zeros(size, np.intp)
-    table = np.array([masks[name] for name in sometimes]).T
-    packed = np.ascontiguousarray(np.packbits(table, axis=1))
+    table = np.array([masks[name] for name in sometimes]).T.copy()
+    packed = np.packbits(table, axis=1)
     _, first, which = np.unique(packed.view(f"V{packed.shape[1]}"), True, True)
     return (always.union(compress(sometimes, table[row].tolist())) for row in first), which.ravel()
 

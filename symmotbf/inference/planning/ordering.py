@@ -29,7 +29,10 @@ def _fill(variable: int, graph: Graph, sizes: Sequence[int]) -> float:
 
 def _weighted_fill(variable: int, graph: Graph, sizes: Sequence[int]) -> float:
     around, size = graph[variable], sizes.__getitem__
-    missing = sum([size(v) * (sum(map(size, around - graph[v])) - size(v)) for v in around])
+    missing = 0
+    for other in around:
+        if len(apart := around - graph[other]) > 1:  # which has `other` itself
+            missing += sizes[other] * (sum(map(size, apart)) - sizes[other])
     return missing - 1 / _weight(variable, graph, sizes)
 
 

@@ -37,6 +37,7 @@ class RaggedRows:
         self.schedule, self.size, self._sizes = schedule, size, schedule.problem.sizes
         codes = [columns.get(name, np.full(size, GAP)) for name in schedule.problem.names]
         self._gaps = np.array([column == GAP for column in codes]).reshape(-1, size)
+        self._spans = self._gaps * (np.array(self._sizes, np.intp)[:, None] - 1) + 1
         self._codes = [np.maximum(column, 0) for column in codes]
 
     def run(self, inputs: list[np.ndarray]) -> Any:
@@ -66,7 +67,7 @@ class RaggedRows:
         return table._replace(shared=table.flat.take(table.starts - starts), starts=starts)
 
     def _widths(self, scope: Collection[int], rows: Ints) -> dict[int, Ints]:
-        return {v: self._gaps[v].take(rows) * (self._sizes[v] - 1) + 1 for v in scope}
+        return {v: self._spans[v].take(rows) for v in scope}
 
     def _places(self, tables: Sequence[_Table], widths: dict[int, Ints], rows: Ints) -> Ints:
         """For every entry of a clique in these rows: which of them, and its place in each table."""
@@ -104,7 +105,8 @@ class RaggedRows:
         else:
             top = np.full(len(flat), -np.finfo(float).max)
             np.maximum.at(top, into, logs.real)
-            np.add.at(flat, into, np.exp(logs - top.take(into)))
+            logs -= top.take(into)
+            np.add.at(flat, into, np.exp(logs, out=logs))
             flat[1:] = np.log(flat[1:]) + top[1:]
         kept = starts * self._gaps[list(scope)].any(axis=0)
         return _Table(shared + flat.take(starts - kept), flat, kept, scope)
