@@ -275,10 +275,10 @@ def sign_and_log(expr: sympy.Expr, x: sympy.Symbol) -> _SignAndLog:
 
 def _without_cancelling(expr: sympy.Expr) -> sympy.Expr:
     """A sum such as 1 − exp(−x) in terms of expm1, which keeps its digits near zero."""
-    if not (expr.is_Add and expr.has(sympy.exp)):
+    if not (expr.is_Add and expr.as_coeff_Add()[0] and expr.has(sympy.exp)):
         return expr
     near_zero = expr.replace(sympy.exp, lambda power: expm1(power) + 1)
-    return near_zero if expr.as_coeff_Add()[0] and not near_zero.as_coeff_Add()[0] else expr
+    return expr if near_zero.as_coeff_Add()[0] else near_zero
 
 
 def _evaluator(expr: sympy.Basic, x: sympy.Symbol) -> Callable[[Floats], Any]:
