@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_breast_cancer
 
 import symmotbf as sm
 
@@ -88,3 +89,12 @@ def test_one_cell_serves_a_capped_child():
         frame = pd.DataFrame({"x": x, "y": np.clip(x * rng.normal(size=400), 0, 2)})
         found = sm.fit(frame, [("x", "y")], max_intervals=1).probability({"y": 0})
         assert found == pytest.approx(np.mean(frame.y == 0), abs=0.05)
+
+
+def test_many_nearly_collinear_columns_keep_their_means_and_deviations():
+    frame = load_breast_cancer(as_frame=True).data
+    with warnings.catch_warnings(action="ignore"):
+        marginals = sm.fit(frame, progress=False).marginals()
+    for name, column in frame.items():
+        assert abs(marginals[name].mean() - column.mean()) < 3 * column.sem()
+        assert marginals[name].std() == pytest.approx(column.std(), rel=0.3)

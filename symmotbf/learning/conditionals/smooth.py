@@ -19,9 +19,7 @@ from symmotbf.learning.conditionals.calibration import (
     reported,
     with_shares_kept,
 )
-from symmotbf.learning.conditionals.cliques import (
-    MAX_CLIQUE_ENTRIES,
-)
+from symmotbf.learning.conditionals.cliques import MAX_CLIQUE_ENTRIES
 from symmotbf.learning.conditionals.conditional import Conditional, Outcome
 from symmotbf.learning.conditionals.covariates import (
     Covariate,
@@ -135,7 +133,7 @@ class Draft:
     @property
     def loss(self) -> float:
         """What its roundings cost, in nats a row."""
-        return self.roundings[0].sensitivity.total() if self.roundings else 0.0
+        return self.roundings[0].sensitivity.loss if self.roundings else 0.0
 
     def cpd(self, limits: Limits) -> SmoothCPD:
         fit, inputs = self.fit, []

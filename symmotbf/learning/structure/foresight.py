@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +22,19 @@ from symmotbf.learning.conditionals.cliques import (
     table_room,
     weak_parents,
 )
-from symmotbf.learning.conditionals.resolution import widening, width_loss
+from symmotbf.learning.conditionals.resolution import NATS_FOR_R2, widening, width_loss
 
 _RANGE = 6.0  # of a parent, in its deviations
 _STEP = 1.3  # between knots, in the child's residual deviations, at which little is lost
 _MAX_CELLS = 128
 _CAPS = (1, 1 / 3, 1 / 10, 1 / 30)  # shares of the limit to which the cliques may be shrunk
+
+
+class Dependence(NamedTuple):
+    """Of a child on its parents."""
+
+    strengths: Mapping[int, float]  # by the parents' positions
+    unexplained: float  # the residuals' share of the child's variance; 0 if it is discrete
 
 
 class _ForeseenFactors:
@@ -77,9 +85,10 @@ def _cells(strength: float) -> float:
 
 
 def foreseen_cost(
-    variables: Sequence[Variable], strengths: Sequence[Mapping[int, float]], limit: int
+    variables: Sequence[Variable], families: Sequence[Dependence], limit: int
 ) -> float:
-    """In nats a row, for families whose parents, by position, have these strengths."""
+    """In nats a row, as the budget for knots will count them."""
+    strengths, unexplained = zip(*families, strict=True)
     graph = _ForeseenFactors(variables, strengths, limit)
     sizes, finest = [int(size) for size in graph.sizes], np.array(graph.finest)
     cliques = [
@@ -107,7 +116,8 @@ def foreseen_cost(
         largest = np.zeros(len(variables))
         np.maximum.at(largest, children, steps)
         totals = np.bincount(children, steps, len(variables)).astype(float)
-        losses = width_loss(widening(largest, totals))
+        ratios = np.maximum(widening(largest, totals), 1)
+        losses = width_loss(ratios) + NATS_FOR_R2 * (ratios - 1) * unexplained
         costs.append(
             losses @ np.where(is_normal, 1, 0.3) + price(sum(min(e, cap) for e in entries), limit)
         )

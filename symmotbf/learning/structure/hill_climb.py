@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symmotbf.algebra.numbers import Bools
+from symmotbf.learning.conditionals.resolution import NATS_FOR_R2
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
@@ -25,9 +26,8 @@ _MAX_REPEATS = 8  # of one move: with gaps, gains on different rows could lead i
 _MAX_SWEEPS = 10  # of climbing and then reversing arcs, for the same reason
 _MAX_RELIEFS = 3  # rounds of giving up arcs for smaller cliques
 _RELIEF_TRIALS = 40  # moves in one of those
-_PROMINENCE, _LEAST_PROMINENT = 10, 0.02  # nats a row for a unit of R², past this much of it
-_EQUATION = 1.5  # nats a row, an R² of 0.95, from which a family is all but an equation
-_KEPT = 0.7  # nats a row, an R² of three quarters, below which no equation is blurred for an arc
+_LEAST_PROMINENT = 0.02  # of R², which an arc must add to be worth more than its nats
+_EQUATION = 0.05  # of a child's variance: a family that leaves less is all but an equation
 _REVERSALS = np.array([False, True])[:, None, None]
 
 
@@ -130,7 +130,7 @@ class _GreedySearch:
         A total should be the child of its terms. With a term as the child the others depend on each
         other, which takes more arcs and larger cliques; and no single reversal leads back.
         """
-        if len(own := self.parents[child]) < 2 or self._gain(child, own) < _EQUATION:
+        if len(own := self.parents[child]) < 2 or self.score.unexplained(child, own) > _EQUATION:
             return None
         members, best = own | {child}, self
         is_member = np.isin(np.arange(len(allowed)), list(members))
@@ -155,7 +155,7 @@ class _GreedySearch:
         cost = self.score.clique_cost(after, self.constraints)
         gain = min(move.gain, HUGE_GAIN) - (cost - self._clique_cost)
         worth = gain
-        if not move.is_reversal and cost != self._clique_cost and cost < self._spare_sharpness():
+        if not move.is_reversal and cost != self._clique_cost:
             worth += self._prominence(move.child, after[move.child])
         if cost == math.inf or (worth <= 0 and not is_forced):
             self._is_affordable[move[1:]] = False
@@ -172,20 +172,10 @@ class _GreedySearch:
         In nats, a family that is all but an equation outbids everything for sharpness. Yet to blur
         it a little harms answers less than to lose a dependence that any plot would show.
         """
-        before, after = (self._gain(child, own) for own in (self.parents[child], parents))
-        rise = math.exp(-2 * before) - math.exp(-2 * after)  # in Cox and Snell's R²
+        before, after = (self.score.unexplained(child, p) for p in (self.parents[child], parents))
+        rise = before - after
         excess = max(abs(rise) - _LEAST_PROMINENT, 0)
-        return math.copysign(_PROMINENCE * len(self.score.rows) * excess, rise)
-
-    def _gain(self, child: int, parents: frozenset[int]) -> float:
-        """Of a family, in nats a row."""
-        gain = self.score.local(child, parents) - self.score.local(child, frozenset())
-        return gain / len(self.score.rows) if gain > 0 else 0.0
-
-    def _spare_sharpness(self) -> float:
-        """The nats that the equations among the families could lose, and still be of use."""
-        gains = starmap(self._gain, enumerate(self.parents))
-        return len(self.score.rows) * sum(gain - _KEPT for gain in gains if gain > _EQUATION)
+        return math.copysign(NATS_FOR_R2 * len(self.score.rows) * excess, rise)
 
     def best_move(self, allowed: Bools, among: Bools | bool = True) -> _Move | None:
         """The best legal move, if there is one. Gains are computed only as they are needed."""

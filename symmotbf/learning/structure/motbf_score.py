@@ -22,7 +22,7 @@ from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.scales import NORMAL
 from symmotbf.learning.data.table import Column, ContinuousColumn, Table, thinned
 from symmotbf.learning.structure.constraints import Constraints
-from symmotbf.learning.structure.foresight import foreseen_cost
+from symmotbf.learning.structure.foresight import Dependence, foreseen_cost
 from symmotbf.learning.structure.scores import Score
 
 _IDLE_ARC = 1.2  # nats for naming a parent, which also drops one that no split uses
@@ -33,6 +33,7 @@ _WAVES = np.arange(2, 13)[
 ]  # half turns along a parent's ranks, for bends that a cubic lacks
 _ROWS_FOR_STRENGTHS, _REWEIGHTINGS = 1000, 4
 _LEAST_STRENGTH = 0.6  # that a parent is taken to have, since one that a tree uses needs knots too
+_STEP_STRENGTH = 2.0  # times a line's of the same R²: steps and clusters need more knots
 
 
 class MoTBFScore(Score):
@@ -58,7 +59,7 @@ class MoTBFScore(Score):
         n_columns = len(self.table.columns)
         if n_columns <= self.MAX_CANDIDATES + 1:
             return ~np.eye(n_columns, dtype=bool)
-        dependence = _dependence(self.table, self.rows)
+        dependence = _associations(self.table, self.rows)
         np.fill_diagonal(dependence, -np.inf)
         ranks = np.argsort(np.argsort(-dependence, axis=1, kind="stable"), axis=1)
         return (ranks < self.MAX_CANDIDATES) | (ranks.T < self.MAX_CANDIDATES)
@@ -84,18 +85,24 @@ class MoTBFScore(Score):
         others = [self.table.columns[parent] for parent in parents]
         return Family(self.table.columns[child], others, [self.level] * len(others), rows, reach=1)
 
-    def _strengths_of(self, child: int, parents: frozenset[int]) -> dict[int, float]:
-        column, listed, found = self.table.columns[child], sorted(parents), np.zeros(len(parents))
+    def _dependence_of(self, child: int, parents: frozenset[int]) -> Dependence:
+        column, listed = self.table.columns[child], sorted(parents)
+        strengths, unexplained = np.zeros(len(parents)), 0.0
         if parents and isinstance(column, ContinuousColumn):
             rows = self._rows_for(child, self._incomplete & {child, *parents})
             if len(rows := rows[column.scales.in_body[rows]]) >= LEAST_ROWS:
                 family = self._family(child, listed, rows[thinned(len(rows), _ROWS_FOR_STRENGTHS)])
-                strengths = _Line(family, column).strengths()
-                found[: len(strengths)] = strengths
-        return dict(zip(listed, np.maximum(found.round(6), _LEAST_STRENGTH).tolist(), strict=True))
+                linear, left = _Line(family, column).strengths()
+                strengths[: len(linear)] = linear
+                # What the tree explains beyond the line is shared evenly among the parents.
+                unexplained = min(left, self.unexplained(child, parents))
+                beyond = (1 / unexplained - 1 / left) / len(parents)
+                strengths = np.hypot(strengths, _STEP_STRENGTH * math.sqrt(beyond))
+        strengths = np.maximum(strengths.round(6), _LEAST_STRENGTH)
+        return Dependence(dict(zip(listed, strengths.tolist(), strict=True)), unexplained)
 
     @cached_property
-    def _strengths(self) -> dict[tuple[int, frozenset[int]], dict[int, float]]:
+    def _dependences(self) -> dict[tuple[int, frozenset[int]], Dependence]:
         return {}
 
     def clique_cost(self, parents: Parents, constraints: Constraints) -> float:
@@ -105,11 +112,11 @@ class MoTBFScore(Score):
         if constraints.oversized(parents, level=2):
             return math.inf
         for child, own in enumerate(parents):
-            if (child, own) not in self._strengths:
-                self._strengths[child, own] = self._strengths_of(child, own)
-        strengths = [self._strengths[family] for family in enumerate(parents)]
+            if (child, own) not in self._dependences:
+                self._dependences[child, own] = self._dependence_of(child, own)
+        families = [self._dependences[family] for family in enumerate(parents)]
         variables = [column.variable for column in columns]
-        return foreseen_cost(variables, strengths, constraints.max_entries) * len(self.rows)
+        return foreseen_cost(variables, families, constraints.max_entries) * len(self.rows)
 
 
 def _design(family: Family) -> tuple[Floats, Ints, Ints, Floats]:
@@ -183,8 +190,8 @@ class _Line:
             a[used[best]] for a in (design, parents, ridges)
         )
 
-    def strengths(self) -> Floats:
-        """Each parent's, as `foresight` takes them: for the sharp core of the residuals, if any."""
+    def strengths(self) -> tuple[Floats, float]:
+        """Each parent's, and the share of variance left: for the residuals' sharp core, if any."""
         design, residuals = self._design, self.residuals
         for _ in range(_REWEIGHTINGS):
             # For a normal, the geometric mean of the residuals' sizes is 0.53 deviations.
@@ -195,7 +202,7 @@ class _Line:
             )
             residuals = self._values - slopes @ design
         effects = (slopes * (self._parents == np.arange(self._parents.max() + 1)[:, None])) @ design
-        return effects.std(axis=1) / deviation
+        return effects.std(axis=1) / deviation, deviation**2 / max(self._values.var(), deviation**2)
 
 
 def _without_waves(family: Family, residuals: Floats) -> tuple[float, Floats]:
@@ -230,7 +237,7 @@ def indicators(column: Column, rows: Ints, level: int) -> NDArray:
     return (((cells == commonest) - shares) * seen / scale).astype(np.float32)
 
 
-def _dependence(table: Table, rows: Ints) -> NDArray:
+def _associations(table: Table, rows: Ints) -> NDArray:
     """For each pair of columns, their χ² statistic on a few cells, in standard units."""
     blocks = [indicators(column, rows, 6) for column in table.columns]
     sizes = np.array(list(map(len, blocks)))

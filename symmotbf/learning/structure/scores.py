@@ -24,6 +24,7 @@ HUGE_GAIN = 1e9  # a gain is capped here, so that ordinary ones still count when
 _INFINITE = 1e100  # stands for infinity where scores are subtracted
 # A parent with gaps leaves fewer rows for the child's other parameters: half a nat each, for ten.
 _LOST_ROWS_PENALTY = 5
+_LEAST_UNEXPLAINED = 1e-12  # of a child that is a function of its parents
 _ENOUGH_COMPLETE_ROWS = 500  # to compare DAGs on, however small a share of the table they are
 
 
@@ -128,6 +129,11 @@ class Score(abc.ABC):
         others = parents - {last}
         total = self.local(child, others, is_greedy) + self.gain(child, others, last, is_greedy)
         return total if total > -_INFINITE / 2 else -math.inf
+
+    def unexplained(self, child: int, parents: frozenset[int]) -> float:
+        """One minus a family's R², after Cox and Snell, from its gain in nats a row."""
+        gain = self.local(child, parents) - self.local(child, frozenset())
+        return max(math.exp(-2 * gain / len(self.rows)), _LEAST_UNEXPLAINED) if gain > 0 else 1.0
 
     def total(self, parents: Parents) -> float:
         return math.fsum(self.local(child, own) for child, own in enumerate(parents))
