@@ -83,7 +83,7 @@ class _Dimension(NamedTuple):
         if most == 2:
             return math.inf, []
         finest = [rounding for rounding in self.roundings if rounding.chosen.n_knots == most]
-        loss = sum(r.sensitivity.cost([r]) - r.sensitivity.cost() for r in finest)
+        loss = sum(r.sensitivity.total([r]) - r.sensitivity.total() for r in finest)
         return round(
             loss / math.log(most / finest[0].levels[finest[0].level - 1].n_knots), 9
         ), finest
@@ -192,14 +192,14 @@ def _refined(roundings: Sequence[Rounding], cliques: Sequence[_Clique], max_entr
     has_grown = False
     for rounding in (r for r in roundings if r.level + 1 < len(r.levels)):
         own = [c for c in cliques if any(rounding in axis.roundings for axis in c.axes)]
-        start, loss = rounding.level, rounding.sensitivity.cost()
+        start, loss = rounding.level, rounding.sensitivity.total()
         before = [_entries(clique.axes) for clique in own]
         for level in range(start + 1, min(start + 4, len(rounding.levels))):
             rounding.level = level
             changes = [(c, old, _entries(c.axes)) for c, old in zip(own, before, strict=True)]
             cost = sum(price(c.weight * (new - old), max_entries) for c, old, new in changes)
             is_within = all(new <= max(clique.limit, old) for clique, old, new in changes)
-            if is_within and loss - rounding.sensitivity.cost() > cost + 1e-9:
+            if is_within and loss - rounding.sensitivity.total() > cost + 1e-9:
                 has_grown = True
                 break
         else:

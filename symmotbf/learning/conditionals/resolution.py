@@ -4,10 +4,6 @@ Between two knots the CPD blends their two distributions. For normals whose loca
 the blend's shape costs about `0.0014 (Δ/σ)**4`. Once Δ passes about 1.6σ the normals can no longer
 give back the variance that it adds, and the cost grows as `log(Δ/σ)`. A curve also loses its bends,
 and logits cost the divergence of the blended probabilities.
-
-Since that logarithm is concave, nats alone would rather ruin one family than blur several a little.
-So the budget also charges for the added variance as a share of the child's whole variance, which is
-what spoils a mean or a deviation.
 """
 
 from __future__ import annotations
@@ -32,7 +28,6 @@ from symmotbf.model.cpds.scales import NormalScores
 
 TOLERANCE = 4e-4  # nats a row for each input, which is about 0.01 in total variation
 COARSE_LOSS = 0.05  # nats a row, from which the knots beside a row lie far from it
-NATS_FOR_R2 = 10  # a row: what the whole of a child's variance is worth against cliques
 _BLEND_COST, _MOST_BLEND_COST = 0.0014, 0.015
 _FOR_CORNERS = 3  # times a small divergence more: probabilities are read off a curve
 _SAMPLE_ROWS = 200
@@ -56,7 +51,7 @@ class Sensitivity:
         self._mixture = fit.mixtures[0][1] if fit.mixtures else None
         self._normals = self._mixture and self._mixture.at(self.rows)
         self.roundings: list[Rounding] = []
-        self._known: dict[tuple[int, ...], tuple[float, float]] = {}
+        self._totals: dict[tuple[int, ...], float] = {}
 
     def _changes(self, functions: Predictors, at: int, positions: Floats) -> Floats:
         """(function, end, trial, row): each function's change if the input were at `positions`."""
@@ -128,38 +123,15 @@ class Sensitivity:
         )
         return low.min(), top.max()
 
-    @property
-    def loss(self) -> float:
-        """At the roundings' levels, in nats a row."""
-        return self._loss_and_blur(())[0]
-
-    def cost(self, coarser: Collection[Rounding] = ()) -> float:
-        """To the budget: at the roundings' levels, or for those that are `coarser` one below."""
-        loss, blur = self._loss_and_blur(coarser)
-        return loss + NATS_FOR_R2 * blur
-
-    def _loss_and_blur(self, coarser: Collection[Rounding]) -> tuple[float, float]:
-        """In nats a row, and as the share by which blending raises the child's whole variance."""
+    def total(self, coarser: Collection[Rounding] = ()) -> float:
+        """The loss at the roundings' levels, or for those that are `coarser` one level down."""
         key = tuple([rounding.level - (rounding in coarser) for rounding in self.roundings])
-        if key not in self._known:
+        if key not in self._totals:
             levels = [r.levels[level] for r, level in zip(self.roundings, key, strict=True)]
             steps = np.array([level.steps for level in levels])
-            largest, total = steps.max(axis=0), steps.sum(axis=0)
-            loss = sum([level.loss for level in levels]) + float(self.width_loss(largest, total))
-            added = self._unexplained * np.maximum(widening(largest, total) - 1, 0)
-            self._known[key] = loss, float(added.sum())
-        return self._known[key]
-
-    @cached_property
-    def _unexplained(self) -> Floats | float:
-        """Each (normal, row)'s part in the child's whole variance, on the mixture's scale."""
-        if not self._normals:
-            return 0.0
-        locations, deviations, shares = self._normals
-        weights = shares * self._body * self._weights
-        centre = np.average(locations, weights=weights)
-        whole = np.average((locations - centre) ** 2 + deviations**2, weights=weights)
-        return weights * deviations**2 / whole
+            widened = self.width_loss(steps.max(axis=0), steps.sum(axis=0))
+            self._totals[key] = sum([level.loss for level in levels]) + float(widened)
+        return self._totals[key]
 
 
 def widening(largest: Floats, total: Floats) -> Floats:

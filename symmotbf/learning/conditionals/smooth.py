@@ -133,7 +133,7 @@ class Draft:
     @property
     def loss(self) -> float:
         """What its roundings cost, in nats a row."""
-        return self.roundings[0].sensitivity.loss if self.roundings else 0.0
+        return self.roundings[0].sensitivity.total() if self.roundings else 0.0
 
     def cpd(self, limits: Limits) -> SmoothCPD:
         fit, inputs = self.fit, []

@@ -22,8 +22,9 @@ from symmotbf.learning.conditionals.cliques import (
     table_room,
     weak_parents,
 )
-from symmotbf.learning.conditionals.resolution import NATS_FOR_R2, widening, width_loss
+from symmotbf.learning.conditionals.resolution import widening, width_loss
 
+NATS_FOR_R2 = 10  # a row: what the whole of a child's variance is worth against cliques
 _RANGE = 6.0  # of a parent, in its deviations
 _STEP = 1.3  # between knots, in the child's residual deviations, at which little is lost
 _MAX_CELLS = 128
@@ -87,7 +88,12 @@ def _cells(strength: float) -> float:
 def foreseen_cost(
     variables: Sequence[Variable], families: Sequence[Dependence], limit: int
 ) -> float:
-    """In nats a row, as the budget for knots will count them."""
+    """In nats a row.
+
+    Nats grow only as the logarithm of added variance, so alone they would rather ruin one family
+    than give up an arc. The share of the child's whole variance that is added counts too, since
+    that is what spoils a mean or a deviation.
+    """
     strengths, unexplained = zip(*families, strict=True)
     graph = _ForeseenFactors(variables, strengths, limit)
     sizes, finest = [int(size) for size in graph.sizes], np.array(graph.finest)

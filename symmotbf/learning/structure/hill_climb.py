@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from symmotbf.algebra.numbers import Bools
-from symmotbf.learning.conditionals.resolution import NATS_FOR_R2
 from symmotbf.learning.data.graphs import Parents
 from symmotbf.learning.data.workers import Workers
 from symmotbf.learning.structure.constraints import Constraints
+from symmotbf.learning.structure.foresight import NATS_FOR_R2
 from symmotbf.learning.structure.moves import arc_matrix, legal_moves, moved, paths_in, toggled
 from symmotbf.learning.structure.reversals import ReversalSearch
 from symmotbf.learning.structure.scores import HUGE_GAIN, LEAST_GAIN, TIE_DIGITS, Score
