@@ -29,6 +29,7 @@ from symmotbf.learning.conditionals.frequencies import (
     is_small_table,
 )
 from symmotbf.learning.conditionals.smooth import Draft
+from symmotbf.learning.data.groups import group_size
 from symmotbf.learning.data.table import ContinuousColumn, DiscreteColumn, Table
 from symmotbf.learning.data.weights import WeightedFrame
 from symmotbf.learning.data.workers import Workers
@@ -165,8 +166,11 @@ class Drafter:
             outcome = Outcome(self._values[child], column.values, column.scales)
         variables = [own.variable for own in others]
         target = column.codes if outcome is None else outcome
+        shares = weights / max(
+            (group_size(column, own, rows, weights) for own in others), default=1
+        )
         fit_on = partial(
-            fit_family, column.variable, variables, columns, target, rows, weights, max_entries
+            fit_family, column.variable, variables, columns, target, rows, shares, max_entries
         )
         return Draft(fit_on, covariates, outcome, round(weights.sum()), max_entries)
 
