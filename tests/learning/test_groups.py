@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import symmotbf as sm
 
@@ -41,3 +42,22 @@ def test_a_formula_of_a_rounded_column_stays_sharp():
     cost = sm.fit(frame, [("age", "cost")]).query("cost", {"age": 50})
     assert cost.mean() == pytest.approx(14.5**2 / 7, abs=0.5)
     assert cost.std() < 0.05 * frame.cost.std()
+
+
+@pytest.mark.parametrize("arc", [("budget", "is_private"), ("is_private", "budget")])
+def test_a_label_of_schools_has_a_smooth_probability(arc):
+    rng = np.random.default_rng(4)
+    budget = rng.normal(size=80)
+    schools = pd.DataFrame({"budget": budget, "is_private": rng.random(80) < expit(1.2 * budget)})
+    frame = schools.loc[schools.index.repeat(50)].reset_index(drop=True)
+    network = sm.fit(frame.assign(score=rng.normal(size=len(frame))), [arc])
+    for budget in np.linspace(-1.2, 1.2, 13):
+        found = network.query("is_private", {"budget": budget})[True]
+        assert found == pytest.approx(expit(1.2 * budget), abs=0.2)
+
+
+def test_a_band_of_a_rounded_column_stays_sharp():
+    age = np.random.default_rng(0).integers(20, 60, 2000)
+    network = sm.fit(pd.DataFrame({"age": age, "is_older": age >= 40}), [("age", "is_older")])
+    assert network.query("is_older", {"age": 38})[True] < 0.05
+    assert network.query("is_older", {"age": 41})[True] > 0.95

@@ -2,7 +2,7 @@
 
 Two such columns have only as many independent pairs of values as there are groups. If every row
 counted, a regression of one on the other would pass through each group, by a curve that means
-nothing.
+nothing. The groups show as the ties of a continuous column, within which the other is constant.
 """
 
 from __future__ import annotations
@@ -14,27 +14,34 @@ from symmotbf.algebra.numbers import Floats, Ints
 from symmotbf.learning.data.table import Column, ContinuousColumn
 
 _LEAST_GROUPS, _LEAST_GROUP_SIZE = 12, 2
-_MOST_PAIRS = 1.25  # for each value of the finer column: groups may share a value by chance
-_LEAST_ROUGHNESS = 0.05  # of the child's variance, between neighbouring values of the parent
+_MOST_WITHIN = 0.2  # of a column's changes may fall within ties, since groups can tie by chance
+_LEAST_ROUGHNESS = 0.05  # of an amount's variance, between neighbouring groups
+_LEAST_RUNS = 3  # for each of a label's states
 
 
 def group_size(child: Column, parent: Column, rows: Ints, weights: Floats) -> float:
-    """The mean weight of the groups on which both columns were measured; one if there are none."""
-    if not (isinstance(child, ContinuousColumn) and isinstance(parent, ContinuousColumn)):
+    """The median weight of a group on which both columns were measured; one if there are none."""
+    amounts = [column for column in (parent, child) if isinstance(column, ContinuousColumn)]
+    if not amounts:
         return 1.0
-    in_bodies = (child.atom_codes[rows] == 0) & (parent.atom_codes[rows] == 0)
-    in_bodies &= parent.observed[rows]  # a row from a prior may lack it
-    x, y = (column.values[rows[in_bodies]] for column in (parent, child))
-    size, n_values = weights[in_bodies].sum(), max(len(pd.unique(x)), len(pd.unique(y)))
-    if not _LEAST_GROUPS <= n_values <= min(size, len(x)) / _LEAST_GROUP_SIZE:
+    is_used = np.logical_and.reduce(
+        [parent.observed[rows], *(column.atom_codes[rows] == 0 for column in amounts)]
+    )
+    rows, weights = rows[is_used], weights[is_used]
+    counts = [len(pd.unique(column.values[rows])) for column in amounts]
+    if not _LEAST_GROUPS <= max(counts) <= len(rows) / _LEAST_GROUP_SIZE:
         return 1.0
-    pairs = pd.DataFrame({"x": x, "y": y}).drop_duplicates()
-    if len(pairs) > _MOST_PAIRS * n_values or _is_formula(pairs):
-        return 1.0
-    return float(size / len(pairs))
+    finer = amounts[np.argmax(counts)]
+    other = child if finer is parent else parent
+    sizes = pd.Series(weights).groupby([finer.values[rows], other.encoded[rows]]).sum()
+    y = sizes.index.get_level_values(1).to_series()
+    is_constant = len(sizes) - max(counts) <= _MOST_WITHIN * np.count_nonzero(np.diff(y))
+    return max(float(sizes.median()), 1.0) if is_constant and not _is_formula(y, other) else 1.0
 
 
-def _is_formula(pairs: pd.DataFrame) -> bool:
-    """Whether y follows x smoothly, as the square of an age does, by von Neumann's ratio."""
-    ranks = pairs.sort_values(["x", "y"])["y"].rank().to_numpy()
-    return bool(np.mean(np.diff(ranks) ** 2) / 2 < _LEAST_ROUGHNESS * ranks.var())
+def _is_formula(y: pd.Series, column: Column) -> bool:
+    """Whether values in the order of another column follow it, as an age's square or band does."""
+    if not isinstance(column, ContinuousColumn):
+        return bool(np.count_nonzero(np.diff(y)) + 1 < _LEAST_RUNS * y.nunique())
+    ranks = y.rank().to_numpy()  # for von Neumann's ratio
+    return bool(np.mean(np.diff(ranks) ** 2) / 2 <= _LEAST_ROUGHNESS * ranks.var())
