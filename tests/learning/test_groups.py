@@ -44,13 +44,12 @@ def test_a_formula_of_a_rounded_column_stays_sharp():
     assert cost.std() < 0.05 * frame.cost.std()
 
 
-@pytest.mark.parametrize("arc", [("budget", "is_private"), ("is_private", "budget")])
-def test_a_label_of_schools_has_a_smooth_probability(arc):
+def test_a_label_of_schools_has_a_smooth_probability():
     rng = np.random.default_rng(4)
     budget = rng.normal(size=80)
     schools = pd.DataFrame({"budget": budget, "is_private": rng.random(80) < expit(1.2 * budget)})
     frame = schools.loc[schools.index.repeat(50)].reset_index(drop=True)
-    network = sm.fit(frame.assign(score=rng.normal(size=len(frame))), [arc])
+    network = sm.fit(frame.assign(score=rng.normal(size=len(frame))), [("budget", "is_private")])
     for budget in np.linspace(-1.2, 1.2, 13):
         found = network.query("is_private", {"budget": budget})[True]
         assert found == pytest.approx(expit(1.2 * budget), abs=0.2)

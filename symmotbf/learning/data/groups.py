@@ -21,9 +21,9 @@ _LEAST_RUNS = 3  # for each of a label's states
 
 def group_size(child: Column, parent: Column, rows: Ints, weights: Floats) -> float:
     """The median weight of a group on which both columns were measured; one if there are none."""
-    amounts = [column for column in (parent, child) if isinstance(column, ContinuousColumn)]
-    if not amounts:
+    if not isinstance(parent, ContinuousColumn):  # Only an amount has a curve.
         return 1.0
+    amounts = [column for column in (parent, child) if isinstance(column, ContinuousColumn)]
     is_used = np.logical_and.reduce(
         [parent.observed[rows], *(column.atom_codes[rows] == 0 for column in amounts)]
     )
