@@ -166,11 +166,16 @@ class Drafter:
             outcome = Outcome(self._values[child], column.values, column.scales)
         variables = [own.variable for own in others]
         target = column.codes if outcome is None else outcome
-        shares = weights / max(
-            (group_size(column, own, rows, weights) for own in others), default=1
-        )
+        size = max((group_size(column, own, rows, weights) for own in others), default=1)
         fit_on = partial(
-            fit_family, column.variable, variables, columns, target, rows, shares, max_entries
+            fit_family,
+            column.variable,
+            variables,
+            columns,
+            target,
+            rows,
+            weights / size,
+            max_entries,
         )
         return Draft(fit_on, covariates, outcome, round(weights.sum()), max_entries)
 

@@ -35,13 +35,17 @@ def group_size(child: Column, parent: Column, rows: Ints, weights: Floats) -> fl
     other = child if finer is parent else parent
     sizes = pd.Series(weights).groupby([finer.values[rows], other.encoded[rows]]).sum()
     y = sizes.index.get_level_values(1).to_series()
-    is_constant = len(sizes) - max(counts) <= _MOST_WITHIN * np.count_nonzero(np.diff(y))
-    return max(float(sizes.median()), 1.0) if is_constant and not _is_formula(y, other) else 1.0
+    n_changes = np.count_nonzero(np.diff(y))
+    is_constant = len(sizes) - max(counts) <= _MOST_WITHIN * n_changes
+    # A formula, such as an age's square or band, is constant within ties too.
+    if isinstance(other, ContinuousColumn):
+        is_formula = _is_smooth(y)
+    else:
+        is_formula = n_changes + 1 < _LEAST_RUNS * y.nunique()
+    return max(float(sizes.median()), 1.0) if is_constant and not is_formula else 1.0
 
 
-def _is_formula(y: pd.Series, column: Column) -> bool:
-    """Whether values in the order of another column follow it, as an age's square or band does."""
-    if not isinstance(column, ContinuousColumn):
-        return bool(np.count_nonzero(np.diff(y)) + 1 < _LEAST_RUNS * y.nunique())
-    ranks = y.rank().to_numpy()  # for von Neumann's ratio
+def _is_smooth(y: pd.Series) -> bool:
+    """Whether neighbouring values are close in rank, by von Neumann's ratio."""
+    ranks = y.rank().to_numpy()
     return bool(np.mean(np.diff(ranks) ** 2) / 2 <= _LEAST_ROUGHNESS * ranks.var())
